@@ -1,0 +1,1 @@
+"""Back ends turn a graph of primitives into something that runs."""

@@ -1,0 +1,1 @@
+"""Tensors, the one dispatch point, autograd and recording."""

@@ -1,0 +1,1 @@
+"""The intermediate representation: dtypes, shapes, primitives, graphs and their gradients."""

@@ -1,0 +1,42 @@
+"""Paddle's API. Under `oarlock run` this very module is `paddle`."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+from typing import Any
+
+from oarlock.paddle import _aliases
+from oarlock.paddle.tensor import *
+
+# Top-level names that live in a subpackage, which is imported when one of them is first used.
+_HOMES = {
+    "autograd": "grad no_grad enable_grad set_grad_enabled is_grad_enabled",
+    "device": "CPUPlace CUDAPlace CUDAPinnedPlace XPUPlace IPUPlace CustomPlace set_device get_device "
+    "is_compiled_with_cuda is_compiled_with_rocm is_compiled_with_xpu is_compiled_with_ipu is_compiled_with_cinn "
+    "is_compiled_with_custom_device is_compiled_with_distribute get_cudnn_version",
+    "distributed": "DataParallel",
+    "framework": "seed manual_seed get_rng_state set_rng_state get_cuda_rng_state set_cuda_rng_state get_flags "
+    "set_flags disable_signal_handler",
+    "hapi": "Model summary flops",
+    "nn": "ParamAttr create_parameter LazyGuard",
+    "reader": "batch",
+    "serialization": "save load",
+    "static": "enable_static disable_static in_dynamic_mode",
+    "version": "__version__",
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOME_OF:
+        found = getattr(importlib.import_module(f"{__name__}.{_HOME_OF[name]}"), name)
+    elif not name.startswith("__") and importlib.util.find_spec(f"{__name__}.{name}"):
+        found = importlib.import_module(f"{__name__}.{name}")
+    else:
+        raise AttributeError(f"Oarlock has no paddle.{name}.")
+    globals()[name] = found
+    return found
+
+
+_aliases.install()

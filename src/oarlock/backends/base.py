@@ -1,0 +1,25 @@
+"""What every back end offers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from oarlock.backends.array import Array
+from oarlock.ir.prims import Failure
+
+
+class CheckFailed(Exception):
+    """A check on data failed. No input has been overwritten."""
+
+    def __init__(self, failure: Failure, value: int) -> None:
+        self.failure, self.value = failure, value
+
+    def for_user(self, operator_name: str) -> Exception:
+        error, message, details = self.failure
+        return error(f"{operator_name}: {message.format(*details, value=self.value)}")
+
+
+class Executable(Protocol):
+    def run(self, operands: Sequence[Any]) -> list[Array]:
+        """Compute the graph's outputs from an Array or a Python number for each input."""

@@ -1,0 +1,223 @@
+"""Runs the tape backwards. Cotangents fold one at a time, in reverse execution order, in every mode."""
+
+from __future__ import annotations
+
+import contextlib
+import heapq
+import itertools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from oarlock.core import basic
+from oarlock.core.recording import recorded
+from oarlock.core.state import state, using
+from oarlock.core.tape import CallNode, Edge, Node, edge_of
+from oarlock.core.tensor import Tensor, wrap
+
+_hook_keys = itertools.count()
+
+
+def backward(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain_graph: bool = False) -> None:
+    """Add the gradient of `outputs` to that of every leaf they depend on. A seed of None stands for ones."""
+    if state.tracer is not None:
+        return state.tracer.backward(outputs, seeds, retain_graph)
+    with using(grad_enabled=False, amp=None), _as_recorded(outputs):
+        _accumulate_all(_Pass(None, retain_graph).run(outputs, seeds))
+
+
+def gradients(
+    outputs: Sequence[Tensor],
+    inputs: Sequence[Tensor],
+    seeds: Sequence[Tensor | None],
+    retain_graph: bool = False,
+    create_graph: bool = False,
+    blocked: Sequence[Tensor] = (),
+) -> list[Tensor | None]:
+    """Return the gradient for each of `inputs`, or None where there is no path. Nothing flows through `blocked`."""
+    if state.tracer is not None:
+        return state.tracer.gradients(outputs, inputs, seeds, retain_graph, create_graph, blocked)
+    targets = [_identity(edge_of(x)) for x in inputs]
+    with using(grad_enabled=create_graph, amp=None), _as_recorded(outputs):
+        walk = _Pass(set(targets) - {None}, retain_graph, {_identity(edge_of(x)) for x in blocked})
+        walk.run(outputs, seeds)
+    return [walk.captured.get(target) for target in targets]
+
+
+def _as_recorded(outputs: Sequence[Tensor]) -> contextlib.AbstractContextManager[Any]:
+    """A compiled forward pass gets a compiled backward pass."""
+    compiled = any(getattr(y._node, "was_recorded", False) for y in outputs)
+    return recorded() if compiled else contextlib.nullcontext()
+
+
+def _identity(edge: Edge) -> Any:
+    # Tensors compare elementwise, so an edge cannot be a key as it is.
+    return None if edge is None else (id(edge[0]), edge[1])
+
+
+def _add(a: Tensor | None, b: Tensor) -> Tensor:
+    return b if a is None else basic.add.run((a, b), {})
+
+
+def _through_hooks(hooks: dict[int, Callable[..., Any]] | None, gradient: Tensor) -> Tensor:
+    for hook in list(hooks.values()) if hooks else ():
+        replacement = hook(gradient)
+        if replacement is not None:
+            if not isinstance(replacement, Tensor) or replacement.shape != gradient.shape:
+                raise ValueError(f"a gradient hook must return None or a tensor of shape {gradient.shape}.")
+            gradient = replacement
+    return gradient
+
+
+class _Pass:
+    """One walk over the tape: to every leaf, or only as far as the edges in `targets`."""
+
+    def __init__(self, targets: set[Any] | None, retain_graph: bool, blocked: set[Any] | None = None) -> None:
+        self.targets, self.retain_graph, self.blocked = targets, retain_graph, blocked or set()
+        self.useful: set[Node] = set()
+        self.captured: dict[Any, Tensor] = {}
+        self.queue: list[tuple[int, Node]] = []
+        self.waiting: dict[Node, list[Tensor | None]] = {}
+        self.leaves: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def run(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> list[tuple[Tensor, Tensor]]:
+        """Return each leaf that was reached, with its gradient."""
+        if self.targets is not None:
+            self._find_useful(outputs)
+        for output, seed in zip(outputs, seeds):
+            if edge := edge_of(output):
+                self._send(edge, _checked_seed(output, seed))
+        while self.queue:
+            self._visit(heapq.heappop(self.queue)[1])
+        reached = [(leaf, _through_hooks(leaf._hooks, gradient)) for leaf, gradient in self.leaves.values()]
+        if self.targets is not None:
+            self.captured.update({(id(leaf), 0): gradient for leaf, gradient in reached})
+        return reached
+
+    def _send(self, edge: tuple[Any, int], cotangent: Tensor) -> None:
+        source, output = edge
+        if isinstance(source, Tensor):
+            earlier = self.leaves.get(id(source))
+            self.leaves[id(source)] = source, _add(earlier[1] if earlier else None, cotangent)
+            return
+        cotangents = self.waiting.get(source)
+        if cotangents is None:
+            cotangents = self.waiting[source] = [None] * source.output_count
+            heapq.heappush(self.queue, (-source.serial, source))
+        cotangents[output] = _add(cotangents[output], cotangent)
+
+    def _visit(self, node: Node) -> None:
+        cotangents = self.waiting.pop(node)
+        if node.hooks or self.targets is not None:
+            for output, cotangent in enumerate(cotangents):
+                if cotangent is not None:
+                    cotangents[output] = cotangent = _through_hooks((node.hooks or {}).get(output), cotangent)
+                    if self.targets is not None and (id(node), output) in self.targets:
+                        self.captured[id(node), output] = cotangent
+        needs = tuple(map(bool if self.targets is None else self._leads_to_target, node.edges))
+        if not any(needs):
+            return
+        if node.saved is None:
+            raise RuntimeError(
+                f"the values that {node.name} saved were freed by an earlier backward pass. "
+                "To go back through a graph twice, pass retain_graph=True the first time."
+            )
+        results = node.backward(cotangents, needs)
+        if not self.retain_graph and (node.saved or node.__class__ is not CallNode):
+            node.saved = None
+        for edge, need, result in zip(node.edges, needs, results):
+            if need and result is not None:
+                self._send(edge, result)  # type: ignore[arg-type]
+
+    def _leads_to_target(self, edge: Edge) -> bool:
+        if edge is None or _identity(edge) in self.blocked:
+            return False
+        return _identity(edge) in (self.targets or ()) or (isinstance(edge[0], Node) and edge[0] in self.useful)
+
+    def _find_useful(self, outputs: Sequence[Tensor]) -> None:
+        pending = [y._node for y in outputs if isinstance(y._node, Node)]
+        seen = set(pending)
+        while pending:
+            for edge in pending.pop().edges:
+                if edge is not None and isinstance(edge[0], Node) and edge[0] not in seen:
+                    seen.add(edge[0])
+                    pending.append(edge[0])
+        for node in sorted(seen, key=lambda node: node.serial):
+            if any(map(self._leads_to_target, node.edges)):
+                self.useful.add(node)
+
+
+def _checked_seed(output: Tensor, seed: Tensor | None) -> Tensor:
+    if seed is None:
+        return basic.full_like.run((wrap(output._array), 1.0), {})
+    if seed.shape != output.shape:
+        raise ValueError(f"the gradient has shape {seed.shape}, but its tensor has shape {output.shape}.")
+    return seed if seed.dtype is output.dtype else basic.cast.run((seed,), {"dtype": output.dtype})
+
+
+def _accumulate_all(reached: list[tuple[Tensor, Tensor]]) -> None:
+    while reached:
+        accumulate(*reached.pop())
+
+
+def accumulate(tensor: Tensor, gradient: Tensor) -> None:
+    """Add to the stored gradient of `tensor`."""
+    total = wrap(_add(tensor._grad, gradient)._array)
+    if state.recording is not None:
+        state.recording.note_change(tensor, "_grad")
+    tensor._grad = total
+
+
+def stored_gradient(tensor: Tensor) -> Tensor | None:
+    """Return the gradient that `tensor` holds, making the zeros of a cleared one only now."""
+    if state.tracer is not None:
+        return state.tracer.stored_gradient(tensor)
+    if tensor._grad is None and tensor._grad_is_zero:
+        tensor._grad = basic.full_like.run((wrap(tensor._array), 0.0), {})
+    return tensor._grad
+
+
+def clear_gradient(tensor: Tensor, set_to_zero: bool = True) -> None:
+    """Drop the stored gradient. One that was never there stays absent, so that optimizers still skip the tensor."""
+    if state.tracer is not None:
+        return state.tracer.clear_gradient(tensor, set_to_zero)
+    tensor._grad_is_zero = set_to_zero and (tensor._grad_is_zero or tensor._grad is not None)
+    tensor._grad = None
+
+
+class HookHandle:
+    def __init__(self, hooks: dict[int, Any], hook: Callable[..., Any]) -> None:
+        self._hooks, self._key = hooks, next(_hook_keys)
+        hooks[self._key] = hook
+
+    def remove(self) -> bool:
+        """Unregister the hook, and tell whether it was still registered."""
+        return self._hooks.pop(self._key, None) is not None
+
+
+def register_hook(tensor: Tensor, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
+    """Call `hook` on the whole gradient of `tensor`. If it returns a tensor, that takes the gradient's place."""
+    if state.tracer is not None:
+        return state.tracer.register_hook(tensor, hook)
+    edge = edge_of(tensor)
+    if edge is None:
+        raise RuntimeError("a tensor that stops gradients cannot have a gradient hook.")
+    source, output = edge
+    if isinstance(source, Tensor):
+        source._hooks = source._hooks if source._hooks is not None else {}
+        return HookHandle(source._hooks, hook)
+    source.hooks = source.hooks or {}
+    return HookHandle(source.hooks.setdefault(output, {}), hook)
+
+
+def retain_gradient(tensor: Tensor) -> None:
+    """Make a tensor that is not a leaf store its gradient too."""
+    reference = weakref.ref(tensor)
+
+    def store(gradient: Tensor) -> None:
+        if (alive := reference()) is not None:
+            accumulate(alive, gradient)
+
+    if tensor._node is not None and not tensor.stop_gradient and not vars(tensor).get("_retains_grad"):
+        tensor._retains_grad = True
+        register_hook(tensor, store)

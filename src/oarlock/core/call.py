@@ -1,0 +1,175 @@
+"""A call is an operator's body traced for one set of input specs and attributes. Its gradient is a call too."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from oarlock.backends.base import Executable
+from oarlock.backends.select import compile_graph
+from oarlock.ir import autodiff, debug, dtypes, prims
+from oarlock.ir.graph import Graph, is_check
+from oarlock.ir.layout import Spec
+from oarlock.ir.value import VIEWS, Value, placeholder
+
+# An input's Spec; or, for a Python number, its type; or None for an absent input.
+InputSpec = Any
+
+
+class Definition:
+    """What an operator means: its body, and its gradient if that is not to be derived from the body."""
+
+    def __init__(
+        self, body: Callable[..., Any], name: str | None = None, narrow: bool = True, auxiliary: int = 0
+    ) -> None:
+        self.body, self.name = body, name or body.__name__
+        self.narrow, self.auxiliary = narrow, auxiliary
+        self.gradient_rule: Callable[..., Any] | None = None
+
+    def __repr__(self) -> str:
+        return f"<operator {self.name}>"
+
+    def trace(self, inputs: Sequence[Value | None], attrs: dict[str, Any]) -> tuple[list[Value | None], bool]:
+        """Return the outputs for `inputs`, and whether the body gives one value and not a tuple."""
+        result = self.body(*inputs, **attrs)
+        outputs = [result] if isinstance(result, Value) else list(result)
+        floats = {x.dtype for x in inputs if x is not None and x.dtype.is_inexact and not x.weak and x.shape}
+        floats = floats or {x.dtype for x in inputs if x is not None and x.dtype.is_inexact and not x.weak}
+        if self.narrow and len(floats) == 1 and (half := floats.pop()).is_half:
+            main = len(outputs) - self.auxiliary
+            outputs[:main] = [
+                y.astype(half) if y is not None and y.dtype is dtypes.float32 else y for y in outputs[:main]
+            ]
+        return [None if y is None else prims.concrete(y) for y in outputs], isinstance(result, Value)
+
+
+class Signature(NamedTuple):
+    """All that decides a call's graph."""
+
+    definition: Definition
+    specs: tuple[InputSpec, ...]
+    attrs: tuple[tuple[str, Any], ...]
+
+    def placeholders(self) -> list[Value | None]:
+        return [None if spec is None else placeholder(spec) for spec in self.specs]
+
+    def trace(self) -> tuple[Graph, tuple[Spec | None, ...], bool]:
+        """Return the graph, each output's spec or None, and whether there is just one output."""
+        inputs = self.placeholders()
+        try:
+            outputs, single = self.definition.trace(inputs, dict(self.attrs))
+        except (ValueError, TypeError, IndexError) as error:
+            raise type(error)(f"{self.definition.name}: {error}") from (error if debug.level else None)
+        return Graph(_present(inputs), _present(outputs)), tuple(None if y is None else y.spec for y in outputs), single
+
+
+class Call:
+    """A traced signature, with everything about it that is worth working out only once."""
+
+    def __init__(self, signature: Signature) -> None:
+        self.signature, self.name = signature, signature.definition.name
+        self.graph, self.output_specs, self.single = signature.trace()
+        self.specs = tuple(spec for spec in self.output_specs if spec is not None)
+        self.can_fail = bool(self.graph.checks)
+        self.copies = any(node.prim not in VIEWS for node in self.graph.nodes)
+        self.differentiable = tuple(y.dtype.is_inexact and y.prim != "stop_gradient" for y in self.graph.outputs)
+        self._saved: dict[tuple[bool, ...], tuple[int, ...] | None] = {}
+        self._gradients: dict[Any, Call] = {}
+
+    @functools.cached_property
+    def executable(self) -> Executable:
+        return compile_graph(self.graph)
+
+    def saved_for(self, needs: tuple[bool, ...]) -> tuple[int, ...] | None:
+        """Return which of the inputs and outputs, counted together, the gradients of the `needs` inputs read.
+
+        Absent inputs and outputs are not counted. None means that no gradient flows at all.
+        """
+        if needs not in self._saved:
+            cotangents = [placeholder(spec) if flows else None for spec, flows in zip(self.specs, self.differentiable)]
+            self._saved[needs] = _find_saved(self.signature, needs, cotangents)
+        return self._saved[needs]
+
+    def gradient(self, saved: tuple[int, ...], needs: tuple[bool, ...], cotangents: tuple[Spec | None, ...]) -> Call:
+        """Return the call from the saved values and the outputs' cotangents to the inputs' cotangents."""
+        key = saved, needs, cotangents
+        if key not in self._gradients:
+            known = (*_present(self.signature.specs), *self.specs)
+            attrs = ("forward", self.signature), ("saved", saved), ("needs", needs)
+            self._gradients[key] = Call(Signature(_GRADIENT, (*[known[at] for at in saved], *cotangents), attrs))
+        return self._gradients[key]
+
+
+def _present(items: Sequence[Any]) -> list[Any]:
+    return [item for item in items if item is not None]
+
+
+def _differentiate(
+    forward: Signature, needs: tuple[bool, ...], cotangents: Sequence[Value | None]
+) -> tuple[list[Value], list[Value | None]]:
+    """Return placeholders for the forward call's inputs and outputs, and the inputs' cotangents in terms of them."""
+    definition, attrs = forward.definition, dict(forward.attrs)
+    slots = forward.placeholders()
+    results, single = definition.trace(slots, attrs)
+    inputs, outputs = _present(slots), _present(results)
+    stand_ins = [placeholder(y.spec) for y in outputs]
+    main = len(outputs) - definition.auxiliary
+    if definition.gradient_rule and not _present(cotangents[main:]):
+        dys, ys = (cotangents[0], stand_ins[0]) if single else (tuple(cotangents[:main]), tuple(stand_ins))
+        given = definition.gradient_rule(dys, ys, *slots, **attrs)
+        given = [given] if isinstance(given, Value) else list(given)
+        given += [None] * (len(slots) - len(given))
+        found = [g for g, slot in zip(given, slots) if slot is not None]
+    else:
+        wanted = iter(autodiff.vjp(outputs, cotangents, [x for x, need in zip(inputs, needs) if need]))
+        found = [next(wanted) if need else None for need in needs]
+    gradients = [
+        autodiff.sum_to(g, x.shape).astype(x.dtype) if need and g is not None else None
+        for g, x, need in zip(found, inputs, needs)
+    ]
+    # What the forward pass returned is read back. Anything else is recomputed from the inputs.
+    known = {x: x for x in (*inputs, *stand_ins, *_present(cotangents))}
+    for output, stand_in in zip(outputs, stand_ins):
+        while output not in known and stand_in.spec == output.spec:
+            if output.prim not in VIEWS:
+                known[output] = stand_in
+            if output.prim == "reshape":
+                output, stand_in = output.inputs[0], stand_in.reshape(output.inputs[0].shape)
+            elif output.prim == "cast" and output.dtype.is_half and output.inputs[0].dtype is dtypes.float32:
+                output, stand_in = output.inputs[0], stand_in.astype(dtypes.float32)
+            else:
+                break
+    copies = Graph(list(known), _present(gradients)).inline(list(known.values()))
+    for value in copies.values():
+        if is_check(value):
+            value.attrs = (None,)  # The forward pass has made this check.
+    return [*inputs, *stand_ins], [None if g is None else copies[g] for g in gradients]
+
+
+def _find_saved(forward: Signature, needs: tuple[bool, ...], cotangents: list[Value | None]) -> tuple[int, ...] | None:
+    auxiliary = forward.definition.auxiliary
+    if auxiliary:
+        cotangents[-auxiliary:] = [None] * auxiliary
+    candidates, gradients = _differentiate(forward, needs, cotangents)
+    if not _present(gradients):
+        return None
+    read = set(Graph([], _present(gradients)).nodes)
+    # A second derivative reaches auxiliary outputs, and is derived from the body, which reads every input.
+    return tuple(at for at, value in enumerate(candidates) if value in read or (auxiliary and at < len(needs)))
+
+
+def _gradient_body(
+    *operands: Value | None, forward: Signature, saved: tuple[int, ...], needs: tuple[bool, ...]
+) -> list[Value | None]:
+    values, cotangents = operands[: len(saved)], operands[len(saved) :]
+    fresh = [None if g is None else placeholder(g.spec) for g in cotangents]
+    candidates, gradients = _differentiate(forward, needs, fresh)
+    graph = Graph([*[candidates[at] for at in saved], *_present(fresh)], _present(gradients))
+    if any(node.prim in ("input", "scalar") for node in graph.nodes):
+        raise NotImplementedError(f"{forward.definition.name} has no gradient of this order.")
+    copies = graph.inline(_present([*values, *cotangents]))
+    return [None if g is None else copies[g] for g in gradients]
+
+
+_GRADIENT = Definition(_gradient_body, "gradient", narrow=False)

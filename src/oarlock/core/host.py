@@ -1,0 +1,97 @@
+"""Host operators: rare or data-shaped operations that run as NumPy or SciPy calls between plans."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from oarlock.core.operator import as_input, freeze, register
+from oarlock.core.random import default_generator
+from oarlock.core.state import state
+from oarlock.core.tape import Cotangents, FunctionNode, attach, edge_of
+from oarlock.core.tensor import Tensor, from_numpy
+from oarlock.ir import dtypes
+
+
+class HostOperator:
+    """A function on tensors, defined by one on ndarrays. Arguments are split as for `Operator`.
+
+    The function gets 16-bit floats as float32, and its float32 results are rounded back. It must not change its inputs.
+    `infer(*specs, **attrs)` gives `(shape, dtype)`, or a tuple of those, for Programs; -1 is a size that depends on data.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        name: str | None = None,
+        infer: Callable[..., Any] | None = None,
+        random: bool = False,
+    ) -> None:
+        self.function, self.name, self.infer, self.is_random = function, name or function.__name__, infer, random
+        self.gradient_rule: Callable[..., Any] | None = None
+        register(self)
+
+    def gradient(self, rule: Callable[..., Any]) -> Callable[..., Any]:
+        """Use `rule(dy, y, *inputs, **attrs)`, on Tensors. Without a rule the results stop gradients."""
+        self.gradient_rule = rule
+        return rule
+
+    def __call__(self, *inputs: Any, **attrs: Any) -> Any:
+        if state.tracer is not None:
+            return state.tracer.apply(self, inputs, attrs)
+        return self.run(inputs, attrs)
+
+    def run(self, inputs: Sequence[Any], attrs: dict[str, Any]) -> Any:
+        inputs = [as_input(x, self.name) for x in inputs]
+        attrs = {name: freeze(value) for name, value in attrs.items()}
+        half = next((x.dtype for x in inputs if isinstance(x, Tensor) and x.dtype.is_half), None)
+        arguments = [_readable(x) if isinstance(x, Tensor) else x for x in inputs]
+        if self.is_random:
+            arguments.insert(0, np.random.default_rng(default_generator.next_key()))
+        try:
+            with np.errstate(all="ignore"):
+                result = self.function(*arguments, **attrs)
+        except (ValueError, TypeError, IndexError) as error:
+            kind = next(kind for kind in (ValueError, TypeError, IndexError) if isinstance(error, kind))
+            raise kind(f"{self.name}: {error}") from None
+        single = not isinstance(result, tuple | list)
+        results = [np.asarray(y) for y in ([result] if single else result)]
+        outputs = [from_numpy(y, half if y.dtype == np.float32 else None) for y in results]
+        if self.gradient_rule and state.grad_enabled and any(map(edge_of, inputs)):
+            self._put_on_tape(self.gradient_rule, inputs, outputs, attrs, single)
+        return outputs[0] if single else tuple(outputs)
+
+    def _put_on_tape(
+        self,
+        rule: Callable[..., Any],
+        inputs: Sequence[Any],
+        outputs: list[Tensor],
+        attrs: dict[str, Any],
+        single: bool,
+    ) -> None:
+        count = len(inputs)
+
+        def backward(node: FunctionNode, cotangents: Cotangents) -> Cotangents:
+            saved = [node.restore(value, position) for position, value in enumerate(node.saved)]
+            dy, y = (cotangents[0], saved[count]) if single else (tuple(cotangents), tuple(saved[count:]))
+            given = rule(dy, y, *saved[:count], **attrs)
+            return [given] if isinstance(given, Tensor) else given
+
+        saved = [x._array if isinstance(x, Tensor) else x for x in (*inputs, *outputs)]
+        node = FunctionNode(self.name, backward, inputs, len(outputs), saved)
+        for position, output in enumerate(outputs):
+            if output.dtype.is_inexact:
+                attach(output, node, position)
+
+
+def _readable(tensor: Tensor) -> np.ndarray:
+    values = tensor._array.view().astype(dtypes.compute_type(tensor.dtype).numpy, copy=False)
+    values.flags.writeable = False
+    return values
+
+
+def host_operator(**options: Any) -> Callable[[Callable[..., Any]], HostOperator]:
+    """Define a host operator. With `random=True` the function's first argument is a seeded NumPy generator."""
+    return lambda function: HostOperator(function, **options)

@@ -1,0 +1,142 @@
+"""In-place changes. A write gives the handle a new array, and passes it on to the tensors that alias it.
+
+Arrays that the tape saved stay as they were, so a write can never corrupt a gradient.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from oarlock.core import basic
+from oarlock.core.operator import REGISTRY, operator
+from oarlock.core.recording import recorded
+from oarlock.core.state import state, using
+from oarlock.core.tensor import Tensor, wrap
+from oarlock.ir import layout, prims
+from oarlock.ir.value import Value
+
+# Below this size a fresh result costs less than finding out whether the old buffer can be reused.
+_REUSE_FROM_BYTES = 1 << 16
+
+
+def update(target: Tensor, function: Callable[..., Tensor], *arguments: Any, **options: Any) -> Tensor:
+    """Replace `target` by `function(target, *arguments, **options)`, reusing its memory where that is safe."""
+    if state.tracer is not None or target._array.nbytes < _REUSE_FROM_BYTES:
+        return assign(target, function(target, *arguments, **options))
+    with recorded():
+        return assign(target, function(target, *arguments, **options))
+
+
+def assign(target: Tensor, source: Tensor) -> Tensor:
+    """Give `target` the contents of `source` and, when gradients are on, its history too."""
+    if state.tracer is not None:
+        return state.tracer.mutate(assign, target, source)
+    if state.grad_enabled:
+        root = target
+        while root._link is not None and root._link.tracks:
+            root = root._link.parent
+        if root._node is None and not root.stop_gradient:
+            raise ValueError(
+                f"{root.name} is a leaf that takes a gradient, so it cannot be changed in place. "
+                "Change it under paddle.no_grad(), or change a clone."
+            )
+    _write(target, source, state.grad_enabled)
+    return target
+
+
+def set_data(target: Tensor, source: Tensor) -> Tensor:
+    """Give `target` the contents of `source` behind autograd's back, as optimizers and `set_value` do."""
+    if state.tracer is not None:
+        return state.tracer.mutate(set_data, target, source)
+    _write(target, source, False)
+    return target
+
+
+def rebind(target: Tensor, source: Tensor) -> Tensor:
+    """Make `target` another handle on `source`, whose shape, dtype and layout may differ. Its aliases are let go."""
+    if state.tracer is not None:
+        return state.tracer.mutate(rebind, target, source)
+    _take(target, source, state.grad_enabled and (target._node is not None or target.stop_gradient))
+    for view in _live_views(target):
+        view._link = None
+    target._link = target._views = None
+    return target
+
+
+def _write(target: Tensor, source: Tensor, with_history: bool) -> None:
+    old, new = target._array.spec, source._array.spec
+    if old is not new and old != new:
+        if old.shape != new.shape:
+            raise ValueError(
+                f"a tensor of shape {list(old.shape)} cannot take a value of shape {list(new.shape)} in place."
+            )
+        # Kernels and optimizer state count on a parameter's layout staying as it is.
+        order = (
+            range(len(old.shape)) if layout.is_expanded(old.shape, old.strides) else layout.memory_order(old.strides)
+        )
+        source = basic.lay_out.run((source,), {"order": tuple(order), "dtype": old.dtype})
+    if target._link is None and not target._views:
+        _take(target, source, with_history)
+        return
+    while target._link is not None:
+        parent, view, attrs, tracks = target._link
+        if with_history and not tracks:
+            _take(target, source, True)
+            with_history = False
+        with using(grad_enabled=with_history):
+            source = write_back.run((parent, source), {"view": view.name, "attrs": tuple(attrs.items())})
+        target = parent
+    _take(target, source, with_history)
+    _refresh_views(target, with_history)
+
+
+def _take(target: Tensor, source: Tensor, with_history: bool) -> None:
+    if state.recording is not None:
+        state.recording.note_change(target, "_array")
+    target._array = source._array
+    if not with_history:
+        return
+    if not source.stop_gradient:
+        target._node, target._output = (source, 0) if source._node is None else (source._node, source._output)
+        target.stop_gradient = False
+    elif target._node is not None:
+        target._node, target.stop_gradient = None, True
+
+
+def _live_views(parent: Tensor) -> list[Tensor]:
+    views = [reference() for reference in parent._views or ()]
+    return [view for view in views if view is not None and view._link is not None and view._link.parent is parent]
+
+
+def _refresh_views(root: Tensor, with_history: bool) -> None:
+    pending = [(root, with_history)]
+    while pending:
+        parent, with_history = pending.pop()
+        # A second handle takes the new views, so that they are not registered as aliases themselves.
+        handle = wrap(parent._array)
+        _take(handle, parent, with_history)
+        for view in _live_views(parent):
+            _, cut, attrs, tracks = view._link
+            with using(grad_enabled=with_history and tracks):
+                _take(view, cut.run((handle,), attrs), with_history and tracks)
+            pending.append((view, with_history and tracks))
+
+
+@operator(narrow=False)
+def write_back(parent: Value, new: Value, *, view: str, attrs: tuple[tuple[str, Any], ...]) -> Value:
+    """Return `parent` with the part that a view shows replaced by `new`."""
+    step = REGISTRY[view].body(parent, **dict(attrs))
+    while step is not parent:
+        (source,) = step.inputs
+        if step.prim == "reshape":
+            new = new.reshape(source.shape)
+        elif step.prim == "permute":
+            new = new.permute(layout.inverse_order(step.attrs))
+        elif step.prim == "slice":
+            axis, start, stride = step.attrs
+            new = prims.place(source, new, tuple((start, stride) if a == axis else (0, 1) for a in range(new.ndim)))
+        elif step.prim not in ("copy", "stop_gradient"):
+            raise ValueError("this view repeats elements, so it cannot be changed in place. Change a clone.")
+        step = source
+    return new if layout.is_expanded(parent.shape, parent.strides) else new.laid_out_like(parent)

@@ -1,0 +1,216 @@
+"""Recording: operators are queued instead of run, and the whole queue runs as one fused, cached plan.
+
+The user's Python runs on every call, so no cache can go stale. Reading a value runs what is queued.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import weakref
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from oarlock.backends.allocator import ALIGNMENT, Buffer
+from oarlock.backends.array import Array
+from oarlock.backends.base import CheckFailed, Executable
+from oarlock.backends.select import Options, compile_graph
+from oarlock.core.call import Call
+from oarlock.core.state import state
+from oarlock.ir import dtypes
+from oarlock.ir.cache import BoundedCache
+from oarlock.ir.graph import Graph
+from oarlock.ir.layout import Spec
+from oarlock.ir.value import Value, placeholder
+
+_LONGEST_QUEUE = 20_000
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_plans: BoundedCache[Any, Executable] = BoundedCache(256)
+_new = object.__new__
+
+
+class PendingArray(Array):
+    """An array whose recording has not run. It turns into a plain Array when that does."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("buffer", "address"):
+            raise AttributeError(name)
+        self.origin.flush()
+        return object.__getattribute__(self, name)
+
+
+class _Abandoned:
+    """The origin of results whose plan failed."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.reason = f"{type(error).__name__}: {error}"
+
+    def flush(self) -> NoReturn:
+        raise RuntimeError(f"this tensor has no value, because the step that computes it failed ({self.reason})")
+
+
+def user_line() -> str:
+    """Return the innermost line on the stack that is not ours."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}, line {frame.f_lineno}"
+
+
+class Recording:
+    """A queue of calls. Results are numbered from 0 upwards and inputs from -1 downwards."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.last_plan: Executable | None = None
+        self._start()
+
+    def _start(self) -> None:
+        # Each call, followed by the numbers of its operands.
+        self.steps: list[Any] = []
+        self.inputs: list[Any] = []
+        self.input_numbers: dict[int, int] = {}
+        self.results: list[weakref.ref[Array]] = []
+        self.checked_at: list[tuple[Call, str]] = []
+        self.undo: list[tuple[weakref.ref[Any], str, Any]] = []
+
+    def add(self, call: Call, operands: Sequence[Any]) -> list[Array]:
+        if len(self.results) > _LONGEST_QUEUE:
+            self.flush()
+        inputs, known, step = self.inputs, self.input_numbers, [call]
+        for operand in operands:
+            kind = operand.__class__
+            if kind is PendingArray:
+                if operand.origin is self:
+                    step.append(operand.slot)
+                    continue
+                operand.origin.flush()
+            number = known.get(id(operand))
+            if number is None:
+                inputs.append(operand)
+                number = -len(inputs)
+                if isinstance(operand, Array):
+                    known[id(operand)] = number
+            step.append(number)  # type: ignore[arg-type]
+        self.steps += step
+        if call.can_fail:
+            self.checked_at.append((call, user_line()))
+        arrays: list[Array] = []
+        for spec in call.specs:
+            array = _new(PendingArray)
+            array.spec, array.origin, array.slot = spec, self, len(self.results)
+            self.results.append(weakref.ref(array))
+            arrays.append(array)
+        return arrays
+
+    def note_change(self, owner: Any, attribute: str) -> None:
+        """Remember an attribute's value, to be put back if the queued calls fail."""
+        old = getattr(owner, attribute)
+        if getattr(old, "_array", old).__class__ is not PendingArray:
+            self.undo.append((weakref.ref(owner), attribute, old))
+
+    def flush(self) -> None:
+        """Run what is queued. If that fails, tensors changed in place get their earlier contents back."""
+        steps, inputs, numbers, checked_at = self.steps, self.inputs, self.input_numbers, self.checked_at
+        # An old array that is also an input is kept by its number, so that it can still be donated.
+        undo = [
+            (owner, name, numbers.get(id(old)), None if id(old) in numbers else old) for owner, name, old in self.undo
+        ]
+        wanted = [array for array in [result() for result in self.results] if array is not None]
+        self._start()
+        if not steps:
+            return
+        try:
+            key = tuple(steps), tuple([array.slot for array in wanted]), _unshared(inputs), self.options
+            plan = self.last_plan = _plans.get(key) or _plans.remember(key, _plan(*key))
+            results = plan.run(inputs)
+        except BaseException as error:
+            reported = _locate(error, checked_at) if isinstance(error, CheckFailed) else error
+            for array in wanted:
+                array.origin = _Abandoned(reported)
+            for owner, name, number, old in reversed(undo):
+                if owner() is not None:
+                    setattr(owner(), name, old if number is None else inputs[~number])
+            if reported is error:
+                raise
+            raise reported from None
+        for array, result in zip(wanted, results):
+            array.buffer, array.address, array.origin = result.buffer, result.address, None
+            array.__class__ = Array
+
+
+def _locate(error: CheckFailed, checked_at: list[tuple[Call, str]]) -> Exception:
+    for call, line in checked_at:
+        if any(check.attrs[0] == error.failure for check in call.graph.checks):
+            located = error.for_user(call.name)
+            return type(located)(f"{located} It was called at {line}.")
+    return error.for_user("a compiled step")
+
+
+def _holders(operands: list[Any]) -> list[Any]:
+    count = sys.getrefcount
+    return [x.__class__ is Array and (count(x), count(x.buffer), x.address - x.buffer.block[1]) for x in operands]
+
+
+# What `_holders` reports for an array that only the list holds. The counts differ between Python versions.
+[_ALONE] = _holders([Array(Spec((), dtypes.bool_, ()), _probe := Buffer(ALIGNMENT), _probe.block[1])])
+_ALONE = (_ALONE[0], _ALONE[1] - 1, 0)
+
+
+def _unshared(inputs: list[Any]) -> tuple[int, ...]:
+    """Return the positions of the arrays that nothing will see again, and that the plan may so overwrite."""
+    return tuple([at for at, holders in enumerate(_holders(inputs)) if holders == _ALONE])
+
+
+def _plan(steps: tuple[Any, ...], wanted: tuple[int, ...], donated: tuple[int, ...], options: Options) -> Executable:
+    inputs: dict[int, Value] = {}
+    results: list[Value] = []
+    checks: list[Value] = []
+    numbers = iter(steps)
+    for call in numbers:
+        arguments = []
+        for spec in call.signature.specs:
+            if spec is not None:
+                number = next(numbers)
+                if number < 0 and number not in inputs:
+                    inputs[number] = placeholder(spec)
+                arguments.append(inputs[number] if number < 0 else results[number])
+        copies = call.graph.inline(arguments)
+        results += [copies[output] for output in call.graph.outputs]
+        checks += [copies[check] for check in call.graph.checks]
+    graph = Graph([inputs[~at] for at in range(len(inputs))], [results[at] for at in wanted], checks)
+    return compile_graph(graph, donated, options)
+
+
+class recorded:
+    """A block whose operators run together at its end. Inside another such block it does nothing.
+
+    A tensor that the block changes in place is overwritten where it lies, if nothing else holds its old contents.
+    """
+
+    def __init__(self, options: Options = Options()) -> None:  # noqa: B008
+        self.options = options
+
+    def __enter__(self) -> Recording:
+        self.is_outermost = state.recording is None
+        if self.is_outermost:
+            state.recording = Recording(self.options)
+        return state.recording
+
+    def __exit__(self, *error: object) -> None:
+        if self.is_outermost:
+            recording, state.recording = state.recording, None
+            recording.flush()
+
+
+def execute(call: Call, operands: Sequence[Any]) -> list[Array]:
+    """Run `call` on arrays and numbers, or queue it if this thread is recording."""
+    recording = state.recording
+    if recording is not None:
+        return recording.add(call, operands)
+    try:
+        return call.executable.run(operands)
+    except CheckFailed as error:
+        raise error.for_user(call.name) from None

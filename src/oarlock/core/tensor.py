@@ -1,0 +1,182 @@
+"""Tensor: a mutable handle on an immutable array. `oarlock.paddle.tensor` adds the methods that need operators."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from oarlock.backends.array import Array
+from oarlock.ir import dtypes, layout
+from oarlock.ir.dtypes import DType
+
+_names = itertools.count()
+
+
+class Tensor:
+    """An n-dimensional array that can take part in automatic differentiation."""
+
+    _array: Array
+    stop_gradient = True
+    persistable = False
+    # The tape node that made this tensor, and which of its outputs this is. A leaf has none.
+    _node: Any = None
+    _output = 0
+    _grad: Tensor | None = None
+    # Set by `clear_grad`: the gradient counts as zero, though no zeros are stored.
+    _grad_is_zero = False
+    _hooks: dict[int, Callable[..., Any]] | None = None
+    # How this tensor was cut from another, and weak references to those cut from it.
+    _link: Any = None
+    _views: list[Any] | None = None
+    _name: str | None = None
+
+    # Make NumPy hand `ndarray + tensor` to our reflected operators.
+    __array_priority__ = 100
+
+    def __init__(self, value: Any = None, place: Any = None, name: str | None = None) -> None:
+        if isinstance(value, Tensor):
+            self._array = value._array
+        else:
+            values = np.zeros(0, np.float32) if value is None else value
+            self._array = Array.from_numpy(values if isinstance(values, np.ndarray) else np.asarray(values, np.float32))
+        self._name = name
+
+    @property
+    def _shape(self) -> layout.Shape:
+        """The shape to calculate with: where `shape` shows an unknown size as -1, this holds a Dim."""
+        return self._array.spec.shape
+
+    @property
+    def shape(self) -> list[int]:
+        return list(self._array.spec.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self._array.spec.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._array.spec.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._array.spec.shape)
+
+    @property
+    def name(self) -> str:
+        if self._name is None:
+            self._name = f"generated_tensor_{next(_names)}"
+        return self._name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self._name = name
+
+    @property
+    def is_leaf(self) -> bool:
+        return self._node is None
+
+    def numpy(self) -> np.ndarray:
+        """Return a copy of the elements."""
+        return self._array.to_numpy()
+
+    def item(self, *index: int) -> Any:
+        """Return one element as a Python number: the only one, or the one at `index`."""
+        values = self._array.view()
+        if not index and values.size != 1:
+            raise ValueError(f"a tensor of shape {self.shape} has {values.size} elements, so it is not one number.")
+        return values.item(*index)
+
+    def tolist(self) -> Any:
+        return self._array.view().tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self.dtype.is_inexact or self.size != 1:
+            raise TypeError(f"only one integer can be an index, not a {self.dtype.name} tensor of shape {self.shape}.")
+        return int(self.item())
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise TypeError("a 0-D tensor has no length.")
+        return self._shape[0]
+
+    __hash__ = object.__hash__
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __setattr__(self, name: str, value: Any) -> None: ...
+        def __getitem__(self, index: Any) -> Tensor: ...
+        def __setitem__(self, index: Any, value: Any) -> None: ...
+        def __iter__(self) -> Any: ...
+        def __eq__(self, other: Any) -> Any: ...
+        def __ne__(self, other: Any) -> Any: ...
+        def __neg__(self) -> Tensor: ...
+        def __add__(self, other: Any) -> Tensor: ...
+
+        __invert__ = __abs__ = __neg__
+        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __matmul__ = __add__
+        __floordiv__ = __mod__ = __pow__ = __rpow__ = __and__ = __or__ = __xor__ = __add__
+        __lt__ = __le__ = __gt__ = __ge__ = __add__
+
+
+class Parameter(Tensor):
+    """A tensor that a layer owns and an optimizer updates."""
+
+    stop_gradient = False
+    persistable = True
+    regularizer: Any = None
+    need_clip = True
+    do_model_average: bool | None = None
+    is_distributed = False
+
+    def __init__(self, value: Any, name: str | None = None, trainable: bool = True) -> None:
+        super().__init__(value, name=name)
+        self.stop_gradient = not trainable
+        self.optimize_attr = {"learning_rate": 1.0}
+
+    @property
+    def trainable(self) -> bool:
+        return not self.stop_gradient
+
+    @trainable.setter
+    def trainable(self, trainable: bool) -> None:
+        self.stop_gradient = not trainable
+
+
+AnyTensor = TypeVar("AnyTensor", bound=Tensor)
+_new = object.__new__
+
+
+def wrap(array: Array) -> Tensor:
+    """Return a new leaf on `array`."""
+    tensor = _new(Tensor)
+    tensor._array = array
+    return tensor
+
+
+def from_numpy(values: np.ndarray | np.generic, dtype: DType | None = None) -> Tensor:
+    """Return a new leaf with a copy of `values`, converted to `dtype` if one is given."""
+    array = np.asarray(values)
+    if array.dtype == np.uint16:
+        array = array.view(dtypes.bfloat16.numpy)
+    return wrap(Array.from_numpy(array, None if dtype is None else layout.dense_spec(array.shape, dtype)))

@@ -1,0 +1,228 @@
+"""Sizes that are not constants: polynomials over named symbols, each carrying an example value.
+
+A `Dim` stands in for an int in two places. In a Program it is an *unknown* size, shown as -1, and checks on it are put
+off until the Program runs. While planning it is a *generalised* size, and every decision taken on it is kept as a guard.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+# An atom is ("symbol", name), or (function, left, right) whose operands are polynomials.
+Atom = tuple[Any, ...]
+Polynomial = tuple[tuple[tuple[Atom, ...], int], ...]
+Guard = tuple[str, Polynomial, bool]
+
+FUNCTIONS: dict[str, Callable[[int, int], int]] = {"//": operator.floordiv, "min": min, "max": max}
+# Large enough to pass any "at least" check, and divisible by the usual strides and head counts.
+UNKNOWN_EXAMPLE = 6720
+
+
+class _Guards(threading.local):
+    kept: dict[Guard, None] | None = None
+
+
+_guards = _Guards()
+
+
+@contextmanager
+def keeping_guards() -> Iterator[dict[Guard, None]]:
+    """Collect `(relation to zero, polynomial, outcome)` for each comparison of a Dim in this block."""
+    outer, _guards.kept = _guards.kept, {}
+    try:
+        yield _guards.kept
+    finally:
+        _guards.kept = outer
+
+
+def symbol(name: str, example: int = UNKNOWN_EXAMPLE) -> Any:
+    return Dim((((("symbol", name),), 1),), example)
+
+
+def polynomial(size: Any) -> Polynomial:
+    return size.terms if isinstance(size, Dim) else (((), int(size)),) if size else ()
+
+
+def example(size: Any) -> int:
+    return size.example if isinstance(size, Dim) else size
+
+
+def evaluate(terms: Polynomial, symbols: Mapping[str, Any]) -> Any:
+    """Return the value of a polynomial when its symbols have the given values."""
+
+    def atom_value(atom: Atom) -> Any:
+        if atom[0] == "symbol":
+            return symbols[atom[1]]
+        function = {"min": smaller, "max": larger}.get(atom[0], operator.floordiv)
+        return function(evaluate(atom[1], symbols), evaluate(atom[2], symbols))
+
+    return sum(factor * math.prod(map(atom_value, atoms)) for atoms, factor in terms)
+
+
+def smaller(a: Any, b: Any) -> Any:
+    """`min` that takes no decision, so it needs no guard."""
+    return _apply("min", a, b)
+
+
+def larger(a: Any, b: Any) -> Any:
+    return _apply("max", a, b)
+
+
+def ceil_div(a: Any, b: Any) -> Any:
+    return (a + b - 1) // b
+
+
+def _apply(function: str, a: Any, b: Any) -> Any:
+    value = FUNCTIONS[function](example(a), example(b))
+    if not isinstance(a, Dim) and not isinstance(b, Dim):
+        return value
+    if function != "//" and polynomial(a) == polynomial(b):
+        return a
+    return Dim(((((function, polynomial(a), polynomial(b)),), 1),), value)
+
+
+def _collect(terms: Any, value: int) -> Any:
+    total: dict[tuple[Atom, ...], int] = {}
+    for atoms, factor in terms:
+        total[atoms] = total.get(atoms, 0) + factor
+    kept = sorted((term for term in total.items() if term[1]), key=hash)
+    return Dim(tuple(kept), value) if any(atoms for atoms, _ in kept) else value
+
+
+def _exact_quotient(a: Any, b: Any) -> Any:
+    """Return a / b if b is one term that divides every term of a, else None."""
+    if len(polynomial(b)) != 1:
+        return None
+    [(divisor_atoms, divisor)] = polynomial(b)
+    terms = []
+    for atoms, factor in polynomial(a):
+        rest = list(atoms)
+        for atom in divisor_atoms:
+            if atom not in rest:
+                return None
+            rest.remove(atom)
+        if factor % divisor:
+            return None
+        terms.append((tuple(rest), factor // divisor))
+    return _collect(terms, example(a) // example(b))
+
+
+def _on_integers(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def checked(self: Dim, other: Any) -> Any:
+        if isinstance(other, float):
+            return getattr(float(self), method.__name__)(other)
+        return method(self, other) if isinstance(other, int | Dim) else NotImplemented
+
+    return checked
+
+
+class Dim:
+    """An integer expression. It does arithmetic and comparisons as an int would."""
+
+    __slots__ = ("terms", "example")
+
+    def __init__(self, terms: Polynomial, example: int) -> None:
+        self.terms, self.example = terms, example
+
+    @_on_integers
+    def __add__(self, other: Any) -> Any:
+        return _collect(self.terms + polynomial(other), self.example + example(other))
+
+    @_on_integers
+    def __mul__(self, other: Any) -> Any:
+        products = [(tuple(sorted(a + b, key=hash)), f * g) for a, f in self.terms for b, g in polynomial(other)]
+        return _collect(products, self.example * example(other))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    def __abs__(self) -> Any:
+        return self if self >= 0 else -self
+
+    @_on_integers
+    def __sub__(self, other: Any) -> Any:
+        return self + -other
+
+    @_on_integers
+    def __rsub__(self, other: Any) -> Any:
+        return -self + other
+
+    @_on_integers
+    def __floordiv__(self, other: Any) -> Any:
+        quotient = _exact_quotient(self, other)
+        return _apply("//", self, other) if quotient is None else quotient
+
+    @_on_integers
+    def __rfloordiv__(self, other: Any) -> Any:
+        return _apply("//", other, self) if other else 0
+
+    @_on_integers
+    def __mod__(self, other: Any) -> Any:
+        return self - self // other * other
+
+    @_on_integers
+    def __rmod__(self, other: Any) -> Any:
+        return other - other // self * self
+
+    def __truediv__(self, other: Any) -> Any:
+        return float(self) / other if isinstance(other, int | float | Dim) else NotImplemented
+
+    def __rtruediv__(self, other: Any) -> Any:
+        return other / float(self)
+
+    def __pow__(self, other: Any) -> Any:
+        return int(self) ** other
+
+    @staticmethod
+    def _decide(relation: str, difference: Any) -> bool:
+        outcome = example(difference) == 0 if relation == "==" else example(difference) < 0
+        if isinstance(difference, Dim) and _guards.kept is not None:
+            _guards.kept[relation, difference.terms, outcome] = None
+        return outcome
+
+    def __eq__(self, other: Any) -> bool:
+        if not isinstance(other, int | Dim):
+            return NotImplemented
+        if _guards.kept is None and example(other) > 1:
+            return True  # An unknown size may turn out to match, and the run checks that it does.
+        return self._decide("==", self - other)
+
+    @_on_integers
+    def __lt__(self, other: Any) -> bool:
+        return self._decide("<", self - other)
+
+    @_on_integers
+    def __gt__(self, other: Any) -> bool:
+        return self._decide("<", other - self)
+
+    @_on_integers
+    def __le__(self, other: Any) -> bool:
+        return not self > other
+
+    @_on_integers
+    def __ge__(self, other: Any) -> bool:
+        return not self < other
+
+    def __bool__(self) -> bool:
+        return not self._decide("==", self)
+
+    def __index__(self) -> int:
+        """Return the example value. While planning, that ties the plan to this value."""
+        self._decide("==", self - self.example)
+        return self.example
+
+    def __float__(self) -> float:
+        return float(int(self))
+
+    def __hash__(self) -> int:
+        return hash(self.example)
+
+    def __repr__(self) -> str:
+        return "-1" if _guards.kept is None else str(int(self))
