@@ -1,0 +1,1 @@
+"""Files on disk, as NumPy data. Nothing here knows of tensors."""

@@ -1,0 +1,53 @@
+"""An import hook under which `paddle` and `paddle.*` are the very modules of `oarlock.paddle`."""
+
+import importlib
+import importlib.util
+import sys
+from importlib.machinery import ModuleSpec
+from types import CodeType, ModuleType
+
+_PREFIX = "oarlock."
+
+
+def install() -> None:
+    """Make `import paddle` find Oarlock, ahead of any installed Paddle. Nothing is imported until then."""
+    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _Finder())
+
+
+def _is_paddle(name: str) -> bool:
+    return name.partition(".")[0] == "paddle"
+
+
+class _Finder:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        real = importlib.util.find_spec(_PREFIX + name) if _is_paddle(name) else None
+        if real is None:
+            return None
+        spec = ModuleSpec(name, _Loader(real), origin=real.origin)  # type: ignore[arg-type]
+        spec.submodule_search_locations = real.submodule_search_locations
+        spec.has_location = real.has_location
+        return spec
+
+
+class _Loader:
+    def __init__(self, real: ModuleSpec) -> None:
+        self.real = real
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        module = importlib.import_module(self.real.name)
+        self.real = module.__spec__ or self.real
+        # Python binds each newly imported submodule in its parent, even over a function of the same name, as
+        # `fluid.data` is. Listing the submodules that are loaded already keeps them from counting as new.
+        for name, loaded in list(sys.modules.items()):
+            if name.startswith(self.real.name + "."):
+                sys.modules.setdefault(name.removeprefix(_PREFIX), loaded)
+        return module
+
+    def exec_module(self, module: ModuleType) -> None:
+        module.__spec__ = self.real  # Python has just replaced it with the redirecting one.
+
+    def get_code(self, name: str) -> CodeType | None:
+        """Serve `python -m paddle.something`."""
+        get_code = getattr(self.real.loader, "get_code", None)
+        return get_code(self.real.name) if get_code else None

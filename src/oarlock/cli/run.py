@@ -1,0 +1,89 @@
+"""`oarlock run`: become the Python interpreter, with a start-up hook that redirects `paddle`.
+
+Python itself then runs the program, so arguments, tracebacks, signals and exit codes need no imitation.
+"""
+
+import argparse
+import os
+import runpy
+import sys
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from oarlock.cli import dialect
+
+_STARTUP = Path(__file__).with_name("startup")
+_USAGE = "%(prog)s [--paddle RELEASE] [python options] (script | -m module | -c code) [args ...]"
+
+
+class _Program(NamedTuple):
+    """Python's command line, up to the program's own arguments."""
+
+    switches: str  # the one-letter options that take no value
+    kind: str  # "script", "m" or "c"
+    target: str
+
+
+def launch(parser: argparse.ArgumentParser, words: list[str]) -> NoReturn:
+    """Replace this process with Python running `words`, less Oarlock's own options."""
+    # Importing the module would first import its package, which is the whole framework.
+    releases = runpy.run_path(str(Path(__file__).parents[1] / "paddle" / "_release.py"))
+    variable, names = releases["VARIABLE"], list(releases["RELEASES"])
+    parser.usage = _USAGE
+    parser.add_argument(
+        "--paddle",
+        choices=names,
+        help=f"the release of Paddle to imitate (default: {releases['DEFAULT']}, or older if the program uses fluid)",
+    )
+    own = _count_own_words(words)
+    release = parser.parse_args(words[:own]).paddle or os.environ.get(variable)
+    if release and release not in names:
+        parser.error(f"{variable} is {release!r}, but it must be one of {', '.join(names)}")
+    program = _find_program(words[own:])
+    if program is None:
+        parser.error("name a script, -m module or -c code to run (--paddle goes first)")
+    for switch in set(program.switches) & set("EIS"):
+        parser.error(f"Python's -{switch} option turns off the start-up hook that makes `paddle` mean Oarlock")
+
+    environment = dict(os.environ)
+    if not release and (guess := dialect.guess_release(program.kind, program.target)):
+        release = guess.release
+        message = f"oarlock: {guess.witness} uses paddle.fluid, so this runs as Paddle {release} (see --paddle)"
+        print(message, file=sys.stderr, flush=True)
+    if release:
+        environment[variable] = release
+    search = environment["PYTHONPATH"].split(os.pathsep) if environment.get("PYTHONPATH") else []
+    environment["PYTHONPATH"] = os.pathsep.join([str(_STARTUP), *(entry for entry in search if entry != str(_STARTUP))])
+    os.execve(sys.executable, [sys.executable, *words[own:]], environment)
+
+
+def _count_own_words(words: list[str]) -> int:
+    count = 0
+    while count < len(words) and words[count].partition("=")[0] in ("--paddle", "-h", "--help"):
+        count += 2 if words[count] == "--paddle" else 1
+    return count
+
+
+def _find_program(words: list[str]) -> _Program | None:
+    switches = ""
+    rest = iter(words)
+    for word in rest:
+        if word == "--":
+            script = next(rest, None)
+            return None if script is None else _Program(switches, "script", script)
+        if word == "-" or not word.startswith("-"):
+            return _Program(switches, "script", word)
+        if word == "--check-hash-based-pycs":
+            next(rest, None)
+            continue
+        if word.startswith("--"):
+            return None
+        for end, letter in enumerate(word[1:], start=2):
+            if letter not in "cmWX":
+                switches += letter
+                continue
+            value = word[end:] or next(rest, None)
+            if letter in "cm":
+                return None if value is None else _Program(switches, letter, value)
+            break
+    return _Program(switches, "c", "") if "i" in switches else None

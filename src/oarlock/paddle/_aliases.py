@@ -1,0 +1,214 @@
+"""Paddle's deep module paths, such as `paddle.nn.layer.conv`, served from a table instead of a tree of empty files."""
+
+import importlib
+import sys
+from collections.abc import Iterator, Sequence
+from functools import partial
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+_ROOT = __name__.rpartition(".")[0]
+
+# Each row: a parent, the modules that Paddle has under it, and where their names are here ("." is `paddle` itself).
+_TABLE = [
+    ("", "paddle functional random", "."),
+    ("", "core", "base.core"),
+    ("amp", "auto_cast grad_scaler", "amp"),
+    ("autograd", "autograd backward_mode py_layer saved_tensors_hooks", "autograd"),
+    ("base", "backward compiler data_feeder executor framework param_attr reader", "base static framework"),
+    ("base", "libpaddle", "base.core"),
+    ("base", "unique_name", "utils.unique_name"),
+    ("base.dygraph", "base", "base.dygraph"),
+    ("device", "framework", "base.framework static"),
+    ("distribution", "chi2 gumbel kl lkj_cholesky normal uniform categorical transform", "distribution"),
+    ("framework", "base", "base.dygraph framework"),
+    ("framework", "core", "base.core"),
+    ("framework", "dtype framework random", "framework ."),
+    ("framework", "io io_utils", "serialization framework base.framework static"),
+    ("hapi", "callbacks model model_summary dynamic_flops progressbar", "hapi"),
+    ("io", "reader dataloader", "io"),
+    ("io.dataloader", "batch_sampler collate dataloader_iter dataset sampler worker", "io"),
+    ("jit", "api translated_layer dy2static", "jit"),
+    ("jit.dy2static", "program_translator partial_program", "jit"),
+    ("metric", "metrics", "metric"),
+    ("nn", "clip decode layer loss", "nn"),
+    ("nn.layer", "activation common container conv distance layers loss norm pooling rnn transformer vision", "nn"),
+    (
+        "nn.functional",
+        "activation common conv distance extension flash_attention input loss norm pooling vision",
+        "nn.functional",
+    ),
+    (
+        "nn.initializer",
+        "assign constant dirac initializer kaiming normal orthogonal uniform xavier",
+        "nn.initializer",
+    ),
+    ("nn.initializer", "lazy_init", "nn.initializer ."),
+    ("nn.utils", "clip_grad_norm_ clip_grad_value_ spectral_norm_hook weight_norm_hook", "nn.utils"),
+    ("optimizer", "adadelta adagrad adam adamax adamw lamb lbfgs momentum optimizer rmsprop sgd", "optimizer"),
+    ("reader", "decorator", "reader"),
+    ("static", "input io", "static"),
+    ("static.nn", "common control_flow sequence_lod", "static.nn"),
+    ("tensor", "array attribute creation einsum logic manipulation math ops random search stat", "tensor ."),
+    ("tensor", "linalg", "tensor linalg"),
+    ("vision.datasets", "cifar folder mnist", "vision.datasets"),
+    ("vision.models", "alexnet lenet mobilenetv1 mobilenetv2 mobilenetv3 resnet vgg", "vision.models"),
+    ("vision.transforms", "transforms", "vision.transforms"),
+    ("incubate.hapi.vision.transforms", "transforms", "vision.transforms"),
+    ("incubate.hapi.vision", "transforms", "vision.transforms"),
+    ("fluid", "core", "base.core"),
+    ("fluid", "framework", "fluid base.framework framework static"),
+    (
+        "fluid",
+        "backward compiler data data_feeder executor input lod_tensor parallel_executor param_attr",
+        "fluid static base",
+    ),
+    ("fluid", "reader", "fluid.io"),
+    ("fluid", "unique_name", "utils.unique_name"),
+    ("fluid", "dataloader", "io"),
+    ("fluid.dataloader", "batch_sampler collate dataloader_iter dataset sampler", "io"),
+    (
+        "fluid.dygraph",
+        "backward_strategy base checkpoint container layers learning_rate_scheduler nn parallel rnn",
+        "fluid.dygraph",
+    ),
+    ("fluid.dygraph", "dygraph_to_static io jit", "fluid.dygraph jit"),
+    ("fluid.dygraph.dygraph_to_static", "partial_program program_translator", "fluid.dygraph jit"),
+    (
+        "fluid.layers",
+        "control_flow detection distributions io learning_rate_scheduler loss metric_op nn ops rnn sequence_lod "
+        "tensor utils",
+        "fluid.layers",
+    ),
+]
+
+
+def _absolute(path: str) -> str:
+    return f"{_ROOT}.{path}".rstrip(".")
+
+
+def _index() -> tuple[dict[str, list[str]], dict[str, set[str]]]:
+    sources = {
+        f"{_absolute(parent)}.{child}": [_absolute(home) for home in homes.split()]
+        for parent, names, homes in _TABLE
+        for child in names.split()
+    }
+    children: dict[str, set[str]] = {}
+    for path in sources:
+        while path != _ROOT:
+            path, _, child = path.rpartition(".")
+            children.setdefault(path, set()).add(child)
+    return sources, children
+
+
+_SOURCES, _CHILDREN = _index()
+
+
+def install() -> None:
+    """Give the deep paths to the modules loaded so far, and to the others as they load."""
+    if any(isinstance(finder, _Finder) for finder in sys.meta_path):
+        return
+    sys.meta_path.insert(0, _Finder())
+    for name in sorted(_SOURCES.keys() | _CHILDREN.keys()):
+        if name in sys.modules and not isinstance(sys.modules[name], _Alias):
+            _extend(sys.modules[name])
+
+
+class _Alias(ModuleType):
+    """A module that shows the names of its sources."""
+
+    def __getattr__(self, name: str) -> Any:
+        return list(_public_names(self.__name__)) if name == "__all__" else _look_up(self.__name__, name)
+
+    @property
+    def __dict__(self) -> dict[str, Any]:  # type: ignore[override]
+        # Clients build tables of layers from `nn.layer.activation.__dict__`.
+        return _public_names(self.__name__) | super().__dict__
+
+    def __dir__(self) -> list[str]:
+        return list(self.__dict__)
+
+
+def _sources(path: str) -> Iterator[ModuleType]:
+    for name in _SOURCES.get(path, ()):
+        try:
+            yield importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            if not f"{name}.".startswith(f"{error.name}."):
+                raise
+
+
+def _public_names(path: str) -> dict[str, Any]:
+    for source in _sources(path):
+        names = getattr(source, "__all__", None) or [name for name in vars(source) if not name.startswith("_")]
+        return {name: value for name in names if not isinstance(value := getattr(source, name), ModuleType)}
+    return {}
+
+
+def _look_up(path: str, name: str) -> Any:
+    if not name.startswith("__"):
+        for source in _sources(path):
+            if hasattr(source, name):
+                return getattr(source, name)
+        # Base classes and helpers, such as `_BatchNormBase`, are defined in a package but not exported by it.
+        packages = set(_SOURCES.get(path, ())) - {_ROOT}
+        for inner, module in list(sys.modules.items()):
+            if inner.rpartition(".")[0] in packages and not isinstance(module, _Alias):
+                value = vars(module).get(name)
+                if getattr(value, "__module__", None) == inner:
+                    return value
+    raise AttributeError(f"module {path!r} has no attribute {name!r}")
+
+
+def _has_source(path: str) -> bool:
+    """Tell, without importing, whether an alias or one below it would have anything to show."""
+    for source in _SOURCES.get(path, ()):
+        stem = Path(__file__).parent.joinpath(*source.removeprefix(_ROOT).split("."))
+        if source in sys.modules or (stem / "__init__.py").exists() or stem.with_suffix(".py").exists():
+            return True
+    return any(_has_source(f"{path}.{child}") for child in _CHILDREN.get(path, ()))
+
+
+def _extend(module: ModuleType) -> None:
+    """Give a module the submodules that the table lists and that have no file."""
+    path = module.__name__
+    if path in _SOURCES and not isinstance(module, _Alias) and "__path__" not in vars(module):
+        # A file of ours may share its name with one of Paddle's that holds more.
+        vars(module).setdefault("__getattr__", partial(_look_up, path))
+    if path not in _CHILDREN:
+        return
+    own = super(_Alias, module).__dict__ if isinstance(module, _Alias) else vars(module)
+    folders = own.setdefault("__path__", [])
+    for child in sorted(_CHILDREN[path]):
+        name = f"{path}.{child}"
+        if name in sys.modules or PathFinder.find_spec(name, folders) is not None:
+            continue
+        alias = own.get(child)
+        if not isinstance(alias, ModuleType):
+            if not _has_source(name):
+                continue
+            alias = _Alias(name)
+            alias.__spec__ = ModuleSpec(name, None, origin="alias", is_package=True)
+            alias.__path__ = []
+            own.setdefault(child, alias)  # a function of the same name stays
+            _extend(alias)
+        sys.modules[name] = alias
+
+
+class _Loader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        _extend(module)
+
+
+class _Finder:
+    """Notices when a real module that the table mentions is imported."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name in _SOURCES or name in _CHILDREN else None
+        if spec is None or not isinstance(spec.loader, SourceFileLoader):
+            return None
+        spec.loader = _Loader(name, spec.loader.path)
+        return spec
