@@ -16,14 +16,15 @@ from oarlock.core.tensor import Tensor
 from oarlock.formats import atomic, checkpoint, exported_weights, safetensors_file
 from oarlock.formats.plain_data import transform
 from oarlock.formats.reader import naming
+from oarlock.ir import dtypes
 from oarlock.paddle.tensor import to_tensor
 
 __all__ = ["async_save", "clear_async_save_task_queue", "load", "load_set", "save", "save_set"]
 
-NAME_TABLE = "StructuredToParameterName@@"
+_NAME_TABLE = "StructuredToParameterName@@"
 _SAVE_OPTIONS = ("pickle_protocol", "safetensors", "use_binary_format")
 _LOAD_OPTIONS = ("keep_name_table", "model_filename", "params_filename", "return_numpy", "safetensors")
-_TENSOR_DTYPES = {"bool", "bfloat16", *(np.dtype(code).name for code in "bhiqBefdFD")}
+_TENSOR_DTYPES = {dtype.numpy for dtype in dtypes.ALL}
 
 Destination = atomic.PathLike | BinaryIO
 
@@ -97,7 +98,7 @@ def load(path: Destination, **configs: Any) -> Any:
     if weights is None:
         raise ValueError(f"load: {_why_missing(name)}")
     state: dict[str, Any] = {weight.key: weight.array for weight in weights}
-    state[NAME_TABLE] = {weight.key: weight.name for weight in weights}
+    state[_NAME_TABLE] = {weight.key: weight.name for weight in weights}
     return _restore(state, return_numpy, keep_name_table)
 
 
@@ -187,13 +188,15 @@ def _as_arrays(obj: Any) -> Any:
         for value in obj.values()
     ):
         arrays = {key: value.numpy() if isinstance(value, Tensor) else value for key, value in obj.items()}
-        obj = arrays | {NAME_TABLE: {key: value.name for key, value in obj.items() if isinstance(value, Tensor)}}
-    return transform(obj, _with_name)
+        obj = arrays | {_NAME_TABLE: {key: value.name for key, value in obj.items() if isinstance(value, Tensor)}}
+    return transform(obj, _as_plain_data)
 
 
-def _with_name(value: Any) -> Any:
+def _as_plain_data(value: Any) -> Any:
     if isinstance(value, Tensor):
         return value.name, value.numpy()
+    if isinstance(value, dtypes.DType):
+        return value.name  # accepted wherever a dtype is, here and in Paddle
     if hasattr(type(value), "named_sublayers"):
         raise ValueError(f"save: a Layer ({type(value).__name__}) is code. Save its state_dict(), or use jit.save.")
     if hasattr(type(value), "global_block"):
@@ -213,18 +216,18 @@ def _restore(saved: Any, return_numpy: bool, keep_name_table: bool) -> Any:
 
     def revive(array: np.ndarray, name: object = None) -> Any:
         array = array.view(ml_dtypes.bfloat16) if array.dtype == np.uint16 else array
-        if return_numpy or array.dtype.name not in _TENSOR_DTYPES:
+        if return_numpy or array.dtype not in _TENSOR_DTYPES:
             return array
         tensor = to_tensor(array)
         if isinstance(name, str):
             tensor.name = name
         return tensor
 
-    if isinstance(saved, dict) and isinstance(names := saved.get(NAME_TABLE), dict):
+    if isinstance(saved, dict) and isinstance(names := saved.get(_NAME_TABLE), dict):
         return {
             key: revive(value, names.get(key)) if isinstance(value, np.ndarray) else value
             for key, value in saved.items()
-            if keep_name_table or key != NAME_TABLE
+            if keep_name_table or key != _NAME_TABLE
         }
     if _contains(saved, _is_named_array):
         return transform(saved, lambda value: revive(value[1], value[0]) if _is_named_array(value) else value)
