@@ -1,0 +1,4 @@
+"""Text and table datasets."""
+
+from . import datasets
+from .datasets import Imdb, Imikolov, UCIHousing
