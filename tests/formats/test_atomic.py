@@ -1,3 +1,4 @@
+import contextlib
 import errno
 import itertools
 import json
@@ -73,15 +74,17 @@ def test_a_failure_at_any_step_leaves_the_old_set_or_the_new(tmp_path, monkeypat
 
         return call
 
-    for fatal in range(11):
+    for fatal in itertools.count():
         write(tmp_path, OLD)
-        with monkeypatch.context() as patch, pytest.raises(type(error)):
+        with monkeypatch.context() as patch, contextlib.suppress(type(error)):
             steps = itertools.count()
             for name in STEPS:
                 patch.setattr(os, name, failing(getattr(os, name), steps, fatal))
             write(tmp_path, NEW)
+            break
         assert read(tmp_path) in (OLD, NEW)
         assert read(tmp_path) == NEW or sorted(os.listdir(tmp_path)) == sorted(NAMES)
+    assert fatal >= 10 and read(tmp_path) == NEW
 
 
 def test_a_write_that_does_not_fit_changes_nothing(tmp_path):
