@@ -8,6 +8,7 @@ import scipy.io
 from PIL import Image
 
 from oarlock.cli import demo_data
+from oarlock.core.random import default_generator
 from oarlock.paddle import io, vision
 from oarlock.paddle.vision import datasets
 from oarlock.paddle.vision import transforms as T
@@ -81,14 +82,25 @@ def test_bad_idx_files(mnist_files, content, message):
         T.Compose([T.ToTensor(), T.Normalize([0.13], [0.3])]),
         T.Compose([T.Transpose(), T.Normalize(127.5, 127.5, to_rgb=True)]),
         T.Normalize([127.5], [127.5]),
+        T.Compose([T.RandomCrop(20), T.RandomHorizontalFlip(), T.ToTensor(), T.Normalize([0.5], [0.2])]),
+        T.Compose([T.ToTensor(), T.RandomErasing(), T.Normalize([0.5], [0.2])]),
     ],
 )
 def test_whole_batches_equal_single_samples(mnist_files, cifar_file, transform, backend):
     options = {"transform": transform, "backend": backend}
     for data in (datasets.MNIST(*mnist_files, **options), datasets.Cifar10(cifar_file, **options)):
-        batch = io.dataset.whole_batch(io.Subset(data, [3, 1, 0]), [0, 1])
-        for fast, slow in zip(batch, io.default_collate_fn([data[3], data[1]]), strict=True):
-            np.testing.assert_array_equal(fast, np.asarray(slow), strict=True)
+        batches = []
+        for collate_fn in (None, lambda samples: io.default_collate_fn(samples)):  # Any other needs single samples.
+            default_generator.manual_seed(1)
+            batches += io.DataLoader(io.Subset(data, [3, 1, 0]), batch_size=3, collate_fn=collate_fn)
+        for fast, slow in zip(*batches, strict=True):
+            np.testing.assert_array_equal(fast.numpy(), slow.numpy(), strict=True)
+
+
+def test_array_datasets_make_no_single_images(mnist_files, monkeypatch):
+    monkeypatch.delattr(Image, "fromarray")
+    data = datasets.MNIST(*mnist_files, transform=T.Compose([T.ToTensor(), T.Normalize([0.5], [0.5])]))
+    assert next(iter(io.DataLoader(data, batch_size=4)))[0].shape == [4, 1, 28, 28]
 
 
 def test_overrides_switch_off_whole_batches(mnist_files):

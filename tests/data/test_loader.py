@@ -204,6 +204,11 @@ def test_a_killed_worker_is_named_while_another_is_stuck():
         list(io.DataLoader(data, num_workers=2))
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_workers_leave_stopping_to_the_training_process(number):
+    assert lists(io.DataLoader(Made(lambda i: os.kill(os.getpid(), number) or i, 2), num_workers=1)) == [[0], [1]]
+
+
 def test_timeout():
     with pytest.raises(TimeoutError, match="worker 0"):
         list(io.DataLoader(Made(lambda i: time.sleep(600)), num_workers=1, timeout=0.05))

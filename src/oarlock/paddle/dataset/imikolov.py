@@ -36,7 +36,7 @@ def _sentences(path: str, split: str) -> list[list[bytes]]:
 def read_vocabulary(path: str, min_word_freq: int) -> dict[Any, int]:
     """Number the words of an archive. As in Paddle, they are bytes, and '<s>', '<e>' and '<unk>' are strs."""
     sentences = _sentences(path, "train") + _sentences(path, "valid")
-    counts = Counter(word for words in sentences for word in (b"<s>", *words, b"<e>") if word != b"<unk>")
+    counts = Counter(word for words in sentences for word in (b"<s>", *words, b"<e>"))
     markers = {b"<s>": "<s>", b"<e>": "<e>"}
     return {markers.get(word, word): number for word, number in common.vocabulary(counts, min_word_freq).items()}
 

@@ -12,6 +12,7 @@ from .dataset import (
     random_split,
 )
 from .loader import DataLoader
+from .passes import Pass as _DataLoaderIterBase  # Model libraries test for it with isinstance.
 from .sampler import (
     BatchSampler,
     DistributedBatchSampler,

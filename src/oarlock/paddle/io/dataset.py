@@ -15,6 +15,8 @@ from oarlock.core.tensor import Tensor
 from .seeding import fresh_rng
 
 Sample = TypeVar("Sample")
+# Calls a function with each place in a batch, with the random generators seeded for that sample, and lists the results.
+EachSample = Callable[[Callable[[int], Any]], list[Any]]
 
 
 class Dataset(Generic[Sample]):
@@ -57,10 +59,10 @@ def shortcut(owner: Any, name: str, *replaced: str) -> Callable[..., Any] | None
     return None
 
 
-def whole_batch(dataset: Any, indices: Sequence[Any]) -> Any:
+def whole_batch(dataset: Any, indices: Sequence[Any], each: EachSample) -> Any:
     """Return the collated samples from the dataset's `__getbatch__`, or None if they must be read one by one."""
     read = shortcut(dataset, "__getbatch__", "__getitem__")
-    return read(indices) if read else None
+    return read(indices, each) if read else None
 
 
 class TensorDataset(Dataset):
@@ -75,11 +77,11 @@ class TensorDataset(Dataset):
     def __getitem__(self, index: Any) -> tuple[Any, ...]:
         return tuple(tensor[index] for tensor in self.tensors)
 
-    def __getbatch__(self, indices: Sequence[int]) -> list[np.ndarray] | None:
-        if not all(isinstance(each, Tensor) or _is_numeric(each) for each in self.tensors):
+    def __getbatch__(self, indices: Sequence[int], each: EachSample) -> list[np.ndarray] | None:
+        if not all(isinstance(field, Tensor) or _is_numeric(field) for field in self.tensors):
             return None
         rows = np.asarray(indices)
-        return [(each._array.view() if isinstance(each, Tensor) else each)[rows] for each in self.tensors]
+        return [(field._array.view() if isinstance(field, Tensor) else field)[rows] for field in self.tensors]
 
     def __len__(self) -> int:
         return len(self.tensors[0])
@@ -149,8 +151,8 @@ class Subset(Dataset):
     def __getitem__(self, idx: int) -> Any:
         return self.dataset[self.indices[idx]]
 
-    def __getbatch__(self, indices: Sequence[int]) -> Any:
-        return whole_batch(self.dataset, [self.indices[index] for index in indices])
+    def __getbatch__(self, indices: Sequence[int], each: EachSample) -> Any:
+        return whole_batch(self.dataset, [self.indices[index] for index in indices], each)
 
     def __len__(self) -> int:
         return len(self.indices)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from .collate import default_collate_fn, stack_samples
@@ -47,18 +48,10 @@ class Fetcher:
         indices = task.indices if self.batched else [task.indices]
         if not indices:
             raise ValueError("DataLoader: the batch sampler gave an empty batch.")
-        _seed_sample(task, 0, indices[0])
-        if self.batched and self._stacks and (batch := whole_batch(self.dataset, indices)) is not None:
+        each = partial(_each_sample, task, indices)
+        if self.batched and self._stacks and (batch := whole_batch(self.dataset, indices, each)) is not None:
             return batch
-        samples = [self.dataset[indices[0]]]
-        # Seeding costs 10 us, more than reading a row. If the first sample draws nothing, the rest share one seed.
-        after = next_draws()
-        _seed_sample(task, 0, indices[0])
-        draws = after != next_draws()
-        for place in range(1, len(indices)):
-            if draws:
-                _seed_sample(task, place, indices[place])
-            samples.append(self.dataset[indices[place]])
+        samples = each(lambda place: self.dataset[indices[place]])
         if self.collate_fn:
             seed_all(task.key, "collate", task.start, _label(indices[0]))
         return self._collate(samples)
@@ -83,8 +76,21 @@ class Fetcher:
         return self.collate_fn(batch) if self.collate_fn else batch
 
 
-def _seed_sample(task: Task, place: int, index: Any) -> None:
-    seed_all(task.key, task.start + place, _label(index))
+def _each_sample(task: Task, indices: Sequence[Any], read: Callable[[int], Any]) -> list[Any]:
+    def seed(place: int) -> None:
+        seed_all(task.key, task.start + place, _label(indices[place]))
+
+    seed(0)
+    samples = [read(0)]
+    # Seeding costs 10 us, more than reading a row. If the first sample draws nothing, the rest share one seed.
+    after = next_draws()
+    seed(0)
+    draws = after != next_draws()
+    for place in range(1, len(indices)):
+        if draws:
+            seed(place)
+        samples.append(read(place))
+    return samples
 
 
 def _label(index: Any) -> int:

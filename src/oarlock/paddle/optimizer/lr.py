@@ -15,6 +15,11 @@ import numpy as np
 class LRScheduler:
     """A learning rate that changes on each `step()`. Subclasses define `get_lr`."""
 
+    base_lr: float
+    last_lr: float
+    last_epoch: int
+    verbose: bool
+
     def __init__(self, learning_rate: float = 0.1, last_epoch: int = -1, verbose: bool = False) -> None:
         if not isinstance(learning_rate, numbers.Real):
             found = type(learning_rate).__name__

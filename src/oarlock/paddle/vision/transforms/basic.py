@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -43,7 +43,7 @@ class BaseTransform:
 class Compose:
     """Transforms applied one after another."""
 
-    def __init__(self, transforms: Sequence[Callable[[Any], Any]]) -> None:
+    def __init__(self, transforms: Sequence[Any]) -> None:
         self.transforms = transforms
 
     def __call__(self, data: Any) -> Any:
@@ -55,16 +55,16 @@ class Compose:
         return f"Compose({list(self.transforms)})"
 
 
-def batch_form(transform: Any) -> Callable[[np.ndarray], np.ndarray] | None:
-    """Return a function that transforms stacked images to the same bits as one by one, if every step has one."""
-    steps = [] if transform is None else transform.transforms if type(transform) is Compose else [transform]
-    batch_steps: list[Any] = [
-        shortcut(step, "_apply_batch", "_apply_image", "_get_params", "__call__") for step in steps
-    ]
-    # ToTensor treats a tensor differently from an array, and a batch does not record which it would be.
-    if not all(batch_steps) or sum(isinstance(step, ToTensor) for step in steps) > 1:
-        return None
-    return Compose(batch_steps)
+def split_for_batches(transform: Any) -> tuple[Compose, Compose]:
+    """Split a transform into the steps that need single images, and the last ones, which can take a whole batch."""
+    head = [] if transform is None else list(transform.transforms) if type(transform) is Compose else [transform]
+    tail: list[Any] = []
+    while head and shortcut(head[-1], "_apply_batch", "_apply_image", "_get_params", "__call__"):
+        # ToTensor treats a tensor differently from an array, and a batch does not record which it would be.
+        if isinstance(head[-1], ToTensor) and any(isinstance(step, ToTensor) for step in tail):
+            break
+        tail.insert(0, head.pop())
+    return Compose(head), Compose(tail)
 
 
 class ToTensor(BaseTransform):

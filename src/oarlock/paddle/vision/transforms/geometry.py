@@ -96,7 +96,7 @@ def _flip(img: Any, axis: int, pil_name: str) -> Any:
 def pad(img: Any, padding: Any, fill: Any = 0, padding_mode: str = "constant") -> Any:
     """Add a border: one width, (sides, top and bottom), or (left, top, right, bottom)."""
     _check_choice("padding_mode", padding_mode, PADDING_MODES)
-    widths = [padding] if isinstance(padding, numbers.Real) else list(padding)
+    widths: list[Any] = [padding] if isinstance(padding, numbers.Real) else list(padding)
     if len(widths) not in (1, 2, 4) or min(widths) < 0:
         raise ValueError(f"pad: padding must be 1, 2 or 4 numbers, none negative, but is {padding!r}.")
     left, top, right, bottom = map(int, (widths * 4)[:4])
@@ -174,7 +174,7 @@ def affine(
     if scale <= 0 or len(translate) != 2:
         raise ValueError(f"affine needs a positive scale and two shifts, but has {scale} and {translate}.")
     height, width = size_of(img)
-    shears = [shear, 0] if isinstance(shear, numbers.Real) else shear
+    shears: Any = [shear, 0] if isinstance(shear, numbers.Real) else shear
     slant_x, slant_y = np.tan(np.radians(np.broadcast_to(shears, 2)))
     cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
     forward = scale * np.array([[cos, -sin], [sin, cos]]) @ [[1, 0], [-slant_y, 1]] @ [[1, -slant_x], [0, 1]]
