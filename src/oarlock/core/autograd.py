@@ -173,8 +173,12 @@ def stored_gradient(tensor: Tensor) -> Tensor | None:
     if state.tracer is not None:
         return state.tracer.stored_gradient(tensor)
     if tensor._grad is None and tensor._grad_is_zero:
-        tensor._grad = basic.full_like.run((wrap(tensor._array), 0.0), {})
+        tensor._grad = zeros_like(tensor)
     return tensor._grad
+
+
+def zeros_like(tensor: Tensor) -> Tensor:
+    return basic.full_like.run((wrap(tensor._array), 0.0), {})
 
 
 def clear_gradient(tensor: Tensor, set_to_zero: bool = True) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from oarlock.backends.array import Array
+from oarlock.core.state import state
 from oarlock.ir import dtypes, layout
 from oarlock.ir.dtypes import DType
 
@@ -33,6 +34,8 @@ class Tensor:
     _link: Any = None
     _views: list[Any] | None = None
     _name: str | None = None
+    # Where in a Program this tensor was made from plain data, if one was being traced.
+    _born_in: Any = None
 
     # Make NumPy hand `ndarray + tensor` to our reflected operators.
     __array_priority__ = 100
@@ -44,6 +47,7 @@ class Tensor:
             values = np.zeros(0, np.float32) if value is None else value
             self._array = Array.from_numpy(values if isinstance(values, np.ndarray) else np.asarray(values, np.float32))
         self._name = name
+        _note_birth(self)
 
     @property
     def _shape(self) -> layout.Shape:
@@ -179,4 +183,10 @@ def from_numpy(values: np.ndarray | np.generic, dtype: DType | None = None) -> T
     array = np.asarray(values)
     if array.dtype == np.uint16:
         array = array.view(dtypes.bfloat16.numpy)
-    return wrap(Array.from_numpy(array, None if dtype is None else layout.dense_spec(array.shape, dtype)))
+    return _note_birth(wrap(Array.from_numpy(array, None if dtype is None else layout.dense_spec(array.shape, dtype))))
+
+
+def _note_birth(tensor: Tensor) -> Tensor:
+    if state.tracer is not None:
+        tensor._born_in = state.tracer.birthplace()
+    return tensor
