@@ -132,3 +132,14 @@ def test_keys_route_the_items_of_a_tuple():
 def test_bad_arguments(call, error):
     with pytest.raises(error):
         call()
+
+
+def test_gradients_pass_through_or_are_refused():
+    image = T.to_tensor(PIXELS)
+    image.stop_gradient = False
+    T.normalize(T.erase(T.crop(T.hflip(image), 0, 0, 2, 3), 0, 0, 1, 3, 0.0), [0], [0.5]).sum().backward()
+    expected = np.zeros((3, 12, 16))
+    expected[:, 1, -3:] = 2
+    np.testing.assert_array_equal(image.grad.numpy(), expected)
+    with pytest.raises(ValueError, match="no gradient"):
+        T.resize(image, 4)
