@@ -122,6 +122,11 @@ def test_a_fluid_script_gets_an_old_release_unless_one_is_named(tmp_path, run):
     assert run("--paddle", "2.4", "old.py", OARLOCK_PADDLE="2.6") == (0, "2.4\n", "")
 
 
+def test_indexing_a_scalar_names_the_flag(run):
+    status, _, error = run("-c", "import paddle; paddle.to_tensor(1.0).numpy()[0]")
+    assert status == 1 and "IndexError" in error and "--paddle 2.4" in error.splitlines()[-1]
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [([], "name a script"), (["-m"], "name a script"), (["--paddle", "2.0", "x"], "2.4"), (["-uI", "x"], "-I")],

@@ -25,6 +25,16 @@ def keys_defined(variables: Iterable[Any]) -> set[Key]:
     return {*map(id, present), *[name for x in present for _, name in vars(x).get("_measures", ())]}
 
 
+def measures_when_given(variable: Tensor) -> tuple[tuple[int, str], ...]:
+    """A variable that is fed in the middle of a Program also stands in for those that its sizes came from."""
+    names = [(axis, sizes.bare_symbol(size)) for axis, size in enumerate(variable._shape)]
+    return (*[(axis, name) for axis, name in names if name], *vars(variable).get("_measures", ()))
+
+
+def keys_given(variables: Sequence[Tensor]) -> set[Key]:
+    return {*map(id, variables), *[name for x in variables for _, name in measures_when_given(x)]}
+
+
 class Footprint(NamedTuple):
     """What an instruction does to the block that it stands in, counting the blocks inside it."""
 

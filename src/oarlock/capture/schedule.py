@@ -39,8 +39,8 @@ class Schedule:
     def __init__(
         self, program: Program, given: Sequence[Tensor], results: Any, effects: bool = True, visible: bool = True
     ) -> None:
-        measures = [_measures_when_given(x) for x in given]
-        keys: set[Key] = {*map(id, given), *[name for pairs in measures for _, name in pairs]}
+        measures = [liveness.measures_when_given(x) for x in given]
+        keys = liveness.keys_given(given)
         kept, outer = liveness.needed_instructions(program, keys, results, effects, keys if visible else ())
         self.instructions = kept
         self.captured = [tensor for key, tensor in program.captured.items() if key in outer and key not in keys]
@@ -224,12 +224,6 @@ def _recasting(read: Step, op: Instruction) -> Step:
 
 def _skip_key(values: Values) -> None:
     default_generator.next_key()
-
-
-def _measures_when_given(variable: Tensor) -> tuple[tuple[int, str], ...]:
-    """A variable that is fed in the middle of a Program also stands in for those that its sizes came from."""
-    names = [(axis, sizes.bare_symbol(size)) for axis, size in enumerate(variable._shape)]
-    return (*[(axis, name) for axis, name in names if name], *vars(variable).get("_measures", ()))
 
 
 def _add_origin(error: Exception, op: Instruction) -> None:

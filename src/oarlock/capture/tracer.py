@@ -69,6 +69,15 @@ class Tracer:
         finally:
             program._current = outer
 
+    @contextmanager
+    def labelled(self, label: str) -> Iterator[None]:
+        """Put a label on the instructions that the block adds."""
+        outer, self.labels = self.labels, self.labels | {label}
+        try:
+            yield
+        finally:
+            self.labels = outer
+
     def declare(self, variables: Sequence[Variable]) -> None:
         """Make the variables that a loop will carry usable, before its blocks are traced."""
         for variable in variables:
@@ -91,7 +100,7 @@ class Tracer:
         body: Block,
         results: Sequence[Any],
     ) -> None:
-        """Start `carried` at `initial`; while `test` finds `predicate` true, replace them by the `results` of `body`."""
+        """Start `carried` at `initial`; while `test` finds `predicate` true, give them the `results` of `body`."""
         self._close(test, [predicate])
         self._close(body, results)
         self.emit(routine.WHILE, initial, {}, carried, [test, body])
@@ -198,7 +207,7 @@ class Tracer:
             if write is mutation.rebind:
                 target._describe(source._shape, source.dtype)
             if write is not mutation.set_data and state.grad_enabled and takes_gradient(source):
-                target._stops = False
+                target._stops, target._has_history = False, True
         return target
 
     def _writer(self, write: Callable[..., Any]) -> Routine:

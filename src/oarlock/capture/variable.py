@@ -61,12 +61,15 @@ class Variable(Tensor):
     # The symbols that are measured on this variable, as (axis, name).
     _measures: tuple[tuple[int, str], ...] = ()
     _stops = True
+    _has_history = False
     # Set when the run-time value is a Python number of this type, and not a tensor.
     number_type: type | None = None
     # The block that defined it, and the instruction, if it is not an input.
     block: Any = None
     op: Any = None
     is_data = False
+    # Whether a feed must have the declared shape and dtype. Without the check it is converted.
+    need_check_feed = True
 
     def __init__(self, shape: Sequence[Any], dtype: DType, stop_gradient: bool = True, name: str | None = None) -> None:
         """Each size that is None or -1 becomes a new symbol."""
@@ -74,7 +77,7 @@ class Variable(Tensor):
         self._measures = tuple(
             (axis, sizes.bare_symbol(found[axis]) or "") for axis, size in enumerate(shape) if sizes.is_unknown(size)
         )
-        self._stops, self._name = stop_gradient, name
+        self._stops, self._has_history, self._name = stop_gradient, not stop_gradient, name
         self._describe(found, dtype)
 
     def _describe(self, shape: Sequence[Any], dtype: DType) -> None:
@@ -100,7 +103,7 @@ class Variable(Tensor):
 
     @property
     def is_leaf(self) -> bool:
-        return self.op is None or self._stops
+        return self.is_data or not self._has_history
 
     @property
     def lod_level(self) -> int:

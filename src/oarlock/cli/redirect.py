@@ -46,6 +46,8 @@ class _Loader:
 
     def exec_module(self, module: ModuleType) -> None:
         module.__spec__ = self.real  # Python has just replaced it with the redirecting one.
+        if self.real.name == "oarlock.paddle":
+            importlib.import_module("oarlock.cli.hints").install()  # not at start-up: it needs the framework
 
     def get_code(self, name: str) -> CodeType | None:
         """Serve `python -m paddle.something`."""

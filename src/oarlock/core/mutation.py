@@ -64,6 +64,13 @@ def rebind(target: Tensor, source: Tensor) -> Tensor:
     return target
 
 
+def second_handle(tensor: Tensor, with_history: bool = True) -> Tensor:
+    """Return a tensor with the same contents and history, which later writes to the first do not reach."""
+    handle = wrap(tensor._array)
+    _take(handle, tensor, with_history)
+    return handle
+
+
 def _write(target: Tensor, source: Tensor, with_history: bool) -> None:
     old, new = target._array.spec, source._array.spec
     if old is not new and old != new:
@@ -114,8 +121,7 @@ def _refresh_views(root: Tensor, with_history: bool) -> None:
     while pending:
         parent, with_history = pending.pop()
         # A second handle takes the new views, so that they are not registered as aliases themselves.
-        handle = wrap(parent._array)
-        _take(handle, parent, with_history)
+        handle = second_handle(parent, with_history)
         for view in _live_views(parent):
             _, cut, attrs, tracks = view._link
             with using(grad_enabled=with_history and tracks):

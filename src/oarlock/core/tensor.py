@@ -36,6 +36,8 @@ class Tensor:
     _name: str | None = None
     # Where in a Program this tensor was made from plain data, if one was being traced.
     _born_in: Any = None
+    # Set on what was made in static mode: it has no value until a startup program has run.
+    _needs_startup = False
 
     # Make NumPy hand `ndarray + tensor` to our reflected operators.
     __array_priority__ = 100

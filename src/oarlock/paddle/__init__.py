@@ -21,7 +21,7 @@ _HOMES = {
     "hapi": "Model summary flops",
     "nn": "ParamAttr create_parameter LazyGuard",
     "reader": "batch",
-    "serialization": "save load",
+    "serialization": "save load async_save clear_async_save_task_queue",
     "static": "enable_static disable_static in_dynamic_mode",
     "version": "__version__",
 }

@@ -1,0 +1,83 @@
+"""Compiled kernels on disk. The cache is only ever a short cut: what is missing or damaged is compiled again."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+
+from oarlock.backends.cpu import llvm
+from oarlock.backends.cpu.isa import Isa
+from oarlock.ir import debug
+
+# Part of every key. Raise it when the same LLVM IR should give other code.
+_FORMAT_VERSION = 1
+_DIGEST_BYTES = 32
+_LIMIT_BYTES = 256 << 20
+
+
+class Counts:
+    compiled = 0
+    read_from_disk = 0
+
+
+def directory() -> Path:
+    chosen = os.environ.get("OARLOCK_CACHE_DIR")
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(chosen) if chosen else Path(base, "oarlock", "kernels")
+
+
+def load(text: str, isa: Isa, names: tuple[str, ...] = ("kernel",)) -> tuple[int, ...]:
+    """Return the addresses of the named functions in a module of LLVM IR."""
+    debug.show("LLVM IR", text, from_level=3)
+    key = hashlib.sha256(repr((_FORMAT_VERSION, llvm.version(), isa, text)).encode()).hexdigest()
+    path = directory() / f"{key}.kernel"
+    code = _read(path)
+    if code is None:
+        code = llvm.compile_module(text, isa.triple, isa.cpu, isa.features)
+        Counts.compiled += 1
+        with contextlib.suppress(OSError):
+            _write(path, code)
+    else:
+        Counts.read_from_disk += 1
+    return llvm.link(code, names)
+
+
+def _digest(path: Path, code: bytes) -> bytes:
+    # The name is hashed too, so that one kernel's file cannot pass for another's.
+    return hashlib.sha256(path.name.encode() + code).digest()
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    code = content[_DIGEST_BYTES:]
+    return code if content[:_DIGEST_BYTES] == _digest(path, code) else None
+
+
+def _write(path: Path, code: bytes) -> None:
+    """Write under another name and then rename, so that other processes see the whole file or none."""
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, suffix=".kernel")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(_digest(path, code) + code)
+        os.replace(draft, path)
+    except BaseException:
+        os.unlink(draft)
+        raise
+    if path.name.startswith("00"):  # One write in 256 pays for listing the directory.
+        _trim(path.parent)
+
+
+def _trim(folder: Path) -> None:
+    files = sorted(((file.stat(), file) for file in folder.glob("*.kernel")), key=lambda pair: -pair[0].st_mtime)
+    total = 0
+    for status, file in files:
+        total += status.st_size
+        if total > _LIMIT_BYTES:
+            file.unlink(missing_ok=True)

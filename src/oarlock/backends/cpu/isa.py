@@ -1,0 +1,92 @@
+"""One description of the CPU, from which every kernel takes its vector width and register tile."""
+
+from __future__ import annotations
+
+import functools
+import os
+import platform
+from pathlib import Path
+from typing import NamedTuple
+
+from oarlock.backends.cpu import llvm
+
+
+class Isa(NamedTuple):
+    name: str
+    triple: str
+    cpu: str
+    features: str
+    vector_bytes: int
+    # Rows of the register tile for 1, 2, ... vectors of columns. Each leaves registers free for the operands.
+    tile_rows: tuple[int, ...]
+    has_fma: bool = True
+    converts_float16: bool = True
+    # "native" uses the CPU's bfloat16 dot instruction. "emulated" spells it out, so that any machine can test that path.
+    bfloat16_dot: str | None = None
+
+    @property
+    def lanes(self) -> int:
+        """Elements in one step of a loop, whatever their type."""
+        return self.vector_bytes // 4
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def is_arm(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
+
+_X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
+_AVX2_NEEDS = ("avx2", "fma", "f16c", "bmi2")
+_AVX512_NEEDS = (*_AVX2_NEEDS, "avx512f", "avx512dq", "avx512bw", "avx512vl")
+
+
+def _enable(features: tuple[str, ...]) -> str:
+    return ",".join("+" + feature for feature in features)
+
+
+_AVX512 = Isa("avx512", _X86, "x86-64", _enable(_AVX512_NEEDS), 64, (8, 8, 8, 6))
+KNOWN = {
+    isa.name: isa
+    for isa in (
+        _AVX512._replace(name="avx512_bf16", features=_AVX512.features + ",+avx512bf16", bfloat16_dot="native"),
+        _AVX512,
+        Isa("avx2", _X86, "x86-64", _enable(_AVX2_NEEDS), 32, (8, 6)),
+        Isa("neon", _ARM, "generic", "+neon", 16, (8, 8, 6)),
+        Isa("generic", _X86, "generic", "", 16, (6, 4), has_fma=False, converts_float16=False),
+    )
+}
+
+
+@functools.cache
+def available() -> dict[str, Isa]:
+    """Return the instruction sets that this machine runs, best first."""
+    triple, features = llvm.host()
+    names = []
+    if triple.startswith("x86_64"):
+        needs = {"avx512_bf16": (*_AVX512_NEEDS, "avx512bf16"), "avx512": _AVX512_NEEDS, "avx2": _AVX2_NEEDS}
+        names = [name for name, needed in needs.items() if all(features.get(feature) for feature in needed)]
+    elif platform.machine().lower() in ("aarch64", "arm64"):
+        names = ["neon"]
+    return {name: KNOWN[name]._replace(triple=triple) for name in (*names, "generic")}
+
+
+@functools.cache
+def chosen() -> Isa:
+    """Return the best instruction set here, or the one that `OARLOCK_ISA` names."""
+    name = os.environ.get("OARLOCK_ISA") or next(iter(available()))
+    if name not in available():
+        raise ValueError(f"OARLOCK_ISA is {name!r}, but this machine runs only {', '.join(available())}.")
+    return available()[name]
+
+
+@functools.cache
+def level2_bytes() -> int:
+    """Return the size of one core's second-level cache, or a cautious guess."""
+    try:
+        size = Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text().strip()
+        return min(max(int(size[:-1]) << {"K": 10, "M": 20}[size[-1]], 256 << 10), 2 << 20)
+    except (OSError, ValueError, KeyError, IndexError):
+        return 512 << 10

@@ -1,0 +1,440 @@
+"""Layer: a tree of parameters, buffers and sublayers with a `forward`."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+import warnings
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from oarlock.core import basic, mutation
+from oarlock.core.state import Defaults, using
+from oarlock.core.tensor import Parameter, Tensor, from_numpy
+from oarlock.ir import dtypes
+from oarlock.paddle.nn.hooks import HookRemoveHelper, Hooks, call_with_hooks
+from oarlock.paddle.nn.parameters import make_parameter
+from oarlock.paddle.utils import unique_name
+
+AnyLayer = TypeVar("AnyLayer", bound="Layer")
+_REGISTRIES = ("_parameters", "_sub_layers", "_buffers")
+
+
+@functools.cache
+def _snake_case(name: str) -> str:
+    """Split a class name where Paddle does, so `ReLU` is `re_lu` and `Conv2D` is `conv2d`."""
+    return re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+def _join(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+class Held:
+    """Declares a parameter that `forward` reads. Finding it this way is several times faster than `__getattr__`."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, layer: Any, owner: type | None = None) -> Any:
+        try:
+            return layer._parameters[self.name]
+        except (KeyError, AttributeError):
+            raise AttributeError(self.name) from None
+
+
+class Layer:
+    """The base of every network. Parameters, tensors and layers assigned to its attributes are registered."""
+
+    _parameters: dict[str, Any]
+    _buffers: dict[str, Any]
+    _sub_layers: dict[str, Any]
+    training: bool
+
+    def __init__(self, name_scope: str | None = None, dtype: Any = "float32") -> None:
+        vars(self).update(
+            training=True,
+            _full_name=unique_name.generate(name_scope or _snake_case(type(self).__name__)),
+            _dtype=dtype,
+            _parameters=OrderedDict(),
+            _buffers=OrderedDict(),
+            _sub_layers=OrderedDict(),
+            _non_persistable_buffer_names_set=set(),
+            _forward_pre_hooks=Hooks(),
+            _forward_post_hooks=Hooks(),
+            _state_dict_hooks=Hooks(),
+        )
+
+    def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
+        if self._forward_pre_hooks or self._forward_post_hooks:
+            return call_with_hooks(self, inputs, kwargs)
+        return self.forward(*inputs, **kwargs)
+
+    forward: Callable[..., Any]
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:  # type: ignore[no-redef]
+        """Compute the layer's result. Subclasses define it."""
+        raise NotImplementedError(f"{type(self).__name__} does not define forward.")
+
+    def __getattr__(self, name: str) -> Any:
+        own = self.__dict__
+        if "_parameters" not in own:
+            raise AttributeError(f"{type(self).__name__} has no {name!r}. Did its __init__ call super().__init__()?")
+        for registry in _REGISTRIES:
+            if name in own[registry]:
+                return own[registry][name]
+        # Asking again brings back the error that a property raised, if that is why we are here.
+        return object.__getattribute__(self, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        own = self.__dict__
+        if isinstance(getattr(type(self), name, None), property):
+            object.__setattr__(self, name, value)
+        elif isinstance(value, Parameter):
+            self._register("_parameters", name, value)
+        elif name in own.get("_parameters", ()):
+            self._empty_slot("_parameters", name, value, "a Parameter")
+        elif isinstance(value, Layer):
+            self._register("_sub_layers", name, value)
+        elif name in own.get("_sub_layers", ()):
+            self._empty_slot("_sub_layers", name, value, "a Layer")
+        elif isinstance(value, Tensor):
+            is_new = name not in own.get("_buffers", ())
+            self._register("_buffers", name, value)
+            if is_new:
+                self._non_persistable_buffer_names_set.add(name)
+        elif name in own.get("_buffers", ()):
+            self._empty_slot("_buffers", name, value, "a Tensor")
+        else:
+            object.__setattr__(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        for registry in _REGISTRIES:
+            if name in self.__dict__.get(registry, ()):
+                del self.__dict__[registry][name]
+                self._non_persistable_buffer_names_set.discard(name)
+                return
+        object.__delattr__(self, name)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._parameters, *self._sub_layers, *self._buffers]
+
+    def _register(self, registry: str, name: str, value: Any) -> Any:
+        own = self.__dict__
+        if registry not in own:
+            raise ValueError(f"{type(self).__name__} must call super().__init__() before it sets {name!r}.")
+        own.pop(name, None)
+        for other in _REGISTRIES:
+            if other != registry:
+                own[other].pop(name, None)
+        own[registry][name] = value
+        return value
+
+    def _empty_slot(self, registry: str, name: str, value: Any, kind: str) -> None:
+        if value is not None:
+            raise TypeError(f"{name!r} holds {kind}, so it cannot take {type(value).__name__}. Delete it first.")
+        self.__dict__[registry][name] = None
+
+    def _add(self, registry: str, name: str, value: Any, kind: type) -> Any:
+        if not isinstance(name, str) or not (value is None or isinstance(value, kind)):
+            raise TypeError(f"expected a name and a {kind.__name__}, not {name!r} and {type(value).__name__}.")
+        if not name or "." in name:
+            raise KeyError(f"a {kind.__name__}'s name cannot be empty or contain a dot, but it is {name!r}.")
+        if name not in self.__dict__.get(registry, ()) and hasattr(self, name):
+            raise KeyError(f"{type(self).__name__} already has an attribute called {name!r}.")
+        return self._register(registry, name, value)
+
+    def add_parameter(self, name: str, parameter: Any) -> Any:
+        """Register a parameter under `name`, and return it."""
+        return self._add("_parameters", name, parameter, Parameter)
+
+    def add_sublayer(self, name: str, sublayer: Any) -> Any:
+        """Register a layer under `name`, and return it."""
+        if not isinstance(name, str) or not (sublayer is None or isinstance(sublayer, Layer)):
+            raise TypeError(f"add_sublayer: expected a name and a Layer, not {name!r} and {type(sublayer).__name__}.")
+        self._sub_layers[name] = sublayer
+        return sublayer
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistable: bool = True) -> None:
+        """Register a tensor that is not trained. A persistable one is part of the state dict."""
+        self._add("_buffers", name, tensor, Tensor)
+        hidden = self._non_persistable_buffer_names_set
+        (hidden.discard if persistable else hidden.add)(name)
+
+    def create_parameter(
+        self,
+        shape: Sequence[Any],
+        attr: Any = None,
+        dtype: Any = None,
+        is_bias: bool = False,
+        default_initializer: Callable[..., Any] | None = None,
+        device: Any = None,
+    ) -> Any:
+        """Return a new parameter named after this layer, or None if `attr` is False."""
+        return make_parameter(self._full_name, shape, None if attr == "" else attr, dtype, is_bias, default_initializer)
+
+    def create_tensor(self, name: str | None = None, persistable: bool | None = None, dtype: Any = None) -> Tensor:
+        """Return an empty tensor named after this layer."""
+        tensor = from_numpy(np.zeros(0), dtypes.as_dtype(dtype or self._dtype))
+        tensor.name = f"{self._full_name}.{name}" if name else unique_name.generate(f"{self._full_name}._generated_var")
+        tensor.persistable = bool(persistable)
+        return tensor
+
+    create_variable = create_tensor
+
+    @property
+    def _helper(self) -> Any:
+        # Clients' layers ask Paddle's private helper for these two.
+        return self.__dict__.get("_helper") or SimpleNamespace(
+            name=self._full_name, get_default_dtype=lambda: Defaults.dtype.name
+        )
+
+    @_helper.setter
+    def _helper(self, helper: Any) -> None:
+        self.__dict__["_helper"] = helper
+
+    def full_name(self) -> str:
+        """Return the automatic name, such as `linear_0`."""
+        return self._full_name
+
+    def named_children(self) -> Iterator[tuple[str, Any]]:
+        """Yield each direct sublayer once, with its name."""
+        return _distinct(self._sub_layers.items())
+
+    def children(self) -> Iterator[Any]:
+        """Yield each direct sublayer once."""
+        return (layer for _, layer in self.named_children())
+
+    def named_sublayers(
+        self,
+        prefix: str = "",
+        include_self: bool = False,
+        layers_set: set[Layer] | None = None,
+        remove_duplicate: bool = True,
+    ) -> Iterator[tuple[str, Any]]:
+        """Yield the layers below this one with their dotted names, parents first."""
+        seen = set() if layers_set is None else layers_set
+        if include_self:
+            if self in seen:
+                return
+            if remove_duplicate:
+                seen.add(self)
+            yield prefix, self
+        for name, layer in self._sub_layers.items():
+            if layer is not None:
+                yield from layer.named_sublayers(_join(prefix, name), True, seen, remove_duplicate)
+
+    def sublayers(self, include_self: bool = False) -> list[Any]:
+        """Return the layers below this one, parents first."""
+        return [layer for _, layer in self.named_sublayers(include_self=include_self)]
+
+    def _named_tensors(self, registry: str, prefix: str, recurse: bool, once: bool) -> Iterator[tuple[str, Any]]:
+        layers = Layer.named_sublayers(self, prefix, True, None, once) if recurse else [(prefix, self)]
+        found = ((_join(path, name), x) for path, layer in layers for name, x in getattr(layer, registry).items())
+        return _distinct(found) if once else (item for item in found if item[1] is not None)
+
+    def named_parameters(
+        self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Any]]:
+        """Yield the parameters with their dotted names."""
+        return self._named_tensors("_parameters", prefix, include_sublayers, remove_duplicate)
+
+    def named_buffers(
+        self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Any]]:
+        """Yield the buffers with their dotted names."""
+        return self._named_tensors("_buffers", prefix, include_sublayers, remove_duplicate)
+
+    def parameters(self, include_sublayers: bool = True) -> list[Any]:
+        """Return each parameter once."""
+        return [parameter for _, parameter in self.named_parameters(include_sublayers=include_sublayers)]
+
+    def buffers(self, include_sublayers: bool = True) -> list[Any]:
+        """Return each buffer once."""
+        return [buffer for _, buffer in self.named_buffers(include_sublayers=include_sublayers)]
+
+    def apply(self: AnyLayer, fn: Callable[[Any], Any]) -> AnyLayer:
+        """Call `fn` on every layer below this one, children first, and then on this one."""
+        for layer in self.children():
+            layer.apply(fn)
+        fn(self)
+        return self
+
+    def train(self: AnyLayer, mode: bool = True) -> AnyLayer:
+        """Put this layer and those below it in training mode, or take them out of it."""
+        self.training = mode
+        for layer in self.sublayers():
+            layer.training = mode
+        return self
+
+    def eval(self: AnyLayer) -> AnyLayer:
+        """Put this layer and those below it in evaluation mode."""
+        return Layer.train(self, False)
+
+    def clear_gradients(self, set_to_zero: bool = True) -> None:
+        """Reset the gradient of every trainable parameter."""
+        for parameter in self.parameters():
+            if parameter.trainable:
+                parameter.clear_gradient(set_to_zero)
+
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> HookRemoveHelper:
+        """Call `hook(layer, inputs)` before `forward`. What it returns, unless None, replaces the inputs."""
+        return self._forward_pre_hooks.add(hook, prepend, with_kwargs)
+
+    def register_forward_post_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
+    ) -> HookRemoveHelper:
+        """Call `hook(layer, inputs, output)` after `forward`. What it returns, unless None, replaces the output."""
+        return self._forward_post_hooks.add(hook, prepend, with_kwargs, always_call)
+
+    def register_state_dict_hook(self, hook: Callable[..., Any]) -> HookRemoveHelper:
+        """Call `hook(state)` on each new state dict. What it returns, unless None, replaces that."""
+        return self._state_dict_hooks.add(hook)
+
+    def _state_dict_impl(
+        self,
+        destination: Any = None,
+        include_sublayers: bool = True,
+        structured_name_prefix: str = "",
+        include_non_persistable_buffer: bool = False,
+        use_hook: bool = True,
+        keep_vars: bool = True,
+    ) -> Any:
+        found = OrderedDict() if destination is None else destination
+        hidden = () if include_non_persistable_buffer else self._non_persistable_buffer_names_set
+        buffers = (item for item in self._buffers.items() if item[0] not in hidden)
+        for name, tensor in itertools.chain(self._parameters.items(), buffers):
+            if tensor is not None:
+                found[structured_name_prefix + name] = tensor if keep_vars else basic.detach(tensor)
+        for name, layer in self._sub_layers.items() if include_sublayers else ():
+            if layer is not None:
+                prefix = f"{structured_name_prefix}{name}."
+                found = layer._state_dict_impl(found, True, prefix, include_non_persistable_buffer, use_hook, keep_vars)
+        for hook in self._state_dict_hooks.values() if use_hook else ():
+            changed = hook(found)
+            found = found if changed is None else changed
+        return found
+
+    def state_dict(
+        self,
+        destination: Any = None,
+        include_sublayers: bool = True,
+        structured_name_prefix: str = "",
+        use_hook: bool = True,
+        keep_vars: bool = True,
+        *,
+        prefix: str = "",
+    ) -> Any:
+        """Return the parameters and persistable buffers by their dotted names."""
+        prefix = structured_name_prefix or prefix
+        return self._state_dict_impl(destination, include_sublayers, prefix, False, use_hook, keep_vars)
+
+    def to_static_state_dict(
+        self,
+        destination: Any = None,
+        include_sublayers: bool = True,
+        structured_name_prefix: str = "",
+        use_hook: bool = True,
+        keep_vars: bool = True,
+    ) -> Any:
+        """Return the state dict together with the buffers that are not persistable."""
+        return self._state_dict_impl(destination, include_sublayers, structured_name_prefix, True, use_hook, keep_vars)
+
+    def set_state_dict(self, state_dict: Mapping[str, Any], use_structured_name: bool = True) -> Any:
+        """Copy values in, warning of each that is absent or misshapen. Return the missing and the unexpected keys."""
+        missing, matched = [], {}
+        for name, target in self._state_dict_impl(use_hook=False).items():
+            key = name if use_structured_name else target.name
+            source = state_dict.get(key)
+            if source is not None and not isinstance(source, Tensor):
+                source = from_numpy(np.asarray(source))
+            if source is None:
+                problem = "it is not in the state dict"
+            elif source._shape != target._shape:
+                problem = f"its shape is {target.shape}, but the state dict has {source.shape}"
+            else:
+                matched[key] = target, source
+                continue
+            warnings.warn(f"set_state_dict: {key} was not loaded, because {problem}.", stacklevel=2)
+            missing.append(key)
+        with using(grad_enabled=False, amp=None):
+            for target, source in matched.values():
+                mutation.set_data(target, source)
+        return missing, [key for key in state_dict if key not in matched]
+
+    set_dict = load_dict = set_state_dict
+
+    def _cast(self: AnyLayer, dtype: Any, floats_only: bool, skipped: tuple[type, ...] = ()) -> AnyLayer:
+        dtype = dtypes.as_dtype(dtype)
+        with using(grad_enabled=False, amp=None):
+            for layer in self.sublayers(include_self=True):
+                if isinstance(layer, skipped):
+                    continue
+                layer._dtype = dtype.name
+                for tensor in (*layer._parameters.values(), *layer._buffers.values()):
+                    if tensor is not None and (tensor.dtype.is_inexact or not floats_only):
+                        for part in (tensor, tensor._grad):
+                            if part is not None and part.dtype is not dtype:
+                                mutation.rebind(part, basic.cast(part, dtype=dtype))
+        return self
+
+    def to(
+        self: AnyLayer,
+        device: Any = None,
+        dtype: Any = None,
+        blocking: bool | None = None,
+        non_blocking: bool | None = None,
+    ) -> AnyLayer:
+        """Convert the floating-point parameters and buffers to `dtype`. Tensors are in host memory on any device."""
+        if isinstance(device, Tensor):
+            device, dtype = None, device.dtype
+        elif isinstance(device, dtypes.DType) or any(device == known.name for known in dtypes.ALL):
+            device, dtype = None, device
+        if isinstance(device, str) and not re.fullmatch(r"(cpu|gpu|cuda|xpu|npu|ipu|gpu_pinned)(:\d+)?", device):
+            raise ValueError(f"Layer.to: {device!r} is neither a device nor a dtype.")
+        return self if dtype is None else self._cast(dtype, floats_only=True)
+
+    def astype(self: AnyLayer, dtype: Any = None) -> AnyLayer:
+        """Convert every parameter and buffer to `dtype`."""
+        return self._cast(dtype, floats_only=False)
+
+    def _cast_floats(self: AnyLayer, dtype: str, excluded: Any) -> AnyLayer:
+        return self._cast(dtype, True, (excluded,) if isinstance(excluded, type) else tuple(excluded or ()))
+
+    def float(self: AnyLayer, excluded_layers: Any = None) -> AnyLayer:
+        """Convert the floating-point state to float32, except in layers of the excluded classes."""
+        return self._cast_floats("float32", excluded_layers)
+
+    def float16(self: AnyLayer, excluded_layers: Any = None) -> AnyLayer:
+        """Convert the floating-point state to float16, except in layers of the excluded classes."""
+        return self._cast_floats("float16", excluded_layers)
+
+    def bfloat16(self: AnyLayer, excluded_layers: Any = None) -> AnyLayer:
+        """Convert the floating-point state to bfloat16, except in layers of the excluded classes."""
+        return self._cast_floats("bfloat16", excluded_layers)
+
+    def extra_repr(self) -> str:
+        """Return the options to show between the brackets when the layer is printed."""
+        return ""
+
+    def __repr__(self) -> str:
+        extra = self.extra_repr().split("\n")
+        children = [f"({name}): {layer!r}" for name, layer in self._sub_layers.items()]
+        first, lines = (extra[0], children) if len(extra) == 1 else ("", extra + children)
+        body = "".join(f"\n{line}" for line in lines).replace("\n", "\n  ")
+        return f"{type(self).__name__}({first}{body}" + ("\n)" if lines else ")")
+
+
+def _distinct(items: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    seen = {id(None)}
+    for name, item in items:
+        if id(item) not in seen:
+            seen.add(id(item))
+            yield name, item

@@ -1,0 +1,75 @@
+"""Layers that only remember the options of a function."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from oarlock.paddle.nn.base import Layer
+
+# Other spellings that Paddle accepts for a layer's options.
+_SYNONYMS = {"dim": "axis", "eps": "epsilon", "return_indices": "return_mask", "lambd": "threshold"}
+_ATTRIBUTES = {"kernel_size": "ksize", "divisor_override": "divisor"}
+
+
+class FunctionLayer(Layer):
+    """`class ELU(FunctionLayer, function=F.elu)` takes the arguments of `elu` after its inputs, and passes them on.
+
+    - `inputs`: how many of the function's first arguments come from the call.
+    - `options`: the constructor's arguments, where they are fewer than the function's or in another order.
+    - `prefix`: Paddle keeps some layers' options as `_alpha` and others' as `alpha`, and clients read them.
+    - `defaults`: where the layer's differ from the function's.
+
+    A function that takes `training` gets the layer's mode.
+    """
+
+    _function: Callable[..., Any]
+    _signature: inspect.Signature
+    # Each option as the function calls it, and the attribute that holds it.
+    _attributes: dict[str, str]
+
+    def __init_subclass__(
+        cls,
+        function: Callable[..., Any] | None = None,
+        inputs: int = 1,
+        options: str | None = None,
+        prefix: str = "",
+        defaults: dict[str, Any] | None = None,
+    ) -> None:
+        if function is None:
+            return
+        known = inspect.signature(function).parameters
+        names = list(known)[inputs:] if options is None else options.split()
+        names = [name for name in names if name not in ("training", "name")]
+        cls._function = staticmethod(function)
+        cls._attributes = {name: prefix + _ATTRIBUTES.get(name, name) for name in names}
+        if "training" in known:
+            cls._attributes["training"] = "training"
+        values = {name: known[name].default for name in names} | (defaults or {}) | {"name": None}
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        cls._signature = inspect.Signature([inspect.Parameter(name, kind, default=values[name]) for name in values])
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        known = self._signature.parameters
+        kwargs = {name if name in known else _SYNONYMS.get(name, name): value for name, value in kwargs.items()}
+        try:
+            given = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{type(self).__name__}{self._signature}: {error}.") from None
+        given.apply_defaults()
+        self._name = given.arguments.pop("name")
+        # Set past `__setattr__`, so that a tensor of class weights stays out of the state.
+        vars(self).update({self._attributes[name]: value for name, value in given.arguments.items()})
+
+    def forward(self, *inputs: Any, **named_inputs: Any) -> Any:
+        for name, attribute in self._attributes.items():
+            if name not in named_inputs:
+                named_inputs[name] = getattr(self, attribute)
+        return self._function(*inputs, **named_inputs)
+
+    def extra_repr(self) -> str:
+        return ", ".join(
+            f"{name}={getattr(self, held)}" for name, held in self._attributes.items() if name != "training"
+        )

@@ -1,0 +1,212 @@
+"""The tracer of static mode, where names are identities and parameters are filled by a startup program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from oarlock.capture import liveness, routine
+from oarlock.capture.program import Instruction
+from oarlock.capture.routine import Routine
+from oarlock.capture.tracer import Tracer, takes_gradient
+from oarlock.capture.variable import Variable
+from oarlock.core import basic, mutation
+from oarlock.core.state import using
+from oarlock.core.tensor import Parameter, Tensor
+from oarlock.ir import dtypes
+
+from .program import Program
+from .scope import global_scope, is_lent
+
+Pairs = Sequence[tuple[Tensor, Any]]
+GRADIENT_SUFFIX = "@GRAD"
+
+
+def _update(parameters: list[Tensor], gradients: list[Tensor], state: Any, settings: Any, *, optimizer: Any) -> None:
+    """Step the optimizer, which sees this run's value of any setting that is a variable, such as the rate."""
+    variables = {name: getattr(optimizer, name) for name in settings}
+    vars(optimizer).update(settings)
+    try:
+        optimizer._apply_gradients([pair for pair in zip(parameters, gradients) if not routine.is_absent(pair[1])])
+    finally:
+        vars(optimizer).update(variables)
+
+
+class Builder(Tracer):
+    program: Program
+
+    def __init__(self, program: Program, startup: Program) -> None:
+        super().__init__(program)
+        self.startup, self.grad_enabled = startup, True
+        self._is_initializing = False
+
+    @contextmanager
+    def _in_startup(self, startup: Program | None = None) -> Iterator[None]:
+        main, was_initializing = self.program, self._is_initializing
+        self.program, self._is_initializing = startup or self.startup, True
+        try:
+            with using(tracer=self, grad_enabled=False, amp=None):
+                yield
+        finally:
+            self.program, self._is_initializing = main, was_initializing
+
+    def create_parameter(self, parameter: Tensor, initialize: Callable[[], Any], startup: Any = None) -> Tensor:
+        """Add a persistable that the startup program fills. One whose name is taken is the one with that name."""
+        known = self.program.persistables.get(parameter.name)
+        if known is not None and (known.shape, known.dtype) != (parameter.shape, parameter.dtype):
+            raise ValueError(
+                f"{parameter.name} is already a {known.dtype.name} variable of shape {known.shape}, "
+                f"so it cannot also be {parameter.dtype.name} with shape {parameter.shape}."
+            )
+        if known is not None:
+            return known
+        parameter.persistable = parameter._needs_startup = True
+        self.capture(parameter)
+        with self._in_startup(startup):
+            if parameter.name not in self.program.initialized:
+                self.program.initialized.add(parameter.name)
+                self.capture(parameter)
+                initialize()
+        return parameter
+
+    def _is_constant(self, tensor: Tensor) -> bool:
+        return not tensor.persistable and tensor._born_in is not None
+
+    def _capture_by_reference(self, tensor: Tensor) -> Tensor:
+        if tensor.persistable:
+            tensor = self.program.persistables.setdefault(tensor.name, tensor)
+        return super()._capture_by_reference(tensor)
+
+    def _follow_flag(self, tensor: Tensor) -> None:
+        seen = self._flags.setdefault(id(tensor), (tensor.stop_gradient, None, 0))[0]
+        if self.program.owns(tensor) and seen != tensor.stop_gradient:
+            self._flags[id(tensor)] = tensor.stop_gradient, None, 0
+            self.set_stop_gradient(tensor, tensor.stop_gradient)
+
+    def set_stop_gradient(self, variable: Any, stops: bool) -> None:
+        """Here the flag holds for all uses of the variable, even those that came before it was set."""
+        variable._is_stopped_by_user = stops
+        owner = self.program if self.program.owns(variable) else variable.block.program
+        for block in owner.blocks if not getattr(variable, "is_data", False) else ():
+            for position, op in enumerate(block.ops):
+                if op.action is routine.set_stop_gradient and op.inputs[0] is variable:
+                    op.attrs["stops"] = stops
+                elif any(output is variable for output in op.outputs):
+                    flag = Instruction(routine.set_stop_gradient, [variable], {"stops": stops}, ())
+                    block.ops.insert(position + 1, flag)
+        owner.changed()
+
+    def mutate(self, write: Callable[..., Any], target: Tensor, source: Tensor) -> Tensor:
+        sets_value = write is mutation.set_data and target.persistable and not isinstance(source, Variable)
+        if not sets_value or isinstance(target, Variable) or self._is_initializing or self.program.initialized:
+            return super().mutate(write, target, source)
+        # As `set_value` and `set_state_dict` mean it: once, and not at each run.
+        if target._needs_startup and not is_lent(target):
+            with self._in_startup():
+                super().mutate(write, target, source)
+        if global_scope().has_value(target.name) or not target._needs_startup:
+            global_scope().adopt(target)
+            with using(tracer=None):
+                write(target, source)
+        return target
+
+    def _writer(self, write: Callable[..., Any]) -> Routine:
+        return routine.overwrite if write is mutation.assign else super()._writer(write)
+
+    def gradients(
+        self,
+        outputs: Sequence[Tensor],
+        inputs: Sequence[Tensor],
+        seeds: Sequence[Tensor | None],
+        retain_graph: bool = False,
+        create_graph: bool = False,
+        blocked: Sequence[Tensor] = (),
+    ) -> list[Tensor | None]:
+        """Every gradient can be differentiated again, but keeps its graph only once something does so."""
+        for x in inputs:
+            if isinstance(x, Variable) and x.stop_gradient and not x.is_data and not vars(x).get("_is_stopped_by_user"):
+                x.stop_gradient = False
+        sources = liveness.gradient_sources(self.program.current_block(), outputs)
+        for earlier in self.program.global_block().walk():
+            if earlier.action is routine.find_gradients:
+                earlier.attrs["retain_graph"] = True
+                earlier.attrs["create_graph"] |= not sources.isdisjoint(liveness.keys_in(earlier.outputs))
+        found = super().gradients(outputs, inputs, seeds, retain_graph, True, blocked)
+        self.program.current_block().ops[-1].attrs["create_graph"] = False
+        taken = self.program.global_block().vars
+        for x, gradient in zip(inputs, found):
+            if gradient is not None and x.name + GRADIENT_SUFFIX not in taken:
+                gradient.name = x.name + GRADIENT_SUFFIX
+        return found
+
+    def variables(self, given: Iterable[Any] | None) -> list[Tensor]:
+        """Return the variables that a list of variables and names stands for."""
+        listed = list(given or ())
+        names = self.program.global_block().vars if any(isinstance(x, str) for x in listed) else {}
+        for x in listed:
+            if isinstance(x, str) and x not in names:
+                raise ValueError(f"the program has no variable called {x!r}.")
+        return [self.capture(names[x] if isinstance(x, str) else x) for x in listed]
+
+    def append_backward(self, loss: Tensor, parameters: Any = None, no_grad_set: Any = None) -> list[Any]:
+        if not isinstance(loss, Variable):
+            raise TypeError(f"the loss must be a variable of a Program, not {type(loss).__name__}.")
+        if not self.program.owns(loss):
+            return self.for_program_of(loss).append_backward(loss, parameters, no_grad_set)
+        blocked = self.variables(no_grad_set)
+        everyone = [x for x in self.program.persistables.values() if isinstance(x, Parameter)]
+        chosen = {id(x): x for x in self.variables(parameters) or everyone if takes_gradient(x)}
+        wanted = [x for key, x in chosen.items() if key not in liveness.keys_in(blocked)]
+        found = self.gradients([loss], wanted, [None], blocked=blocked)
+        return [pair for pair in zip(wanted, found) if pair[1] is not None]
+
+    def for_program_of(self, variable: Tensor) -> Builder:
+        """Return the builder that adds to the Program of `variable`, which need not be the current one."""
+        if not isinstance(variable, Variable) or self.program.owns(variable):
+            return self
+        return Builder(variable.block.program, self.startup)
+
+    def apply_gradients(self, optimizer: Any, pairs: Pairs, startup: Program | None = None) -> list[Instruction]:
+        pairs = [(self.capture(parameter), gradient) for parameter, gradient in pairs if gradient is not None]
+        parameters, gradients = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+        state = self.add_optimizer_state(optimizer, parameters, startup)
+        settings = {name: value for name, value in vars(optimizer).items() if isinstance(value, Tensor)}
+        action = Routine(_update, type(optimizer).__name__.lower(), writes=(0, 2), effect=True, for_training=True)
+        self.emit(action, [parameters, gradients, state, settings], {"optimizer": optimizer})
+        if optimizer not in self.program.optimizers:
+            self.program.optimizers.append(optimizer)
+        return self.program.current_block().ops[-1:]
+
+    def add_optimizer_state(self, optimizer: Any, parameters: list[Tensor], startup: Any = None) -> list[Tensor]:
+        """Return the optimizer's state, as persistables that the startup program resets."""
+        state = optimizer._state_tensors(parameters)
+        masters = {id(optimizer._master_weights.get(x.name)): x for x in parameters} if optimizer._master_weights else {}
+        for slot in state.values():
+
+            def reset(slot: Tensor = slot) -> None:
+                if id(slot) in masters:
+                    mutation.set_data(slot, basic.cast(masters[id(slot)], dtype=dtypes.float32))
+                elif slot.size:
+                    mutation.set_data(slot, basic.full_like(slot, _first_fill(slot)))
+
+            self.create_parameter(slot, reset, startup)
+        return list(state.values())
+
+    def minimize(  # type: ignore[override]
+        self, optimizer: Any, loss: Tensor, startup: Program | None, parameters: Any, no_grad_set: Any
+    ) -> tuple[list[Instruction], Pairs]:
+        builder = self.for_program_of(loss)
+        pairs = builder.append_backward(loss, parameters or optimizer._parameter_list, no_grad_set)
+        if not pairs:
+            raise ValueError(f"minimize: {loss.name} depends on no trainable parameter, so there is nothing to train.")
+        return builder.apply_gradients(optimizer, pairs, startup), pairs
+
+
+def is_update(op: Instruction) -> bool:
+    return getattr(op.action, "function", None) is _update
+
+
+def _first_fill(slot: Tensor) -> float:
+    """Return the number that filled a slot when it was made, which another Program may have trained since."""
+    return vars(slot).setdefault("_first_fill", slot.item(0))

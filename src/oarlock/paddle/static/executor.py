@@ -1,0 +1,223 @@
+"""Runs Programs."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from oarlock.backends.select import Options
+from oarlock.capture import nest, routine
+from oarlock.capture.program import Instruction
+from oarlock.capture.schedule import MissingInputError, Schedule
+from oarlock.capture.variable import Variable
+from oarlock.core.random import Generator, default_generator
+from oarlock.core.recording import recorded
+from oarlock.core.state import using
+from oarlock.core.tensor import Tensor, wrap
+from oarlock.paddle.device import CPUPlace, as_place
+
+from . import feeding
+from .builder import GRADIENT_SUFFIX
+from .compiler import BuildStrategy, CompiledProgram
+from .inputs import OFFSETS_SUFFIX
+from .lod import holding
+from .modes import default_main_program
+from .program import Program
+from .scope import Scope, global_scope
+
+_DEFAULT_STRATEGY = BuildStrategy()
+
+
+class Job:
+    """A Program made ready for one set of feeds and fetches."""
+
+    def __init__(
+        self, program: Program, feed_names: Sequence[str], fetch_list: Sequence[Any], prune: bool, with_lod: bool
+    ) -> None:
+        self.program, self.fetch_list = program, fetch_list
+        fetched = [_fetched_variable(program, x) for x in fetch_list]
+        names = program.global_block().vars
+        for name in feed_names:
+            if name not in names:
+                warnings.warn(f"Executor.run: the program has no variable {name!r}, so its feed is unused.", stacklevel=4)
+        self.fed = [names[name] for name in feed_names if name in names]
+        # Each level of offsets that a fed variable may bring: (its own variable, that one, level, levels).
+        self.ragged = [
+            (offsets, x, level, len(levels))
+            for x in self.fed
+            for levels in [program.offsets_of(x)]
+            for level, offsets in enumerate(levels)
+            if offsets.name.startswith(x.name + OFFSETS_SUFFIX)
+        ]
+        lods = [[y for y in program.offsets_of(x) if with_lod] if isinstance(x, Tensor) else [] for x in fetched]
+        # As in Paddle, a variable that was marked persistable can be found in the scope after the run.
+        marked = [x for x in names.values() if isinstance(x, Variable) and x.persistable and not x.is_data]
+        self.kept = [x for x in marked if self._computes(x, prune)]
+        try:
+            self.schedule = self._schedule([fetched, lods, self.kept], not prune)
+        except MissingInputError as error:
+            missing = ", ".join(dict.fromkeys(repr(name.partition(OFFSETS_SUFFIX)[0]) for name in error.names))
+            raise ValueError(f"Executor.run: the program needs {missing}, but the feed has only {list(feed_names)}.") from None
+        self.unused = set(map(id, self.schedule.unused))
+        self.persistables = [x for x in self.schedule.captured if x.persistable]
+        self.created = [] if prune else [program.persistables[name] for name in sorted(program.initialized)]
+        self.differentiates = any(_differentiates(op) for op in self.schedule.instructions)
+
+    def _schedule(self, results: Any, effects: bool) -> Schedule:
+        return Schedule(self.program, [*self.fed, *[entry[0] for entry in self.ragged]], results, effects, visible=False)
+
+    def _computes(self, variable: Variable, prune: bool) -> bool:
+        with contextlib.suppress(MissingInputError):
+            return not prune and bool(self._schedule(variable, False))
+        return False
+
+    def run(self, feed: Mapping[str, Any], scope: Scope, options: Options) -> tuple[list[Any], list[Any], Any]:
+        """Return the fetched tensors, their offsets, and the plan that computed them."""
+        given = [feeding.fed_tensor(x, feed[x.name]) for x in self.fed]
+        for offsets, x, level, levels in self.ragged:
+            given.append(None if id(offsets) in self.unused else feeding.fed_offsets(x, feed[x.name], level, levels))  # type: ignore[arg-type]
+        for tensor in self.created:
+            scope.adopt(tensor)
+        for tensor in self.persistables:
+            scope.lend(tensor)
+        modes = using(tracer=None, amp=None, grad_enabled=self.differentiates)
+        with _own_generator(self.program), modes, recorded(options) as recording:
+            # Only bare arrays may outlive the block, or the plan would keep all that the tape refers to.
+            fetched, lods, kept = nest.map_leaves(_without_history, self.schedule.run(given))
+        for variable, tensor in zip(self.kept, kept):
+            scope.var(variable.name).value.tensor = tensor
+        return fetched, lods, recording.last_plan
+
+
+def _without_history(value: Any) -> Any:
+    return wrap(value._array) if isinstance(value, Tensor) else value
+
+
+def _differentiates(op: Instruction) -> bool:
+    inner = [step for block in op.blocks for step in block.ops]
+    return op.action in (routine.find_gradients, routine.run_backward) or any(map(_differentiates, inner))
+
+
+@contextlib.contextmanager
+def _own_generator(program: Program) -> Iterator[None]:
+    """A Program with a `random_seed` draws from a stream of its own, which a startup program begins anew each time."""
+    if not program.random_seed:
+        yield
+        return
+    start = Generator(2 * program.random_seed + bool(program.initialized)).state
+    last = vars(program).get("_random_state", start)
+    outer, default_generator.state = default_generator.state, start if program.initialized or last[0] != start[0] else last
+    try:
+        yield
+    finally:
+        vars(program)["_random_state"], default_generator.state = default_generator.state, outer
+
+
+def _fetched_variable(program: Program, wanted: Any) -> Tensor | None:
+    if isinstance(wanted, Instruction):
+        return None
+    if not isinstance(wanted, Tensor | str):
+        raise TypeError(f"Executor.run: fetch_list must hold variables or their names, not {type(wanted).__name__}.")
+    name = wanted if isinstance(wanted, str) else wanted.name
+    found = program.find(name)
+    if isinstance(wanted, Tensor) and (found is None or program.owns(wanted)):
+        if isinstance(wanted, Variable) and program.owns(wanted) and wanted.block.parent is not None:
+            raise ValueError(f"Executor.run: {name!r} was made inside a branch or a loop. Return it to fetch it.")
+        if not isinstance(wanted, Variable) and not program.owns(wanted):
+            program.captured[id(wanted)] = wanted
+        if program.owns(wanted) or not isinstance(wanted, Variable):
+            return wanted
+    if found is None and name.endswith(GRADIENT_SUFFIX):
+        found = _add_gradient(program, name)
+    if found is None:
+        raise ValueError(f"Executor.run: the program has no variable called {name!r} to fetch.")
+    return found
+
+
+def _add_gradient(program: Program, name: str) -> Tensor | None:
+    """Make the last backward pass also give the gradient of a variable in the middle of the Program."""
+    x = program.find(name.removesuffix(GRADIENT_SUFFIX))
+    passes = [op for op in program.global_block().ops if op.action is routine.find_gradients]
+    if x is None or not passes or x.stop_gradient:
+        return None
+    op, gradient = passes[-1], program.own(Variable(x._shape, x.dtype, name=name), program.global_block())
+    op.inputs, op.outputs = [op.inputs[0], [*op.inputs[1], x], *op.inputs[2:]], [*op.outputs, gradient]
+    return gradient
+
+
+def job_for(program: Program, names: Sequence[str], fetch_list: Sequence[Any], prune: bool, with_lod: bool) -> Job:
+    key = tuple(names), tuple([x if isinstance(x, str) else id(x) for x in fetch_list]), prune, with_lod
+    return program._cache.get(key) or program._cache.remember(key, Job(program, names, fetch_list, prune, with_lod))
+
+
+class Executor:
+    """Runs Programs on the CPU."""
+
+    def __init__(self, place: Any = None) -> None:
+        self.place = CPUPlace() if place is None else as_place(place)
+        self._closed = False
+
+    def close(self) -> None:
+        """Refuse any further run."""
+        self._closed = True
+
+    def run(
+        self,
+        program: Any = None,
+        feed: Any = None,
+        fetch_list: Any = None,
+        feed_var_name: str = "feed",
+        fetch_var_name: str = "fetch",
+        scope: Scope | None = None,
+        return_numpy: bool = True,
+        use_program_cache: bool = False,
+        use_prune: bool = False,
+        return_merged: bool = True,
+    ) -> list[Any]:
+        """Run a Program on `feed`, a dict of arrays by name, and return the values of `fetch_list`.
+
+        With `use_prune`, only what the fetches depend on runs: fetch what `minimize` returned to train as well.
+        """
+        if self._closed:
+            raise RuntimeError("Executor.run: this executor has been closed.")
+        program = default_main_program() if program is None else program
+        compiled = program if isinstance(program, CompiledProgram) else None
+        program = compiled._program if compiled else program
+        if not isinstance(program, Program):
+            raise TypeError(f"Executor.run: expected a Program or a CompiledProgram, not {type(program).__name__}.")
+        feed = feeding.joined(feed) if isinstance(feed, list | tuple) and feed else feed or {}
+        if not isinstance(feed, Mapping):
+            raise TypeError(f"Executor.run: feed must be a dict of arrays by name, not {type(feed).__name__}.")
+        for reader in program.readers:
+            feed = {**reader(), **feed}
+        feed = {getattr(key, "name", key): value for key, value in feed.items()}
+        wanted = _fetches(fetch_list)
+        updates = [x for x in wanted if isinstance(x, Instruction)]
+        job = job_for(program, list(feed), wanted, use_prune and bool(wanted) and not updates, not return_numpy)
+        options = (compiled._build_strategy if compiled else _DEFAULT_STRATEGY).options()
+        if compiled:
+            fetched, lods = compiled._run(job, feed, scope or global_scope(), options)
+        else:
+            fetched, lods, _ = job.run(feed, scope or global_scope(), options)
+        found = [_delivered(y, lod, return_numpy) for x, y, lod in zip(wanted, fetched, lods) if not isinstance(x, Instruction)]
+        return found if return_merged else [[y] for y in found]
+
+
+def _fetches(fetch_list: Any) -> list[Any]:
+    """Return a flat list. What `minimize` returned counts as its updates."""
+    items = fetch_list if isinstance(fetch_list, list | tuple) else [] if fetch_list is None else [fetch_list]
+    flat = []
+    for item in items:
+        parts = nest.leaves(item)
+        flat += [x for x in parts if isinstance(x, Instruction)] or parts
+    return flat
+
+
+def _delivered(value: Any, lod: Sequence[Tensor], as_numpy: bool) -> Any:
+    if isinstance(value, list):
+        return [_delivered(item, (), as_numpy) for item in value]
+    if not isinstance(value, Tensor):
+        return value
+    return value.numpy() if as_numpy else holding(value, [offsets.tolist() for offsets in lod])
