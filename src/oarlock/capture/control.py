@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -49,6 +50,35 @@ def cond(
         merged.append(outputs[-1])
     tracer.add_cond(pred, blocks, results, outputs)
     return nest.refill(returned[0], merged)
+
+
+def case(pred_fn_pairs: Sequence[Any], default: Callable[[], Any] | None = None, name: str | None = None) -> Any:
+    """Call the function of the first predicate that holds. If none does, call `default`, or else the last function."""
+    is_listed = isinstance(pred_fn_pairs, list | tuple) and len(pred_fn_pairs) > 0
+    if not is_listed or not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pred_fn_pairs):
+        raise TypeError("case: pred_fn_pairs must be a list of (predicate, function) that is not empty.")
+    pairs = [(predicate, _checked_function(function, "case")) for predicate, function in pred_fn_pairs]
+    rest = pairs.pop()[1] if default is None else _checked_function(default, "case")
+    for predicate, function in reversed(pairs):
+        rest = functools.partial(cond, predicate, function, rest)
+    return rest()
+
+
+def switch_case(
+    branch_index: Tensor, branch_fns: Any, default: Callable[[], Any] | None = None, name: str | None = None
+) -> Any:
+    """Call the function with this index. If there is none, call `default`, or else the one with the largest index."""
+    if not isinstance(branch_index, Tensor) or not branch_index.dtype.is_integer:
+        raise TypeError("switch_case: branch_index must be a tensor of one integer.")
+    if not isinstance(branch_fns, list | tuple | dict):
+        raise TypeError(f"switch_case: branch_fns must be a list or a dict, not {type(branch_fns).__name__}.")
+    pairs = list(branch_fns.items() if isinstance(branch_fns, dict) else branch_fns)
+    pairs = list(enumerate(pairs)) if all(map(callable, pairs)) else pairs
+    if not all(isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], int) for pair in pairs):
+        raise TypeError("switch_case: branch_fns must hold functions, or pairs of an int and a function.")
+    if len(dict(pairs)) != len(pairs):
+        raise ValueError(f"switch_case: the indices must differ, but they are {[index for index, _ in pairs]}.")
+    return case([(branch_index == index, function) for index, function in sorted(dict(pairs).items())], default)
 
 
 def while_loop(

@@ -186,7 +186,17 @@ def clip_gradient(grad: Value, low: Value, high: Value) -> Value:
 
 
 @operator(narrow=False)
-def check_finite_and_unscale(grad: Value, factor: Value, overflowed: Value) -> Values:
-    """Return `grad * factor`, and whether it or an earlier gradient holds an infinity or NaN."""
-    grad = scale_gradient(grad, factor)
-    return grad, (~(abs(grad) < float("inf"))).max() | overflowed
+def scale_loss(loss: Value, scale: Value) -> Value:
+    return _wide(loss) * scale.reshape(())
+
+
+@operator(narrow=False)
+def check_finite_and_unscale(grad: Value, factor: Value) -> Values:
+    """Return `grad * factor`, too wide to underflow again, and whether it holds an infinity or NaN."""
+    grad = _wide(grad) * factor
+    return grad, (~(abs(grad) < float("inf"))).max()
+
+
+@operator
+def any_of(*flags: Value) -> Value:
+    return functools.reduce(Value.__or__, flags)

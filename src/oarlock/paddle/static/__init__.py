@@ -18,3 +18,4 @@ from .modes import (
 )
 from .program import Program
 from .scope import Scope, global_scope, scope_guard
+from . import nn
