@@ -3,10 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from oarlock.backends.array import Array
 from oarlock.ir.prims import Failure
+
+
+class Options(NamedTuple):
+    """Switches for the passes. None of them changes a result."""
+
+    fuse: bool = True
+    reuse_in_place: bool = True
+    share_buffers: bool = True
 
 
 class CheckFailed(Exception):

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from typing import NamedTuple
 
-from oarlock.backends.base import Executable
+from oarlock.backends.base import Executable, Options
+from oarlock.backends.cpu.executable import CpuExecutable
 from oarlock.backends.reference import ReferenceExecutable
 from oarlock.ir import debug
 from oarlock.ir.graph import Graph
@@ -15,15 +15,9 @@ if device not in ("cpu", "reference"):
     raise ValueError(f"OARLOCK_DEVICE is {device!r}, but it must be 'cpu' or 'reference'.")
 
 
-class Options(NamedTuple):
-    """Switches for the passes. None of them changes a result."""
-
-    fuse: bool = True
-    reuse_in_place: bool = True
-    share_buffers: bool = True
-
-
 def compile_graph(graph: Graph, donated: tuple[int, ...] = (), options: Options = Options()) -> Executable:  # noqa: B008
     """Prepare `graph` to run. It may overwrite the inputs whose positions are `donated`."""
     debug.after_pass("tracing", graph)
-    return ReferenceExecutable(graph)
+    if device == "reference" or any(value.dtype.is_complex for value in (*graph.inputs, *graph.nodes)):
+        return ReferenceExecutable(graph)
+    return CpuExecutable(graph, donated, options)

@@ -150,7 +150,9 @@ def _either(a: Tensor, b: Tensor) -> Variable:
     shape = a.shape if a.ndim >= b.ndim else b.shape
     if a.ndim == b.ndim:
         shape = list(sizes.common_shape(a._shape, b._shape))
-    merged = (TensorArray if isinstance(a, TensorArray) else Variable)(shape, a.dtype, a.stop_gradient and b.stop_gradient)
+    merged = (TensorArray if isinstance(a, TensorArray) else Variable)(
+        shape, a.dtype, a.stop_gradient and b.stop_gradient
+    )
     if isinstance(a, TensorArray):
         merged.is_written = a.is_written
     return merged

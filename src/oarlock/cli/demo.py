@@ -31,7 +31,12 @@ def _positive(text: str) -> int:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--data", type=Path, metavar="DIR", help="a folder with MNIST's four IDX files (default: 5,000 shipped digits)")
-    add("--epochs", type=_positive, metavar="N", help="passes over the data (default: 12 on the digits, 5 on a full set)")
+    add(
+        "--epochs",
+        type=_positive,
+        metavar="N",
+        help="passes over the data (default: 12 on the digits, 5 on a full set)",
+    )
     add("--seed", type=int, default=0, help="fixes the first weights and the order of the images (default: 0)")
     add("--static", action="store_true", help="run in static mode")
     add("--bf16", action="store_true", help="run convolutions and matrix products in bfloat16")

@@ -21,7 +21,9 @@ def _class_of(label: Value, scores: Value, classes: Value) -> Value:
 def correct_at_rank(scores: Value, label: Value, *, k: int) -> Value:
     """Return [..., k], with a 1 at the rank of the right class. Of equal scores the first wins."""
     if not scores.ndim or not k >= 1:
-        raise ValueError(f"the scores need a class axis and k must be at least 1, but got {list(scores.shape)} and {k}.")
+        raise ValueError(
+            f"the scores need a class axis and k must be at least 1, but got {list(scores.shape)} and {k}."
+        )
     classes = prims.iota(scores.shape[-1], -1, scores.ndim)
     label = _class_of(label, scores, classes)
     is_right = classes.eq(label)

@@ -306,7 +306,9 @@ def _substitute(loop: Loop, load: Expression) -> None:
             copies[e] = Expression(e.op, e.dtype, tuple([copies.get(x, x) for x in e.operands]), e.attrs, e.access)
     loop.checks = [copies.get(check, check) for check in loop.checks]
     loop.writes = [
-        write._replace(value=copies.get(write.value, write.value), indices=tuple(copies.get(e, e) for e in write.indices))
+        write._replace(
+            value=copies.get(write.value, write.value), indices=tuple(copies.get(e, e) for e in write.indices)
+        )
         for write in loop.writes
     ]
 

@@ -31,7 +31,9 @@ def hoist_final_writes(schedule: Schedule, donated: Iterable[int]) -> None:
         reads, written = list(step.reads()), list(step.written())
         if _can_fail(step):
             last_check = time
-        elif isinstance(step, Loop) and all(s in outputs or dims.example(s.nbytes) < _NEGLIGIBLE_BYTES for s in written):
+        elif isinstance(step, Loop) and all(
+            s in outputs or dims.example(s.nbytes) < _NEGLIGIBLE_BYTES for s in written
+        ):
             time = max([last_check, *[ready.get(storage, -1) for storage in reads + written]])
         for storage in written + [storage for storage in reads if storage in spare]:
             ready[storage] = max(ready.get(storage, -1), time)
@@ -71,7 +73,9 @@ def reuse_in_place(schedule: Schedule, donated: Iterable[int]) -> dict[Storage, 
                 fitting = [a for a in dying if a[1:] == write.access[1:] and _is_same_size(a.storage, target)]
                 if fitting and _covers(step, write):
                     # Outputs go where inputs were, so that they need no new memory.
-                    taken = max(fitting, key=lambda a: (hosts.get(a.storage, a.storage) in spare) == (target in outputs))
+                    taken = max(
+                        fitting, key=lambda a: (hosts.get(a.storage, a.storage) in spare) == (target in outputs)
+                    )
                     dying.remove(taken)
                     assert taken.storage is not None
                     hosts[target] = hosts.get(taken.storage, taken.storage)

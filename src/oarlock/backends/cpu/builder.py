@@ -43,13 +43,21 @@ class Register:
     def splat(self, lanes: int) -> Register:
         if self.lanes >= lanes:
             return self
-        first = self.code.emit(self.element, lanes, f"insertelement {type_of(self.element, lanes)} poison, {self}, i32 0")
+        first = self.code.emit(
+            self.element, lanes, f"insertelement {type_of(self.element, lanes)} poison, {self}, i32 0"
+        )
         return first.shuffle([0] * lanes)
 
     def shuffle(self, picks: Sequence[int], other: Register | None = None) -> Register:
+        if self.lanes == 1:
+            return self.splat(len(picks))
+        if len(picks) == 1:
+            return self.lane(picks[0])
         mask = ", ".join(f"i32 {pick}" for pick in picks)
         second = other or f"{self.type} poison"
-        return self.code.emit(self.element, len(picks), f"shufflevector {self}, {second}, <{len(picks)} x i32> <{mask}>")
+        return self.code.emit(
+            self.element, len(picks), f"shufflevector {self}, {second}, <{len(picks)} x i32> <{mask}>"
+        )
 
     def lane(self, index: Any) -> Register:
         if self.lanes == 1:
@@ -163,7 +171,12 @@ class Register:
         if mask is None and self.lanes == 1:
             return code.emit(element, lanes, f"load {type_of(element, lanes)}, {self}, align 1")
         name = f"llvm.masked.{'load' if self.lanes == 1 else 'gather'}.{mangled(element, lanes)}.{mangled('ptr', self.lanes)}"
-        operands = [self, code.constant(1, "i32"), mask or code.constant(1, "i1", lanes), code.constant(0, element, lanes)]
+        operands = [
+            self,
+            code.constant(1, "i32"),
+            mask or code.constant(1, "i1", lanes),
+            code.constant(0, element, lanes),
+        ]
         return code.call(name, operands, element, lanes)
 
     def store(self, value: Any, mask: Register | None = None) -> None:
@@ -174,6 +187,22 @@ class Register:
         kind = "store" if self.lanes == 1 else "scatter"
         name = f"llvm.masked.{kind}.{mangled(value.element, value.lanes)}.{mangled('ptr', self.lanes)}"
         code.call(name, [value, self, code.constant(1, "i32"), mask or code.constant(1, "i1", value.lanes)])
+
+    def load_shared(self) -> Register:
+        """Read a word that other threads write. This and the next three are sequentially consistent."""
+        return self.code.emit("i64", 1, f"load atomic i64, {self} seq_cst, align 8")
+
+    def store_shared(self, value: Any, ordering: str = "seq_cst") -> None:
+        self.code.line(f"store atomic {self.code.index(value)}, {self} {ordering}, align 8")
+
+    def add_shared(self, value: Any) -> Register:
+        return self.code.emit("i64", 1, f"atomicrmw add {self}, {self.code.index(value)} seq_cst")
+
+    def compare_and_swap(self, expected: Any, value: Any) -> Register:
+        """Write `value` if this word still holds `expected`, and tell whether it did."""
+        code = self.code
+        pair = code.emit("pair", 1, f"cmpxchg {self}, {code.index(expected)}, {code.index(value)} seq_cst seq_cst")
+        return code.emit("i1", 1, f"extractvalue {{ i64, i1 }} {pair.name}, 1")
 
     def prefetch(self, level: int = 1) -> None:
         """Ask for this address to be brought into the first-level or second-level cache. It cannot fault."""
@@ -199,7 +228,9 @@ class Variable:
 class Function:
     """One function being written. Functions of one module share `declarations`."""
 
-    def __init__(self, name: str, parameters: Sequence[str], result: str = "void", module: Function | None = None) -> None:
+    def __init__(
+        self, name: str, parameters: Sequence[str], result: str = "void", module: Function | None = None
+    ) -> None:
         self.name, self.result = name, result
         self.parameters = [Register(self, element, 1, f"%a{index}") for index, element in enumerate(parameters)]
         self.declarations: dict[str, str] = module.declarations if module else {}
@@ -252,7 +283,9 @@ class Function:
         result = type_of(element, lanes)
         if isinstance(callee, str) and all(callee != function.name for function in self.functions):
             self.declarations[callee] = f"declare {result} @{callee}({', '.join(x.type for x in operands)})"
-        text = f"call {result} {'@' + callee if isinstance(callee, str) else callee.name}({', '.join(map(str, operands))})"
+        text = (
+            f"call {result} {'@' + callee if isinstance(callee, str) else callee.name}({', '.join(map(str, operands))})"
+        )
         return self.line(text) if element == "void" else self.emit(element, lanes, text)
 
     def jump(self, label: str) -> None:

@@ -30,6 +30,11 @@ class Isa(NamedTuple):
         return self.vector_bytes // 4
 
     @property
+    def has_masks(self) -> bool:
+        """Whether a store can cheaply leave some lanes out."""
+        return self.vector_bytes == 64
+
+    @property
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
 

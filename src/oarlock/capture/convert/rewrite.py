@@ -35,7 +35,9 @@ def _call(function: str, at: ast.AST, *arguments: ast.expr) -> ast.Call:
     # Python takes the line of a method call from the end of its attribute.
     start: Any = {"lineno": getattr(at, "lineno", None), "col_offset": getattr(at, "col_offset", None)}
     span = {**start, "end_lineno": start["lineno"], "end_col_offset": start["col_offset"]} if start["lineno"] else {}
-    return ast.copy_location(ast.Call(ast.Attribute(_name(RUNTIME), function, ast.Load(), **span), [*arguments], []), at)
+    return ast.copy_location(
+        ast.Call(ast.Attribute(_name(RUNTIME), function, ast.Load(), **span), [*arguments], []), at
+    )
 
 
 def _parameters(*names: str) -> ast.arguments:
@@ -175,7 +177,9 @@ class _Rewriter(ast.NodeTransformer):
 
     def chain(self, node: ast.BoolOp, values: list[ast.expr]) -> ast.expr:
         function = "and_" if isinstance(node.op, ast.And) else "or_"
-        return values[0] if len(values) == 1 else _call(function, node, values[0], _lambda(self.chain(node, values[1:])))
+        return (
+            values[0] if len(values) == 1 else _call(function, node, values[0], _lambda(self.chain(node, values[1:])))
+        )
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         if _has(node.values[1:], ast.NamedExpr):  # In a lambda it would bind the lambda's own variable.

@@ -246,7 +246,11 @@ class Model:
         """Return, for each output, its batches; or with `stack_outputs`, one array."""
         loader = loops.as_loader("predict", test_data, batch_size, num_workers)
         outputs = list(zip(*loops.predict(self, loader, self._callbacks(callbacks, 2, verbose))))
-        return [np.vstack(each) if np.ndim(each[0]) != 1 else np.concatenate(each) for each in outputs] if stack_outputs else outputs
+        return (
+            [np.vstack(each) if np.ndim(each[0]) != 1 else np.concatenate(each) for each in outputs]
+            if stack_outputs
+            else outputs
+        )
 
     def _callbacks(self, given: Any, log_freq: int, verbose: int, save_freq: int = 1, **params: Any) -> CallbackList:
         params = {"batch_size": None, "epochs": None, "steps": None, "metrics": self._metrics_name(), **params}

@@ -23,7 +23,9 @@ def append_backward(
 ) -> list[tuple[Tensor, Tensor]]:
     """Return `(parameter, gradient)` for each trainable parameter on which `loss` depends."""
     if callbacks:
-        raise NotImplementedError("append_backward: callbacks need gradient operators, which Programs here do not list.")
+        raise NotImplementedError(
+            "append_backward: callbacks need gradient operators, which Programs here do not list."
+        )
     return current_builder("append_backward").append_backward(loss, parameter_list, no_grad_set)
 
 

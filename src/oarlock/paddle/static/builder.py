@@ -181,7 +181,9 @@ class Builder(Tracer):
     def add_optimizer_state(self, optimizer: Any, parameters: list[Tensor], startup: Any = None) -> list[Tensor]:
         """Return the optimizer's state, as persistables that the startup program resets."""
         state = optimizer._state_tensors(parameters)
-        masters = {id(optimizer._master_weights.get(x.name)): x for x in parameters} if optimizer._master_weights else {}
+        masters = (
+            {id(optimizer._master_weights.get(x.name)): x for x in parameters} if optimizer._master_weights else {}
+        )
         for slot in state.values():
 
             def reset(slot: Tensor = slot) -> None:

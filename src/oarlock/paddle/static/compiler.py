@@ -80,7 +80,9 @@ class CompiledProgram:
     def planned_peak_bytes(self) -> int:
         """Return the most memory that the last run's plan holds at once, beyond its feeds and parameters."""
         if self._last_plan is None:
-            raise RuntimeError("planned_peak_bytes: a plan is made for the shapes that are fed, so run the program once.")
+            raise RuntimeError(
+                "planned_peak_bytes: a plan is made for the shapes that are fed, so run the program once."
+            )
         return self._last_plan.peak_bytes
 
 

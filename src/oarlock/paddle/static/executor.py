@@ -41,7 +41,9 @@ class Job:
         names = program.global_block().vars
         for name in feed_names:
             if name not in names:
-                warnings.warn(f"Executor.run: the program has no variable {name!r}, so its feed is unused.", stacklevel=4)
+                warnings.warn(
+                    f"Executor.run: the program has no variable {name!r}, so its feed is unused.", stacklevel=4
+                )
         self.fed = [names[name] for name in feed_names if name in names]
         # Each level of offsets that a fed variable may bring: (its own variable, that one, level, levels).
         self.ragged = [
@@ -59,14 +61,18 @@ class Job:
             self.schedule = self._schedule([fetched, lods, self.kept], not prune)
         except MissingInputError as error:
             missing = ", ".join(dict.fromkeys(repr(name.partition(OFFSETS_SUFFIX)[0]) for name in error.names))
-            raise ValueError(f"Executor.run: the program needs {missing}, but the feed has only {list(feed_names)}.") from None
+            raise ValueError(
+                f"Executor.run: the program needs {missing}, but the feed has only {list(feed_names)}."
+            ) from None
         self.unused = set(map(id, self.schedule.unused))
         self.persistables = [x for x in self.schedule.captured if x.persistable]
         self.created = [] if prune else [program.persistables[name] for name in sorted(program.initialized)]
         self.differentiates = any(_differentiates(op) for op in self.schedule.instructions)
 
     def _schedule(self, results: Any, effects: bool) -> Schedule:
-        return Schedule(self.program, [*self.fed, *[entry[0] for entry in self.ragged]], results, effects, visible=False)
+        return Schedule(
+            self.program, [*self.fed, *[entry[0] for entry in self.ragged]], results, effects, visible=False
+        )
 
     def _computes(self, variable: Variable, prune: bool) -> bool:
         with contextlib.suppress(MissingInputError):
@@ -108,7 +114,10 @@ def _own_generator(program: Program) -> Iterator[None]:
         return
     start = Generator(2 * program.random_seed + bool(program.initialized)).state
     last = vars(program).get("_random_state", start)
-    outer, default_generator.state = default_generator.state, start if program.initialized or last[0] != start[0] else last
+    outer, default_generator.state = (
+        default_generator.state,
+        start if program.initialized or last[0] != start[0] else last,
+    )
     try:
         yield
     finally:
@@ -201,7 +210,11 @@ class Executor:
             fetched, lods = compiled._run(job, feed, scope or global_scope(), options)
         else:
             fetched, lods, _ = job.run(feed, scope or global_scope(), options)
-        found = [_delivered(y, lod, return_numpy) for x, y, lod in zip(wanted, fetched, lods) if not isinstance(x, Instruction)]
+        found = [
+            _delivered(y, lod, return_numpy)
+            for x, y, lod in zip(wanted, fetched, lods)
+            if not isinstance(x, Instruction)
+        ]
         return found if return_merged else [[y] for y in found]
 
 

@@ -31,9 +31,15 @@ def fed_tensor(variable: Tensor, value: Any) -> Tensor:
                 f"the variable {variable.name!r} takes {variable.dtype.name}, but was fed {tensor.dtype.name}. "
                 f"Convert the array with astype({variable.dtype.name!r})."
             )
-        tensor = plain_tensor(tensor.numpy().astype(variable.dtype.numpy)) if tensor.dtype.kind == variable.dtype.kind else tensor
+        tensor = (
+            plain_tensor(tensor.numpy().astype(variable.dtype.numpy))
+            if tensor.dtype.kind == variable.dtype.kind
+            else tensor
+        )
     wanted, found = variable._shape, tensor._shape
-    if is_checked and (len(wanted) != len(found) or any(a.__class__ is not Dim and a != b for a, b in zip(wanted, found))):
+    if is_checked and (
+        len(wanted) != len(found) or any(a.__class__ is not Dim and a != b for a, b in zip(wanted, found))
+    ):
         raise ValueError(f"the variable {variable.name!r} has shape {variable.shape}, but was fed {tensor.shape}.")
     tensor.stop_gradient = variable.stop_gradient
     return tensor
@@ -99,7 +105,11 @@ def _packed(variable: Tensor, items: list[Any]) -> LoDTensor:
     try:
         values = np.array(items, variable.dtype.numpy)
         row = variable.shape[1:]
-        if variable.ndim and -1 not in row and (values.ndim != variable.ndim or math.prod(row) * len(items) == values.size):
+        if (
+            variable.ndim
+            and -1 not in row
+            and (values.ndim != variable.ndim or math.prod(row) * len(items) == values.size)
+        ):
             values = values.reshape(-1, *row)
     except ValueError:
         raise ValueError(

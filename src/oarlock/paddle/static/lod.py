@@ -106,7 +106,9 @@ def create_lod_tensor(data: Any, recursive_seq_lens: Sequence[Sequence[int]], pl
     result = LoDTensor(recursive_seq_lens)
     result.set(data)
     if not result.has_valid_recursive_sequence_lengths():
-        raise ValueError(f"create_lod_tensor: the lengths {recursive_seq_lens} do not add up to shape {result.shape()}.")
+        raise ValueError(
+            f"create_lod_tensor: the lengths {recursive_seq_lens} do not add up to shape {result.shape()}."
+        )
     return result
 
 

@@ -54,7 +54,9 @@ class Program(capture.Program):
     def _prune_with_input(self, feeded_var_names: Sequence[str], targets: Any) -> Program:
         """Return a copy with only what computes `targets` from the named variables."""
         twin, block = self.copy(), self.global_block()
-        targets = [block.var(x) if isinstance(x, str) else x for x in (targets if isinstance(targets, list) else [targets])]
+        targets = [
+            block.var(x) if isinstance(x, str) else x for x in (targets if isinstance(targets, list) else [targets])
+        ]
         given = liveness.keys_given([block.var(name) for name in feeded_var_names])
         twin.global_block().ops, used = liveness.needed_instructions(twin, given, targets, effects=False)
         twin.persistables = {name: x for name, x in self.persistables.items() if id(x) in used}

@@ -67,7 +67,9 @@ class Checkpoint:
         for name, item in self.objects.items():
             entry = saved["objects"][name]
             if entry["type"] != type(item).__name__:
-                raise ValueError(f"{self.path} is another run's: {name} was {entry['type']}, not {type(item).__name__}.")
+                raise ValueError(
+                    f"{self.path} is another run's: {name} was {entry['type']}, not {type(item).__name__}."
+                )
             if hasattr(item, "named_sublayers") and (reasons := why_unfit(item, entry["state"])):
                 raise ValueError(f"{self.path} is another model's: {next(iter(reasons.values()))}.")
         return saved
@@ -135,7 +137,9 @@ def _state_of(item: Any) -> dict[str, Any]:
     if isinstance(item, Optimizer):
         # Its state dict leaves out a rate that `set_lr` changed, and gradients that are part way through accumulating.
         entry["rate"] = item._learning_rate if isinstance(item._learning_rate, float) else None
-        entry["gradients"] = [param._grad_is_zero if param._grad is None else param._grad for param in item._parameters()]
+        entry["gradients"] = [
+            param._grad_is_zero if param._grad is None else param._grad for param in item._parameters()
+        ]
     return entry
 
 
@@ -148,4 +152,6 @@ def _restore(item: Any, entry: Mapping[str, Any]) -> None:
     for param, gradient in zip(item._parameters(), entry["gradients"]):
         param._grad, param._grad_is_zero = None, gradient is True
         if isinstance(gradient, np.ndarray):
-            autograd.accumulate(param, basic.lay_out(from_numpy(gradient), order=layout.memory_order(param._array.spec.strides)))
+            autograd.accumulate(
+                param, basic.lay_out(from_numpy(gradient), order=layout.memory_order(param._array.spec.strides))
+            )

@@ -1,0 +1,103 @@
+"""Lowers a sum of products to the `tiles` primitive, or to loops where no register tile would help."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from oarlock.backends.cpu.tile_plan import Contraction, Dimension, extent
+from oarlock.ir import dims, layout
+from oarlock.ir.dims import ceil_div
+from oarlock.ir.layout import Order, Shape, Strides
+from oarlock.ir.value import Value
+
+# Elements in each partial sum of a long reduction, and the fewest rows in one that runs down columns.
+_CHUNK_ELEMENTS, _CHUNK_ROWS = 1 << 14, 64
+
+
+def strided(x: Value, shape: Sequence[Any], strides: Iterable[Any], offset: Any = 0) -> Value:
+    """View the memory of `x` in any way at all."""
+    return Value("strided", (x,), (offset,), tuple(shape), x.dtype, layout.canonical(tuple(shape), strides))
+
+
+def in_stages(node: Value) -> Value:
+    """Cut a long reduction into chunks, by its shape alone. That keeps it accurate and lets threads share it."""
+    (x,), (combine, axes, loops) = node.inputs, node.attrs
+    sizes = layout.run_sizes(x.shape, loops)
+    outer, *inner = [size for size, run in zip(sizes, loops) if run[0] in axes]
+    down_columns = loops[-1][0] not in axes
+    row = math.prod(inner) * (dims.smaller(sizes[-1], 1024) if down_columns else 1)
+    chunk = dims.larger(ceil_div(_CHUNK_ELEMENTS, row), ceil_div(_CHUNK_ROWS, math.prod(inner)) if down_columns else 1)
+    if outer < 2 * chunk:
+        return node
+    shape, strides = (outer // chunk, *node.shape), (node.size, *node.strides)
+    return _sum_parts(Value("reduce", (x,), (*node.attrs, chunk), shape, node.dtype, strides), combine)
+
+
+def _sum_parts(parts: Value, combine: str) -> Value:
+    count, size = parts.shape[0], parts.strides[0]
+    loops = ((0,), (1,)) if size != 1 else ((0,),)
+    flat = strided(parts, (count, size), (size, 1))
+    total = Value("reduce", (flat,), (combine, (0,), loops), (1, size), parts.dtype, layout.dense_strides((1, size)))
+    return strided(in_stages(total), parts.shape[1:], parts.strides[1:])
+
+
+def sum_by_loops(a: Value, b: Value, axes: Sequence[int], order: Order) -> Value:
+    """Return `(a * b).sum(axes)`, looping in `order`. The loops ignore how `a` and `b` were made, as bits must."""
+    joint = layout.broadcast_shapes(a.shape, b.shape)
+    shape = tuple(1 if axis in axes else size for axis, size in enumerate(joint))
+    products = Value("mul", (a, b), (), joint, a.dtype, layout.dense_strides(joint, order))
+    if shape == joint:
+        return products
+    strides = layout.dense_strides(shape, order)
+    loops = layout.merge_axes(joint, order, [strides, a.strides, b.strides])
+    return in_stages(Value("reduce", (products,), ("add", tuple(axes), loops), shape, a.dtype, strides))
+
+
+def contract(a: Value, b: Value, axes: Sequence[int], order: Order) -> Value:
+    """Return `(a * b).sum(axes, keepdim=True)`, dense in `order`."""
+    joint = layout.broadcast_shapes(a.shape, b.shape)
+    shape = tuple(1 if axis in axes else size for axis, size in enumerate(joint))
+    kept = [axis for axis in order if shape[axis] != 1]
+    only_a, only_b = ([axis for axis in kept if other.shape[axis] == 1] for other in (b, a))
+    if not only_a or not only_b or not a.dtype.is_floating:
+        larger = a if only_a or not only_b else b
+        result = sum_by_loops(a, b, axes, layout.memory_order(larger.strides))
+    else:
+        innermost = next(axis for axis in reversed(kept) if axis in only_a + only_b)
+        natural = (*[axis for axis in order if axis != innermost], innermost)
+        result = _by_tiles(*((a, b) if innermost in only_b else (b, a)), axes, shape, natural)
+    return result if result.strides == layout.dense_strides(shape, order) else result.copy(order)
+
+
+def _group(shape: Shape, order: Iterable[int], *accesses: Strides) -> tuple[Dimension, ...]:
+    runs = layout.merge_axes(shape, order, accesses)
+    sizes = layout.run_sizes(shape, runs)
+    found = [Dimension(size, *[strides[run[-1]] for strides in accesses]) for size, run in zip(sizes, runs)]
+    return tuple(reversed(found)) or (Dimension(1, 0, 0, 0),)
+
+
+def _by_tiles(a: Value, b: Value, axes: Sequence[int], shape: Shape, order: Order) -> Value:
+    """The last axis of `order` belongs to `b` alone."""
+    joint, strides = layout.broadcast_shapes(a.shape, b.shape), layout.dense_strides(shape, order)
+    accesses, kept = (a.strides, b.strides, strides), [axis for axis in order if shape[axis] != 1]
+    rows = [axis for axis in kept if b.shape[axis] == 1]
+    columns = layout.merge_axes(joint, [axis for axis in kept if a.shape[axis] == 1], accesses)[-1]
+    batch = [axis for axis in kept if axis not in rows and axis not in columns]
+    depth = sorted(axes, key=lambda axis: -abs(a.strides[axis] or b.strides[axis]))
+    groups = [_group(joint, group, *accesses) for group in (batch, rows, columns, depth)]
+    work = Contraction(groups[0], groups[1], groups[2][0], groups[3])
+    parts = _count_parts(work)
+    if parts == 1:
+        return Value("tiles", (a, b), (work,), shape, a.dtype, strides)
+    attrs, stacked = (work._replace(parts=parts),), (math.prod(shape), *strides)
+    return _sum_parts(Value("tiles", (a, b), attrs, (parts, *shape), a.dtype, stacked), "add")
+
+
+def _count_parts(work: Contraction) -> Any:
+    """Split a long sum with a small result, such as a weight gradient, so that it too can feed many threads."""
+    depth = extent(work.depth)
+    blocks = extent(work.batch) * ceil_div(extent(work.rows), 128) * ceil_div(work.columns.size, 128)
+    parts = dims.smaller(depth // 768, dims.larger(16 // blocks, depth // (blocks * 4096)))
+    return 1 if parts < 2 else ceil_div(depth, ceil_div(depth, parts))

@@ -1,0 +1,68 @@
+"""Kernel calls, and the convention that every kernel follows.
+
+A kernel is `void kernel(ptr frame, ptr words, i64 task, ptr scratch)`. Its tasks may run in any order, on any thread.
+- `frame` holds a failure's number and value, and then each operand's address, or the operand itself if it is a number.
+- `words` holds the launch's sizes and strides.
+- `scratch` belongs to the thread. Its first word is -1 at the thread's first task of a launch.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from oarlock.backends.cpu import code_cache
+from oarlock.backends.cpu.builder import Function, Register
+from oarlock.backends.cpu.isa import Isa
+from oarlock.passes.schedule import Access, Storage
+
+FIRST_OPERAND = 2
+SCRATCH_BYTES = 2 << 20
+
+
+class Operand(NamedTuple):
+    """A place in memory, in bytes. Inside a scan it moves by `step` each time round."""
+
+    storage: Storage
+    offset: Any = 0
+    step: Any = 0
+
+    @staticmethod
+    def of(access: Access) -> Operand:
+        assert access.storage is not None
+        return Operand(access.storage, access.offset * access.storage.dtype.itemsize)
+
+
+class Launch(NamedTuple):
+    kernel: int
+    tasks: Any
+    operands: Sequence[Operand]
+    words: Sequence[Any]
+    # The last launch of a scan's step says how many launches to repeat, and how often in all.
+    repeats: tuple[int, Any] = (0, 0)
+
+
+def new_kernel() -> Function:
+    return Function("kernel", ("ptr", "ptr", "i64", "ptr"))
+
+
+def operand(frame: Register, position: int, element: str = "ptr") -> Register:
+    return frame.at(FIRST_OPERAND + position).load(element)
+
+
+def read_words(words: Register, layout: Any, addresses: Sequence[str] = ()) -> Any:
+    """Load the named tuple `layout` from the start of `words`."""
+    return layout(*[words.at(at).load("ptr" if name in addresses else "i64") for at, name in enumerate(layout._fields)])
+
+
+def compiled(generate: Callable[..., Function]) -> Callable[..., int]:
+    """Turn a generator of `(isa, *variant)` into a function that returns the address of that variant's code."""
+
+    @functools.cache
+    @functools.wraps(generate)
+    def address(isa: Isa, *variant: Any) -> int:
+        code = generate(isa, *variant)
+        return code_cache.load(code.module_text(), isa, (code.name,))[0]
+
+    return address

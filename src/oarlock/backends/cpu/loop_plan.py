@@ -1,0 +1,150 @@
+"""Turns a fused loop into a launch: orders and merges its axes, and cuts it into tasks."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from oarlock.backends.cpu.isa import Isa
+from oarlock.backends.cpu.launch import Launch, Operand
+from oarlock.backends.cpu.loop_kernel import (
+    STILL,
+    STRIDED,
+    UNIT,
+    WIDEST_BLOCK,
+    Instruction,
+    Program,
+    Store,
+    Walk,
+    loop_kernel,
+)
+from oarlock.ir import dims, layout
+from oarlock.ir.layout import Order, Strides
+from oarlock.ir.prims import Failure
+from oarlock.passes.schedule import Access, Expression, Loop
+
+# A task is about this many cheap operations on elements: a few microseconds, which pays for handing it over.
+_TASK_COST = 1 << 16
+_COSTS = dict.fromkeys(("exp", "log", "tanh", "erf", "expm1", "log1p"), 12) | {"philox": 40, "div": 4, "sqrt": 4}
+_TRANSPOSE_BLOCK = 64
+
+
+def plan_loop(loop: Loop, isa: Isa, failures: list[Failure]) -> Launch:
+    """Return the launch for `loop`, adding what its checks may raise to `failures`."""
+    reads = [e for e in loop.body if e.access is not None]
+    accesses: list[Access] = [e.access for e in reads] + [write.access for write in loop.writes]  # type: ignore[operator]
+    runs = _runs(loop, [access.strides for access in accesses])
+    sizes = layout.run_sizes(loop.shape, runs)
+    strides = [[access.strides[run[-1]] if run else 0 for run in runs] for access in accesses]
+    folds = [write for write in loop.writes if write.combine and not write.indices]
+    reduced = tuple(bool(run and folds and loop.reduction and run[0] in loop.reduction.axes) for run in runs)
+
+    words: list[Any] = []
+    walks, operands = [], []
+    bounds = [e.attrs for e in reads] + [write.extra if write.indices else () for write in loop.writes]
+    for access, steps, pairs in zip(accesses, strides, bounds):
+        kinds = [STRIDED if step else STILL for step in steps]
+        kinds[-1] = UNIT if steps[-1] == 1 else kinds[-1]
+        walks.append(Walk(access.storage and access.storage.dtype, tuple(kinds), len(pairs)))
+        if access.storage is None:
+            words.append(access.offset)
+        else:
+            operands.append(Operand.of(access))
+        words += [step for step, kind in zip(steps, kinds) if kind == STRIDED]
+        words += [word for pair in pairs for word in pair]
+    words += [write.extra[0] if write.extra else 0 for write in folds]
+    body = _instructions(loop.body, operands, words, failures)
+    numbers = {e: at for at, e in enumerate(loop.body)}
+    stores = tuple(
+        Store(numbers[write.value], at, write.combine, tuple(numbers[e] for e in write.indices))
+        for at, write in enumerate(loop.writes, len(reads))
+    )
+
+    scatters = any(write.indices for write in loop.writes)
+    # The places that one vector scatters to must differ.
+    lanes = 1 if scatters and not strides[-1][-1] else isa.lanes
+    if sizes[-1] <= lanes:
+        lanes, row = int(sizes[-1]), "whole"
+    else:
+        row = "ragged" if sizes[-1] % lanes else "even"
+    serial = [not step for step in strides[-1]] if scatters else list(reduced)
+    cost = sum([_COSTS.get(e.op, 1) for e in loop.body]) + 2 * len(accesses)
+    cuts = _cut(sizes, serial, strides, _TASK_COST * 2 // cost, lanes, keeps_columns=bool(folds) and not reduced[-1])
+    if folds and loop.reduction and loop.reduction.chunk is not None:
+        first = reduced.index(True)
+        cuts[first] = loop.reduction.chunk, sizes[first] // loop.reduction.chunk
+    kernel = loop_kernel(isa, Program(reduced, lanes, row, tuple(walks), body, stores))
+    header = [word for size, cut in zip(sizes, cuts) for word in (size, *cut)]
+    return Launch(kernel, math.prod([count for _, count in cuts]), operands, header + words)
+
+
+def _runs(loop: Loop, accesses: list[Strides]) -> list[Order]:
+    """Return the merged axes of each dimension, outermost first."""
+    if loop.reduction is not None:
+        *outer, inner = loop.reduction.loops
+        return [*sorted(outer, key=lambda run: run[0] in loop.reduction.axes), inner]  # type: ignore[union-attr]
+    leader = loop.writes[0].access.strides if loop.writes else layout.dense_strides(loop.shape)
+    runs = list(layout.merge_axes(loop.shape, layout.memory_order(leader), accesses)) or [()]
+    if len(runs) > 2 and not any(write.indices for write in loop.writes):
+        # An operand that is contiguous along another dimension wants that one next, so that its lines are used up.
+        for strides in accesses:
+            if abs(strides[runs[-1][-1]]) > 1:
+                runs[:-1] = sorted(runs[:-1], key=lambda run: strides[run[-1]] == 1)
+    return runs
+
+
+def _cut(
+    sizes: layout.Shape, serial: list[bool], strides: list[list[Any]], budget: int, lanes: int, keeps_columns: bool
+) -> list[tuple[Any, Any]]:
+    """Return each dimension's block and block count, for tasks of about `budget` elements. The last block takes the rest."""
+    cuts = [(size, 1) for size in sizes]
+    taken: Any = math.prod([size for size, whole in zip(sizes, serial) if whole])
+    if not serial[-1]:
+        transposes = len(sizes) > 1 and any(abs(steps[-1]) > 16 and steps[-2] == 1 for steps in strides)
+        block = _TRANSPOSE_BLOCK if transposes else WIDEST_BLOCK if keeps_columns else max(budget // 256, 1) * 256
+        if sizes[-1] >= block + lanes:
+            # No block is shorter than a vector, since its last one must overlap only its own elements.
+            cuts[-1] = block, (sizes[-1] - lanes) // block + 1
+        taken = taken * cuts[-1][0]
+    for level in reversed(range(len(sizes) - 1)):
+        if not serial[level]:
+            block = dims.smaller(dims.larger(budget // taken, 1), sizes[level])
+            cuts[level], taken = (block, dims.ceil_div(sizes[level], block)), taken * block
+    return cuts
+
+
+def _instructions(
+    body: list[Expression], operands: list[Operand], words: list[Any], failures: list[Failure]
+) -> tuple[Instruction, ...]:
+    """Describe `body`, adding the numbers that it takes at run time to `operands` and `words`."""
+    divisors = {_behind_casts(e.operands[1]) for e in body if e.op in ("floordiv", "mod")}
+    numbers: dict[Expression, int] = {}
+    steps, walks, first_extra = [], 0, len(words)
+    for e in body:
+        op, detail = e.op, None
+        if e.access is not None:
+            detail, walks = walks, walks + 1
+        elif op == "scalar":
+            detail = len(operands)
+            operands.append(Operand(e.attrs[0]))
+        elif op == "constant" and e.dtype.is_integer and not _is_literal(e.attrs[0], e in divisors):
+            op, detail = "word", len(words) - first_extra
+            words.append(e.attrs[0])
+        elif op == "constant":
+            detail = repr(e.attrs[0] + 0) if not e.dtype.is_floating else repr(e.attrs[0])  # type: ignore[assignment]
+        elif op == "require" and e.attrs[0] is not None:
+            failures.append(e.attrs[0])
+            detail = len(words) - first_extra
+            words.append(len(failures))
+        numbers[e] = len(steps)
+        steps.append(Instruction(op, e.dtype, tuple([numbers[x] for x in e.operands]), detail))
+    return tuple(steps)
+
+
+def _behind_casts(e: Expression) -> Expression:
+    return _behind_casts(e.operands[0]) if e.op == "cast" else e
+
+
+def _is_literal(number: Any, divides: bool) -> bool:
+    """Tell whether an integer is worth a kernel of its own. Most are sizes, which would each need one."""
+    return isinstance(number, int) and -1 <= number <= (16 if divides else 1)

@@ -1,0 +1,122 @@
+"""Generates the routines that copy a block of a matrix into the order and type that the microkernel reads fastest.
+
+Each is `void pack(ptr target, ptr source, ptr lines, i64 count, ptr depths, i64 depth)`. The element at line i and
+depth k is `source[lines[i] + depths[k]]`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from oarlock.backends.cpu import elements, launch
+from oarlock.backends.cpu.builder import Function, Register
+from oarlock.backends.cpu.isa import Isa
+from oarlock.ir import dtypes
+from oarlock.ir.dtypes import DType
+
+# Packed rows lie this many elements further apart than their length, so that they fall in different cache sets.
+ROW_GAP = 16
+_PARAMETERS = "ptr", "ptr", "ptr", "i64", "ptr", "i64"
+
+
+def _reader(isa: Isa, dtype: DType) -> Callable[[Register, int], Register]:
+    return lambda place, lanes: elements.decode(place.load(elements.in_memory(dtype), lanes), dtype, isa)
+
+
+def _is_run(table: Register, length: int) -> Register:
+    """Tell whether the next `length` offsets are consecutive."""
+    code = table.code
+    if length == 1:
+        return code.constant(1, "i1")
+    matches = table.load("i64", length).eq(code.lane_numbers(length) + table.load())
+    return matches.convert("bitcast", f"i{length}", 1).eq(-1)
+
+
+def _transpose(rows: list[Register]) -> list[Register]:
+    """Transpose a square of vectors: first within 128-bit groups, where shuffles are cheapest, and then between them."""
+    size = len(rows)
+    step = 1
+    while step < size:
+        if step == 1 and rows[0].element == "float":
+            low = [lane // 4 * 4 + lane % 4 // 2 + lane % 2 * size for lane in range(size)]
+            high = [pick + 2 for pick in low]
+        else:
+            low = [lane - step + size if lane & step else lane for lane in range(size)]
+            high = [pick + step for pick in low]
+        rows = [
+            rows[at - step].shuffle(high, rows[at]) if at & step else rows[at].shuffle(low, rows[at + step])
+            for at in range(size)
+        ]
+        step *= 2
+    if rows[0].element == "float":
+        rows = [rows[at & ~3 | at % 4 // 2 | at % 2 * 2] for at in range(size)]
+    return rows
+
+
+@launch.compiled
+def pack_panels(isa: Isa, dtype: DType, width: int, vectors: int, transposes: bool) -> Function:
+    """Write panels of `vectors * width` lines, each with its lines side by side at every depth.
+
+    `transposes` says that the source is likely to be contiguous in depth, and not across lines.
+    """
+    code, read = Function("kernel", _PARAMETERS), _reader(isa, dtype)
+    target, source, lines, count, depths, depth = code.parameters
+    stored, element = elements.in_memory(dtype), elements.in_register(dtype)
+    lanes, row = isa.vector_bytes // dtypes.compute_type(dtype).itemsize, vectors * width
+
+    def start_of(line: Register) -> Register:
+        return target.at(line // row * (depth * row) + line % row, element)
+
+    def one_by_one(line: Register, first: Register, last: Register) -> None:
+        start, places = start_of(line), [source.at(lines.at(line + at).load(), stored) for at in range(width)]
+        with code.loop(first, last) as k:
+            offset = depths.at(k).load()
+            for at, place in enumerate(places):
+                start.at(k * row + at, element).store(read(place.at(offset, stored), 1))
+
+    if transposes and width <= lanes:
+        with code.loop(0, count, width) as line:
+            start, places = start_of(line), [source.at(lines.at(line + at).load(), stored) for at in range(width)]
+            with code.loop(0, depth, lanes) as k:
+                for whole in code.either((k + lanes <= depth) & _is_run(depths.at(k), lanes)):
+                    if not whole:
+                        one_by_one(line, k, (k + lanes).min(depth))
+                        continue
+                    offset = depths.at(k).load()
+                    square = [read(place.at(offset, stored), lanes) for place in places]
+                    for at, column in enumerate(_transpose(square + square[-1:] * (lanes - width))):
+                        start.at((k + at) * row, element).store(column.shuffle(range(width)))
+        return code
+
+    # Taking a few depths at a time reads the source along its lines, and writes whole cache lines.
+    band = 8
+    with code.loop(0, depth, band) as first, code.loop(0, count, width) as line:
+        last = (first + band).min(depth)
+        for whole in code.either(_is_run(lines.at(line), width)):
+            if not whole:
+                one_by_one(line, first, last)
+                continue
+            start, place = start_of(line), source.at(lines.at(line).load(), stored)
+            with code.loop(first, last) as k:
+                place.at(depths.at(k + band).load(), stored).prefetch(2)
+                start.at(k * row, element).store(read(place.at(depths.at(k).load(), stored), width))
+    return code
+
+
+@launch.compiled
+def pack_rows(isa: Isa, dtype: DType) -> Function:
+    """Write each line's elements one after another."""
+    code, read = Function("kernel", _PARAMETERS), _reader(isa, dtype)
+    target, source, lines, count, depths, depth = code.parameters
+    stored, element, band = elements.in_memory(dtype), elements.in_register(dtype), 2 * isa.lanes
+    with code.loop(0, depth, band) as first:
+        offset = depths.at(first).load()
+        for whole in code.either((first + band <= depth) & _is_run(depths.at(first), band)):
+            with code.loop(0, count) as line:
+                start, place = target.at(line * (depth + ROW_GAP), element), source.at(lines.at(line).load(), stored)
+                if whole:
+                    start.at(first, element).store(read(place.at(offset, stored), band))
+                    continue
+                with code.loop(first, (first + band).min(depth)) as k:
+                    start.at(k, element).store(read(place.at(depths.at(k).load(), stored), 1))
+    return code

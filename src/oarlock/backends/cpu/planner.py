@@ -1,0 +1,99 @@
+"""Takes a graph through the passes to a draft: the launches that compute it, and where every value lives."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from oarlock.backends.base import Options
+from oarlock.backends.cpu.isa import Isa
+from oarlock.backends.cpu.launch import Launch, Operand
+from oarlock.backends.cpu.loop_plan import plan_loop
+from oarlock.backends.cpu.lowering import lower
+from oarlock.backends.cpu.tile_plan import plan_tiles
+from oarlock.ir import debug
+from oarlock.ir.graph import Graph
+from oarlock.ir.prims import Failure
+from oarlock.ir.value import Value
+from oarlock.passes import memory
+from oarlock.passes.fuse import fuse
+from oarlock.passes.schedule import Invocation, Loop, Output, Storage
+
+
+class Draft(NamedTuple):
+    launches: list[Launch]
+    outputs: list[Output]
+    # Results that overwrite an operand, and the storage that each takes over.
+    hosts: dict[Storage, Storage]
+    # What is neither an input nor an output lives in an arena, at these offsets.
+    offsets: dict[Storage, Any]
+    arena_bytes: Any
+
+
+class Planner:
+    def __init__(self, isa: Isa, threads: int, options: Options) -> None:
+        self.isa, self.threads, self.options = isa, threads, options
+        self.failures: list[Failure] = []
+
+    def draft(self, graph: Graph, donated: tuple[int, ...] = ()) -> Draft:
+        if any(node.prim == "scan" for node in graph.nodes):
+            graph = graph.rewrite(self._draft_step)
+        schedule, hosts = fuse(debug.after_pass("lowering", lower(graph)), self.options.fuse), {}
+        if self.options.reuse_in_place:
+            memory.hoist_final_writes(schedule, donated)
+            hosts = memory.reuse_in_place(schedule, donated)
+        launches: list[Launch] = []
+        for step in schedule.steps:
+            if isinstance(step, Loop):
+                launches.append(plan_loop(step, self.isa, self.failures))
+            elif step.node.prim == "scan":
+                launches += _unroll(step)
+            else:
+                launches.append(plan_tiles(step, self.isa, self.threads))
+        kept = {hosts.get(output.storage, output.storage) for output in schedule.outputs}
+        spans = {
+            s: span for s, span in memory.lifetimes(schedule, hosts).items() if s.position is None and s not in kept
+        }
+        times = list(spans.values()) if self.options.share_buffers else [(0, 0)] * len(spans)
+        offsets, total = memory.pack([storage.nbytes for storage in spans], times)
+        return Draft(launches, schedule.outputs, hosts, dict(zip(spans, offsets)), total)
+
+    def _draft_step(self, node: Value) -> Value:
+        if node.prim == "scan":
+            draft = self.draft(node.attrs[0])
+            node.attrs = (*node.attrs, draft, draft.arena_bytes)
+        return node
+
+
+def _unroll(scan: Invocation) -> list[Launch]:
+    """Return the launches of a scan's step, on operands that move with time, with the last marked to repeat them."""
+    step, length, carried, sliced, reverse, draft, _ = scan.node.attrs
+    *stacks, working = scan.results
+    if not length or not draft.launches:
+        return []
+
+    def moving(start: Operand, stride: Any, backwards_from: Any) -> Operand:
+        distance = stride * start.storage.dtype.itemsize
+        return (
+            Operand(start.storage, start.offset + backwards_from * distance, -distance)
+            if reverse
+            else start._replace(step=distance)
+        )
+
+    inputs = [moving(Operand(stack), y.size, length) for stack, y in zip(stacks[:carried], step.outputs)]
+    inputs += [moving(Operand.of(access), access.strides[0], length - 1) for access in scan.operands[:sliced]]
+    inputs += [Operand.of(access) for access in scan.operands[sliced:]]
+    homes = {storage: Operand(working, offset) for storage, offset in draft.offsets.items()}
+    for at, (stack, y, output) in enumerate(zip(stacks, step.outputs, draft.outputs)):
+        after_initial = y.size * y.dtype.itemsize if at < carried and not reverse else 0
+        homes[draft.hosts.get(output.storage, output.storage)] = moving(
+            Operand(stack, after_initial), y.size, length - 1
+        )
+
+    def rehome(operand: Operand) -> Operand:
+        storage = draft.hosts.get(operand.storage, operand.storage)
+        home = homes[storage] if storage.position is None else inputs[storage.position]
+        return home._replace(offset=home.offset + operand.offset)
+
+    assert not any(launch.repeats[0] for launch in draft.launches), "scans do not nest"
+    launches = [launch._replace(operands=list(map(rehome, launch.operands))) for launch in draft.launches]
+    return [*launches[:-1], launches[-1]._replace(repeats=(len(launches), length))]

@@ -1,0 +1,125 @@
+"""The thread pool. Its workers are native threads that never touch Python; they spin briefly, and then sleep."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import math
+import os
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from oarlock.backends.allocator import Buffer, size_class
+from oarlock.backends.cpu import code_cache, isa, runner
+from oarlock.backends.cpu.launch import SCRATCH_BYTES
+
+# A millisecond or two: long enough to bridge the Python between two operators or two steps.
+_SPINS = 40_000
+_MOST_THREADS = 256
+
+
+def _quota() -> float:
+    """Return the CPUs that this container may use."""
+    root = Path("/sys/fs/cgroup")
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):
+            allowed, period = map(int, " ".join((root / name).read_text() for name in names).split())
+            return allowed / period if allowed > 0 else math.inf
+    return math.inf
+
+
+def default_threads() -> int:
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if asked.isdecimal() and int(asked):
+        return min(int(asked), _MOST_THREADS)
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(int(min(cpus, _quota(), _MOST_THREADS)), 1)
+
+
+@functools.cache
+def _code() -> tuple[int, ...]:
+    return code_cache.load(runner.generate(isa.chosen()).module_text(), isa.chosen(), ("run", "work"))
+
+
+@functools.cache
+def entry() -> Callable[[bytes], int]:
+    """Return the function that runs a table, given its slots. It releases the GIL."""
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(_code()[0])
+
+
+def _python_function(name: str, result: Any, *parameters: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+def _for_good(size: int) -> Buffer:
+    """Return memory that outlives the interpreter, as workers do."""
+    buffer = Buffer(size_class(size))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(buffer))
+    return buffer
+
+
+@functools.cache
+def _start(threads: int) -> int:
+    """Return the address of a pool of this size. The calling thread takes the first seat."""
+    memory, address = _for_good(8 * (runner.FIRST_SEAT + threads * runner.SEAT_WORDS)).block
+    words = memory.view("int64")
+    words[:] = 0
+    give_way = ctypes.CDLL("kernel32").SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+    functions = ctypes.pythonapi.PyThread_acquire_lock, ctypes.pythonapi.PyThread_release_lock, give_way
+    words[: runner.YIELD + 1] = threads, _SPINS, *[ctypes.cast(f, ctypes.c_void_p).value for f in functions]
+    pointer = ctypes.c_void_p
+    for number in range(1, threads):
+        seat = runner.FIRST_SEAT + number * runner.SEAT_WORDS
+        lock = _python_function("PyThread_allocate_lock", pointer)()
+        _python_function("PyThread_acquire_lock", ctypes.c_int, pointer, ctypes.c_int)(lock, 1)
+        words[seat + runner.LOCK : seat + runner.NUMBER + 1] = lock, _for_good(SCRATCH_BYTES).block[1], address, number
+        # If the system refuses a thread, the others take its tasks.
+        _python_function("PyThread_start_new_thread", ctypes.c_ulong, pointer, pointer)(_code()[1], address + 8 * seat)
+    return address
+
+
+class _Caller(threading.local):
+    """What a Python thread needs to run a plan."""
+
+    def __init__(self) -> None:
+        self.memory = Buffer(size_class(8 * runner.FRAME_WORDS + SCRATCH_BYTES))
+        self.address = self.memory.block[1]
+
+    @property
+    def failed_value(self) -> int:
+        return int(self.memory.block[0].view("int64")[1])
+
+
+class Pool:
+    """The pool in use. No thread starts until a plan runs."""
+
+    threads = default_threads()
+    address = 0
+    caller: _Caller
+
+    @classmethod
+    def start(cls) -> int:
+        if not hasattr(cls, "caller"):
+            cls.caller = _Caller()
+        cls.address = _start(cls.threads)
+        return cls.address
+
+
+def set_threads(count: int) -> None:
+    """Run plans on `count` threads from now on. This never changes a result."""
+    if count < 1:
+        raise ValueError(f"the number of threads must be at least 1, not {count}.")
+    Pool.threads, Pool.address = min(count, _MOST_THREADS), 0
+
+
+def _forget_threads() -> None:
+    _start.cache_clear()
+    Pool.address = 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)

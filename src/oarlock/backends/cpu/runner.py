@@ -1,0 +1,185 @@
+"""Generates the native code that walks a plan's table and shares each launch's tasks out among the pool.
+
+Each thread has a range of tasks in one word, and claims one by compare-and-swap: from the front of its own range, and
+then from the back of the others'. A thread reads what to run only after a claim, so the caller never waits for one
+that has claimed nothing.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from oarlock.backends.cpu import launch
+from oarlock.backends.cpu.builder import Function, Register
+from oarlock.backends.cpu.isa import Isa
+
+# The pool's shared words, grouped by who writes them into lines of their own. The last three of the first line are C functions.
+THREADS, SPINS, ACQUIRE, RELEASE, YIELD = range(5)
+GENERATION, KERNEL, FRAME, WORDS = range(16, 20)
+DONE, BUSY, SLEEPERS = 32, 48, 64
+FIRST_SEAT, SEAT_WORDS = 80, 32
+# Each thread's seat.
+RANGE, ASLEEP, LOCK, SCRATCH, POOL, NUMBER = 0, 16, 17, 18, 19, 20
+
+# A caller's own memory is a frame, followed by its scratch.
+FRAME_WORDS = 4096
+_SPINS_BETWEEN_YIELDS = 256
+
+
+class Record(NamedTuple):
+    """The start of a launch in a table. A slot, offset and step for each operand follow, and then its words."""
+
+    kernel: Any
+    tasks: Any
+    operands: Any
+    length: Any
+    # How many words back the next time step starts, and how many steps there are.
+    rewind: Any
+    times: Any
+
+
+def _seat(pool: Register, number: Any) -> Register:
+    return pool.at(pool.code.index(number) * SEAT_WORDS + FIRST_SEAT)
+
+
+def _float_mode(code: Function, isa: Isa) -> Register:
+    if isa.is_x86:
+        code.call("llvm.x86.sse.stmxcsr", [word := code.stack("i32")])
+        return word.load("i32")
+    return code.call("llvm.aarch64.get.fpcr", [], "i64") if isa.is_arm else code.index(0)
+
+
+def _set_float_mode(mode: Register, isa: Isa) -> None:
+    if isa.is_x86:
+        (word := mode.code.stack("i32")).store(mode)
+        mode.code.call("llvm.x86.sse.ldmxcsr", [word])
+    elif isa.is_arm:
+        mode.code.call("llvm.aarch64.set.fpcr", [mode])
+
+
+def _flush_denormals(code: Function, isa: Isa) -> Register:
+    mode = _float_mode(code, isa)
+    _set_float_mode(mode | (0x8040 if isa.is_x86 else 1 << 24), isa)
+    return mode
+
+
+def _wait_a_moment(pool: Register, spins: Register, isa: Isa) -> None:
+    code = pool.code
+    if isa.is_x86:
+        code.call("llvm.x86.sse2.pause", [])
+    elif isa.is_arm:
+        code.call("llvm.aarch64.hint", [code.constant(1, "i32")])
+    # On a busy machine, whoever we wait for may need this core.
+    with code.when((spins % _SPINS_BETWEEN_YIELDS).eq(_SPINS_BETWEEN_YIELDS - 1)):
+        code.call(pool.at(YIELD).load("ptr"), [], "i32")
+
+
+def _take_tasks(module: Function) -> None:
+    code = Function("take_tasks", ("ptr", "i64", "ptr"), module=module)
+    pool, me, scratch = code.parameters
+    threads, taken = pool.at(THREADS).load(), code.variable(0)
+    with code.loop(0, threads) as distance, code.forever() as exhausted:
+        word = _seat(pool, (me + distance) % threads).at(RANGE)
+        seen = word.load_shared()
+        begin, end = seen & 0xFFFFFFFF, seen >> 32
+        with code.when(begin >= end):
+            code.jump(exhausted)
+        is_own = distance.eq(0)
+        with code.when(word.compare_and_swap(seen, is_own.select(seen + 1, seen - (1 << 32)))):
+            with code.when(taken.get().eq(0)):
+                scratch.store(-1)
+            kernel, frame, words = (pool.at(at).load("ptr") for at in (KERNEL, FRAME, WORDS))
+            code.call(kernel, [frame, words, is_own.select(begin, end - 1), scratch])
+            taken.set(taken.get() + 1)
+    with code.when(taken.get() > 0):
+        pool.at(DONE).add_shared(taken.get())
+
+
+def _work(module: Function, isa: Isa) -> None:
+    code = Function("work", ("ptr",), module=module)
+    (seat,) = code.parameters
+    pool = seat.at(POOL).load("ptr")
+    _flush_denormals(code, isa)
+    with code.forever():
+        seen = pool.at(GENERATION).load_shared()
+        code.call("take_tasks", [pool, seat.at(NUMBER).load(), seat.at(SCRATCH).load("ptr")])
+        woken = code.fresh("woken")
+        with code.loop(0, pool.at(SPINS).load()) as spins:
+            with code.when(pool.at(GENERATION).load_shared().ne(seen)):
+                code.jump(woken)
+            _wait_a_moment(pool, spins, isa)
+        seat.at(ASLEEP).store_shared(1)
+        pool.at(SLEEPERS).store_shared(1)
+        # Whoever clears the flag first decides: if it is the caller, it releases the lock, which must then be taken.
+        with code.when(pool.at(GENERATION).load_shared().ne(seen)), code.when(seat.at(ASLEEP).compare_and_swap(1, 0)):
+            code.jump(woken)
+        code.call(pool.at(ACQUIRE).load("ptr"), [seat.at(LOCK).load("ptr"), code.constant(1, "i32")], "i32")
+        code.label(woken)
+
+
+def _share(module: Function, isa: Isa) -> None:
+    code = Function("share", ("ptr", "ptr", "ptr", "ptr", "i64", "ptr"), module=module)
+    pool, kernel, frame, words, tasks, scratch = code.parameters
+    threads = pool.at(THREADS).load()
+    for at, value in ((KERNEL, kernel), (FRAME, frame), (WORDS, words)):
+        pool.at(at).store(value)
+    goal = pool.at(DONE).load_shared() + tasks
+    with code.loop(0, threads) as number:
+        begin, end = ((tasks * edge + threads - 1) // threads for edge in (number, number + 1))
+        _seat(pool, number).at(RANGE).store_shared(end << 32 | begin, "release")
+    pool.at(GENERATION).add_shared(1)
+    with code.when(pool.at(SLEEPERS).load_shared().ne(0)):
+        pool.at(SLEEPERS).store_shared(0)
+        with (
+            code.loop(1, threads) as number,
+            code.when((seat := _seat(pool, number)).at(ASLEEP).compare_and_swap(1, 0)),
+        ):
+            code.call(pool.at(RELEASE).load("ptr"), [seat.at(LOCK).load("ptr")])
+    code.call("take_tasks", [pool, code.index(0), scratch])
+    with code.loop(0, 1 << 62) as spins:
+        with code.when(pool.at(DONE).load_shared().eq(goal)):
+            code.leave()
+        _wait_a_moment(pool, spins, isa)
+
+
+def generate(isa: Isa) -> Function:
+    """Write `i64 run(ptr slots)`, which returns a failure's number or 0, and the workers' `work(ptr seat)`.
+
+    The first slots are the table, which ends with a zero; the pool; and the caller's memory.
+    """
+    code = Function("run", ("ptr",), "i64")
+    _take_tasks(code)
+    _work(code, isa)
+    _share(code, isa)
+    (slots,) = code.parameters
+    table, pool, frame = (slots.at(at).load("ptr") for at in range(3))
+    scratch, mode = frame.at(FRAME_WORDS), _flush_denormals(code, isa)
+    frame.store(0)
+    place, time = code.variable(table), code.variable(0)
+    with code.forever() as finished:
+        with code.when(place.get().load().eq(0) | frame.load().ne(0)):
+            code.jump(finished)
+        record = launch.read_words(place.get(), Record, ("kernel",))
+        operands = place.get().at(len(Record._fields))
+        with code.loop(0, record.operands) as at:
+            slot, offset, step = (operands.at(at * 3 + part).load() for part in range(3))
+            frame.at(at + launch.FIRST_OPERAND).store(slots.at(slot).load() + offset + step * time.get())
+        words, ran = operands.at(record.operands * 3), code.fresh("ran")
+        # If another Python thread has the pool, this one works alone.
+        with (
+            code.when((record.tasks > 1) & (pool.at(THREADS).load() > 1)),
+            code.when(pool.at(BUSY).compare_and_swap(0, 1)),
+        ):
+            code.call("share", [pool, record.kernel, frame, words, record.tasks, scratch])
+            pool.at(BUSY).store_shared(0, "release")
+            code.jump(ran)
+        scratch.store(-1)
+        with code.loop(0, record.tasks) as task:
+            code.call(record.kernel, [frame, words, task, scratch])
+        code.label(ran)
+        again = time.get() + 1 < record.times
+        place.set(place.get().at(again.select(record.length - record.rewind, record.length)))
+        time.set(record.times.eq(0).select(time.get(), again.select(time.get() + 1, 0)))
+    _set_float_mode(mode, isa)
+    code.leave(frame.load())
+    return code

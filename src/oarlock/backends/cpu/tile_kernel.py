@@ -1,0 +1,97 @@
+"""Generates the register-tile microkernel, which does the arithmetic of every matrix product and convolution.
+
+A is read through two tables of offsets, one for its rows and one for its depth. So filter taps, strides, dilation and
+transposition all look alike here, and nothing is unfolded in memory. A ragged edge repeats the last row or overlaps the
+last vector of columns, which only stores some results twice.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from oarlock.backends.cpu import elements, functions, launch
+from oarlock.backends.cpu.builder import Function, Register
+from oarlock.backends.cpu.isa import Isa
+from oarlock.ir.dtypes import DType
+
+_UNROLL = 4
+
+
+class Tile(NamedTuple):
+    dtype: DType
+    rows: int
+    vectors: int
+    # Columns in each vector. It is fewer than the CPU's lanes only when the result has no more.
+    width: int
+    # Whether B is packed in panels, or read where it lies.
+    packed: bool
+
+
+class Strip(NamedTuple):
+    """The microkernel's argument: C[rows, columns] (+)= A[rows, depth] B[depth, columns]. Offsets count elements."""
+
+    a: Any
+    a_rows: Any
+    a_depth: Any
+    b: Any
+    # From one panel of B to the next, and from one of its rows to the next.
+    panel_step: Any
+    b_step: Any
+    c: Any
+    c_rows: Any
+    c_columns: Any
+    rows: Any
+    vectors: Any
+    depth: Any
+    accumulates: Any
+
+
+_ADDRESSES = "a", "a_rows", "a_depth", "b", "c", "c_rows", "c_columns"
+
+
+@launch.compiled
+def tile_kernel(isa: Isa, tile: Tile) -> Function:
+    code = Function("kernel", ("ptr",))
+    strip = launch.read_words(code.parameters[0], Strip, _ADDRESSES)
+    element, lanes = elements.in_memory(tile.dtype), isa.vector_bytes // tile.dtype.itemsize
+    b_step = tile.vectors * tile.width if tile.packed else strip.b_step
+    with code.loop(0, strip.rows, tile.rows) as top:
+        rows = [strip.a.at(strip.a_rows.at(top + row).load(), element) for row in range(tile.rows)]
+        panel = code.variable(strip.b)
+        with code.loop(0, strip.vectors, tile.vectors) as left:
+
+            def places() -> list[Register]:
+                starts = [strip.c.at(strip.c_rows.at(top + row).load(), element) for row in range(tile.rows)]
+                columns = [strip.c_columns.at(left + vector).load() for vector in range(tile.vectors)]
+                return [start.at(column, element) for start in starts for column in columns]
+
+            with code.when(strip.depth >= 32):
+                for place in places()[:: 64 // isa.vector_bytes if tile.vectors > 1 else 1]:
+                    place.prefetch()
+            sums = [code.variable(code.constant(0, element, lanes)) for _ in range(tile.rows * tile.vectors)]
+            b = code.variable(panel.get())
+
+            def multiply(depth: Register) -> None:
+                offset = strip.a_depth.at(depth).load()
+                columns = [b.get().at(vector * lanes, element).load(element, lanes) for vector in range(tile.vectors)]
+                for row, start in enumerate(rows):
+                    factor = start.at(offset, element).load(element).splat(lanes)
+                    for total, column in zip(sums[row * tile.vectors :], columns):
+                        total.set(functions.fma(factor, column, total.get(), isa))
+                b.set(b.get().at(b_step, element))
+
+            odd = strip.depth % _UNROLL
+            with code.loop(0, odd) as depth:
+                multiply(depth)
+            with code.loop(odd, strip.depth, _UNROLL) as depth:
+                for more in range(_UNROLL):
+                    multiply(depth + more)
+            results = [total.get() if tile.width == lanes else total.get().shuffle(range(tile.width)) for total in sums]
+            for accumulates in code.either(strip.accumulates.ne(0)):
+                targets = places()
+                # Every load comes before any store, since at an edge two sums share a place.
+                values = [x + at.load(element, tile.width) if accumulates else x for x, at in zip(results, targets)]
+                for value, place in zip(values, targets):
+                    place.store(value)
+            panel.set(panel.get().at(strip.panel_step, element))
+    return code
