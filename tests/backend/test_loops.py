@@ -33,9 +33,9 @@ def test_our_functions_are_within_a_few_ulps(target, name, low, high):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_float_operations_on_special_values(target, dtype):
     def body(a, b):
-        binary = "add div maximum minimum mod fmod pow lt le eq ne copysign atan2".split()
+        binary = ["add", "div", "maximum", "minimum", "mod", "fmod", "pow", "lt", "le", "eq", "ne", "copysign", "atan2"]
         return [elementwise(name, a, b) for name in binary] + [
-            elementwise(name, a) for name in "neg abs floor ceil rint trunc sqrt".split()
+            elementwise(name, a) for name in ["neg", "abs", "floor", "ceil", "rint", "trunc", "sqrt"]
         ]
 
     values = np.array(SPECIAL, dtype)
@@ -46,7 +46,7 @@ def test_float_operations_on_special_values(target, dtype):
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int32, np.int64])
 def test_integer_operations_have_no_undefined_cases(target, dtype):
     def body(a, b):
-        names = "add mul floordiv mod maximum minimum lt le shift_left shift_right xor".split()
+        names = ["add", "mul", "floordiv", "mod", "maximum", "minimum", "lt", "le", "shift_left", "shift_right", "xor"]
         return [*[elementwise(name, a, b) for name in names], -a, abs(a), ~a, elementwise("pow", a, b % 5)]
 
     limits = np.iinfo(dtype)

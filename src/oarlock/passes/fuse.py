@@ -31,7 +31,7 @@ from oarlock.passes.schedule import (
 # Beyond this many nodes a kernel spills registers and compiles slowly, for no saving in memory traffic.
 _LARGEST_GROUP = 160
 # A few of these on one loaded element cost less than storing the result and loading it again.
-_CHEAP = frozenset("add sub mul fma neg abs maximum minimum where eq ne lt le and or not cast copy".split())
+_CHEAP = frozenset(["add", "sub", "mul", "fma", "neg", "abs", "maximum", "minimum", "where", "eq", "ne", "lt", "le", "and", "or", "not", "cast", "copy"])
 _MOST_REPEATED = 8
 
 

@@ -3,6 +3,7 @@
 from oarlock.capture.variable import Variable
 from oarlock.paddle.framework import in_dynamic_mode
 
+from . import nn
 from .backward import append_backward, gradients
 from .compiler import BuildStrategy, CompiledProgram, ExecutionStrategy, cpu_places, cuda_places, xpu_places
 from .executor import Executor
@@ -18,4 +19,3 @@ from .modes import (
 )
 from .program import Program
 from .scope import Scope, global_scope, scope_guard
-from . import nn
