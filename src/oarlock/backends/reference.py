@@ -159,7 +159,7 @@ def _conv_input_grad(node: Value, dy: np.ndarray, weight: np.ndarray) -> np.ndar
     grouped, filters = _grouped(dy, 1, window.groups), _grouped(weight, 0, window.groups)
     for tap, seen in _taps(window, weight.shape[2:], dy.shape[2:]):
         padded[seen] += np.einsum("ngo...,goc->ngc...", grouped, filters[tap], optimize=True)
-    inside = _slices(tuple((before, 1) for before, _ in window.padding), node.shape[2:])
+    inside: Any = _slices(tuple((before, 1) for before, _ in window.padding), node.shape[2:])
     return padded[(..., *inside)].reshape(node.shape)
 
 
@@ -187,10 +187,10 @@ def _scan(node: Value, *operands: np.ndarray) -> list[np.ndarray]:
 
 
 _UFUNCS: dict[str, Any] = {
-    **{name: getattr(np, name) for name in ["add", "abs", "maximum", "minimum", "mod", "where", "sqrt", "exp", "log", "tanh", "sin", "cos", "tan"]},
-    **{name: getattr(np, name) for name in ["sinh", "cosh", "expm1", "log1p", "log2", "log10", "nextafter", "copysign", "fmod"]},
-    **{name: getattr(np, name) for name in ["floor", "ceil", "trunc", "rint", "real", "imag", "conj", "copy"]},
-    **{name: getattr(np, "arc" + name[1:]) for name in ["asin", "acos", "atan", "asinh", "acosh", "atanh", "atan2"]},
+    **{name: getattr(np, name) for name in "add abs maximum minimum mod where sqrt exp log tanh sin cos tan".split()},
+    **{name: getattr(np, name) for name in "sinh cosh expm1 log1p log2 log10 nextafter copysign fmod".split()},
+    **{name: getattr(np, name) for name in "floor ceil trunc rint real imag conj copy".split()},
+    **{name: getattr(np, "arc" + name[1:]) for name in "asin acos atan asinh acosh atanh atan2".split()},
     **{name: getattr(np, "bitwise_" + name) for name in ("and", "or", "xor", "not")},
     **{name: np.vectorize(getattr(math, name), otypes=[float]) for name in ("erf", "erfc")},
     "sub": np.subtract,

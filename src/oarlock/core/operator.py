@@ -124,7 +124,7 @@ def as_input(value: Any, operator_name: str) -> Any:
         return from_numpy(value)
     for kind in _NUMBERS:
         if isinstance(value, kind):
-            return kind(value)
+            return kind(value)  # type: ignore[arg-type]
     raise TypeError(f"{operator_name}: expected a tensor, but got {type(value).__name__}. Use paddle.to_tensor.")
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TypeVar
 
-Key, Item = TypeVar("Key"), TypeVar("Item")
+Key = TypeVar("Key")
+Item = TypeVar("Item")
 
 
 class BoundedCache(dict[Key, Item]):

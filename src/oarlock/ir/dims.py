@@ -1,7 +1,7 @@
 """Sizes that are not constants: polynomials over named symbols, each carrying an example value.
 
 A `Dim` stands in for an int in two places. In a Program it is an *unknown* size, shown as -1, and checks on it are put
-off until the Program runs. While planning it is a *generalised* size, and every decision taken on it is kept as a guard.
+off until the Program runs. While planning it is a *generalised* size, and every decision on it is kept as a guard.
 """
 
 from __future__ import annotations

@@ -18,11 +18,12 @@ SOURCES = frozenset(("constant", "scalar", "iota"))
 COMPARISONS = frozenset(("eq", "ne", "lt", "le"))
 BITWISE = frozenset(("and", "or", "xor", "not", "shift_left", "shift_right"))
 REAL_FUNCTIONS = frozenset(
-    ["div", "sqrt", "exp", "log", "tanh", "erf", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh", "expm1", "log1p", "log2", "log10", "erfc", "atan2", "nextafter", "copysign", "fmod", "floor", "ceil", "trunc", "rint", "fma"]
+    "div sqrt exp log tanh erf sin cos tan asin acos atan sinh cosh asinh acosh atanh expm1 log1p log2 log10 erfc "
+    "atan2 nextafter copysign fmod floor ceil trunc rint fma".split()
 )
 COMPLEX_PARTS = frozenset(("real", "imag", "conj", "complex"))
 ELEMENTWISE = (
-    frozenset(["add", "sub", "mul", "neg", "abs", "maximum", "minimum", "floordiv", "mod", "pow", "where", "cast", "bitcast", "copy", "require", "philox"])
+    frozenset("add sub mul neg abs maximum minimum floordiv mod pow where cast bitcast copy require philox".split())
     | COMPARISONS
     | BITWISE
     | REAL_FUNCTIONS

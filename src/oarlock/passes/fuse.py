@@ -1,11 +1,12 @@
 """Fusion: groups elementwise work, gathers and reductions into loops, in one walk over the graph.
 
-A group stays open, taking in nodes of its own shape, until something outside it needs one of its results. Then it closes
-and joins the schedule. An open group reads only from closed ones, so no merge can make a cycle.
+A group stays open, taking in nodes of its own shape, until something outside it needs one of its results. Then it
+closes and joins the schedule. An open group reads only from closed ones, so no merge can make a cycle.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,7 +32,7 @@ from oarlock.passes.schedule import (
 # Beyond this many nodes a kernel spills registers and compiles slowly, for no saving in memory traffic.
 _LARGEST_GROUP = 160
 # A few of these on one loaded element cost less than storing the result and loading it again.
-_CHEAP = frozenset(["add", "sub", "mul", "fma", "neg", "abs", "maximum", "minimum", "where", "eq", "ne", "lt", "le", "and", "or", "not", "cast", "copy"])
+_CHEAP = frozenset("add sub mul fma neg abs maximum minimum where eq ne lt le and or not cast copy".split())
 _MOST_REPEATED = 8
 
 
@@ -57,7 +58,7 @@ class _Group:
         if own is not None and reduction is not None and own != reduction:
             return False
         fixed = own or reduction
-        pairs = [pair for run in fixed.loops for pair in zip(run, run[1:])] if fixed else []
+        pairs = [pair for run in fixed.loops for pair in itertools.pairwise(run)] if fixed else []
         shape = self.loop.shape
         return all(s[outer] == s[inner] * shape[inner] for outer, inner in pairs for s in self.strides | strides)
 

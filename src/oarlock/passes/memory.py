@@ -47,10 +47,10 @@ def reuse_in_place(schedule: Schedule, donated: Iterable[int]) -> dict[Storage, 
     No donated input is overwritten until every check has passed, so a failed run loses nothing.
     """
     outputs = {output.storage for output in schedule.outputs}
-    spare = {schedule.inputs[position] for position in donated}
+    spare: set[Any] = {schedule.inputs[position] for position in donated}
     last_use = {s: time for time, step in enumerate(schedule.steps) for s in (*step.reads(), *step.written())}
     last_check = max([time for time, step in enumerate(schedule.steps) if _can_fail(step)], default=-1)
-    hosts: dict[Storage, Storage] = {}
+    hosts: dict[Any, Any] = {}
     started: set[Storage] = set()
     for time, step in enumerate(schedule.steps):
         if isinstance(step, Loop):
@@ -117,7 +117,7 @@ def lifetimes(schedule: Schedule, hosts: dict[Storage, Storage]) -> dict[Storage
 
 
 def pack(sizes: Sequence[int], spans: Sequence[tuple[int, int]]) -> tuple[list[int], int]:
-    """Place blocks, given in order of first use, so that those alive together do not overlap. Return offsets and total."""
+    """Place blocks, in order of first use, so that those alive together do not overlap. Return offsets and total."""
     offsets, total = [], 0
     # The live blocks as (start, end, last use), by address.
     live: list[tuple[int, int, int]] = []

@@ -1,4 +1,4 @@
-"""Elementwise primitives as instructions. They give the same bits on any number of lanes, and have no undefined cases."""
+"""Elementwise primitives as instructions. They give the same bits on any lanes, and have no undefined cases."""
 
 from __future__ import annotations
 

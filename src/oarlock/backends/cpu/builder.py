@@ -170,7 +170,8 @@ class Register:
         code, lanes = self.code, max(lanes, self.lanes)
         if mask is None and self.lanes == 1:
             return code.emit(element, lanes, f"load {type_of(element, lanes)}, {self}, align 1")
-        name = f"llvm.masked.{'load' if self.lanes == 1 else 'gather'}.{mangled(element, lanes)}.{mangled('ptr', self.lanes)}"
+        kind = "load" if self.lanes == 1 else "gather"
+        name = f"llvm.masked.{kind}.{mangled(element, lanes)}.{mangled('ptr', self.lanes)}"
         operands = [
             self,
             code.constant(1, "i32"),

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import array
 import struct
+import time
 from collections.abc import Sequence
 from typing import Any
 
 from oarlock.backends.allocator import Buffer, size_class
 from oarlock.backends.array import Array
 from oarlock.backends.base import CheckFailed, Options
-from oarlock.backends.cpu import isa, pool, runner
+from oarlock.backends.cpu import isa, pool, runner, timing
 from oarlock.backends.cpu.launch import FIRST_OPERAND
 from oarlock.backends.cpu.planner import Draft, Planner
 from oarlock.backends.cpu.pool import Pool
+from oarlock.backends.cpu.timing import Timer
 from oarlock.ir.graph import Graph
 from oarlock.passes.schedule import Storage
 
@@ -40,6 +42,7 @@ class CpuExecutable:
             )
             for output, root in zip(draft.outputs, roots)
         ]
+        self._launches = [launch._replace(operands=(), words=()) for launch in draft.launches]
         self._table = _encode(draft, len(graph.inputs), fresh)
         self._address = self._table.buffer_info()[0]
         kinds = "".join(["d" if x.prim == "scalar" and x.dtype.is_floating else "q" for x in graph.inputs])
@@ -52,7 +55,7 @@ class CpuExecutable:
         if self._enter is not None:
             given = [getattr(x, "address", x) for x in operands]
             slots = self._pack(self._address, Pool.address or Pool.start(), Pool.caller.address, *given, *addresses)
-            if failure := self._enter(slots):
+            if failure := self._enter(slots) if Timer.samples is None else self._run_timed(slots, Timer.samples):
                 raise CheckFailed(self._failures[failure - 1], Pool.caller.failed_value)
         return [
             Array(spec, buffers[at], addresses[at] + offset)
@@ -60,6 +63,21 @@ class CpuExecutable:
             else Array(spec, operands[~at].buffer, operands[~at].address + offset)
             for spec, at, offset in self._outputs
         ]
+
+    def _run_timed(self, slots: bytes, samples: list[timing.Sample]) -> int:
+        starts = [0]
+        groups: list[tuple[int, int]] = []
+        for at, launch in enumerate(self._launches):
+            starts.append(starts[-1] + self._table[starts[-1] + runner.Record._fields.index("length")])
+            first = at + 1 - max(launch.repeats[0], 1)
+            groups[len(groups) - (at - first) :] = [(first, at + 1)]
+        for first, end in groups:
+            table = self._table[starts[first] : starts[end]] + array.array("q", [0])
+            own_slots, start = struct.pack("q", table.buffer_info()[0]) + slots[8:], time.perf_counter()
+            if failure := pool.entry()(own_slots):
+                return failure
+            samples.append(timing.sample(self._launches[first:end], time.perf_counter() - start))
+        return 0
 
 
 def _encode(draft: Draft, inputs: int, fresh: dict[Storage, int]) -> array.array[int]:

@@ -21,7 +21,7 @@ class Isa(NamedTuple):
     tile_rows: tuple[int, ...]
     has_fma: bool = True
     converts_float16: bool = True
-    # "native" uses the CPU's bfloat16 dot instruction. "emulated" spells it out, so that any machine can test that path.
+    # "native" uses the CPU's bfloat16 dot instruction. "emulated" spells it out, so any machine can test that path.
     bfloat16_dot: str | None = None
 
     @property

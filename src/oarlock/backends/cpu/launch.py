@@ -39,6 +39,8 @@ class Launch(NamedTuple):
     tasks: Any
     operands: Sequence[Operand]
     words: Sequence[Any]
+    # For timing: the kind of kernel, and its sizes.
+    subject: tuple[Any, tuple[Any, ...]]
     # The last launch of a scan's step says how many launches to repeat, and how often in all.
     repeats: tuple[int, Any] = (0, 0)
 

@@ -21,7 +21,7 @@ from oarlock.backends.cpu.loop_kernel import (
 from oarlock.ir import dims, layout
 from oarlock.ir.layout import Order, Strides
 from oarlock.ir.prims import Failure
-from oarlock.passes.schedule import Access, Expression, Loop
+from oarlock.passes.schedule import Expression, Loop
 
 # A task is about this many cheap operations on elements: a few microseconds, which pays for handing it over.
 _TASK_COST = 1 << 16
@@ -32,7 +32,7 @@ _TRANSPOSE_BLOCK = 64
 def plan_loop(loop: Loop, isa: Isa, failures: list[Failure]) -> Launch:
     """Return the launch for `loop`, adding what its checks may raise to `failures`."""
     reads = [e for e in loop.body if e.access is not None]
-    accesses: list[Access] = [e.access for e in reads] + [write.access for write in loop.writes]  # type: ignore[operator]
+    accesses: list[Any] = [e.access for e in reads] + [write.access for write in loop.writes]
     runs = _runs(loop, [access.strides for access in accesses])
     sizes = layout.run_sizes(loop.shape, runs)
     strides = [[access.strides[run[-1]] if run else 0 for run in runs] for access in accesses]
@@ -73,9 +73,10 @@ def plan_loop(loop: Loop, isa: Isa, failures: list[Failure]) -> Launch:
     if folds and loop.reduction and loop.reduction.chunk is not None:
         first = reduced.index(True)
         cuts[first] = loop.reduction.chunk, sizes[first] // loop.reduction.chunk
-    kernel = loop_kernel(isa, Program(reduced, lanes, row, tuple(walks), body, stores))
+    program = Program(reduced, lanes, row, tuple(walks), body, stores)
+    kernel = loop_kernel(isa, program)
     header = [word for size, cut in zip(sizes, cuts) for word in (size, *cut)]
-    return Launch(kernel, math.prod([count for _, count in cuts]), operands, header + words)
+    return Launch(kernel, math.prod([count for _, count in cuts]), operands, header + words, (program, sizes))
 
 
 def _runs(loop: Loop, accesses: list[Strides]) -> list[Order]:
@@ -96,7 +97,7 @@ def _runs(loop: Loop, accesses: list[Strides]) -> list[Order]:
 def _cut(
     sizes: layout.Shape, serial: list[bool], strides: list[list[Any]], budget: int, lanes: int, keeps_columns: bool
 ) -> list[tuple[Any, Any]]:
-    """Return each dimension's block and block count, for tasks of about `budget` elements. The last block takes the rest."""
+    """Return each dimension's block and block count, for tasks of about `budget` elements. The last takes the rest."""
     cuts = [(size, 1) for size in sizes]
     taken: Any = math.prod([size for size, whole in zip(sizes, serial) if whole])
     if not serial[-1]:
@@ -119,7 +120,8 @@ def _instructions(
     """Describe `body`, adding the numbers that it takes at run time to `operands` and `words`."""
     divisors = {_behind_casts(e.operands[1]) for e in body if e.op in ("floordiv", "mod")}
     numbers: dict[Expression, int] = {}
-    steps, walks, first_extra = [], 0, len(words)
+    steps: list[Instruction] = []
+    walks, first_extra = 0, len(words)
     for e in body:
         op, detail = e.op, None
         if e.access is not None:

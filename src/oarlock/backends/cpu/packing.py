@@ -33,7 +33,7 @@ def _is_run(table: Register, length: int) -> Register:
 
 
 def _transpose(rows: list[Register]) -> list[Register]:
-    """Transpose a square of vectors: first within 128-bit groups, where shuffles are cheapest, and then between them."""
+    """Transpose a square of vectors: first within 128-bit groups, where shuffles are cheapest, then between them."""
     size = len(rows)
     step = 1
     while step < size:

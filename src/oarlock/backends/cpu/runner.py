@@ -13,7 +13,7 @@ from oarlock.backends.cpu import launch
 from oarlock.backends.cpu.builder import Function, Register
 from oarlock.backends.cpu.isa import Isa
 
-# The pool's shared words, grouped by who writes them into lines of their own. The last three of the first line are C functions.
+# The pool's shared words, in cache lines by who writes them. ACQUIRE, RELEASE and YIELD are C functions.
 THREADS, SPINS, ACQUIRE, RELEASE, YIELD = range(5)
 GENERATION, KERNEL, FRAME, WORDS = range(16, 20)
 DONE, BUSY, SLEEPERS = 32, 48, 64

@@ -1,4 +1,4 @@
-"""Generates the one kernel behind every product. A task fills tables of offsets, packs its block, and calls the microkernel."""
+"""Generates the kernel behind every product. A task fills tables of offsets, packs, and calls the microkernel."""
 
 from __future__ import annotations
 
@@ -62,12 +62,22 @@ class _Scratch(NamedTuple):
 
 
 _SCRATCH_WORDS = _Scratch(
-    *[MOST_ROWS] * 2, *[MOST_DEPTH] * 2, 0, MOST_DEPTH, *[MOST_COLUMNS] * 2, MOST_ROWS, PACKED_B_BYTES // 8, 0
+    a_rows=MOST_ROWS,
+    c_rows=MOST_ROWS,
+    a_depth=MOST_DEPTH,
+    b_depth=MOST_DEPTH,
+    packed_rows=8 * PACKED_TILES,
+    packed_depth=MOST_DEPTH,
+    b_columns=MOST_COLUMNS,
+    c_columns=MOST_COLUMNS,
+    unused=MOST_ROWS,
+    packed_b=PACKED_B_BYTES // 8,
+    packed_a=0,  # It has the rest.
 )
 
 
 def _fill_offsets(module: Function) -> None:
-    """Write `fill(group, first, count, a, b, c)`: each operand's offsets at positions of a group, the last one repeated."""
+    """Write `fill(group, first, count, a, b, c)`: each operand's offsets along a group, with the last repeated."""
     code = Function("fill", ("ptr", "i64", "i64", "ptr", "ptr", "ptr"), module=module)
     group, first, count, *tables = code.parameters
     done, lanes = code.variable(0), 4

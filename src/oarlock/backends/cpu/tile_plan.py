@@ -107,7 +107,8 @@ def plan_tiles(step: Invocation, isa: Isa, threads: int) -> Launch:
     words = list(product)
     for group in (work.batch, work.rows, work.depth):
         words += [len(group), *[word for dimension in group for word in dimension]]
-    return Launch(tile_driver.tile_driver(isa), row_blocks * column_blocks * sums, (a, b, c), words)
+    subject = "product", (extent(work.batch), rows, columns, depth)
+    return Launch(tile_driver.tile_driver(isa), row_blocks * column_blocks * sums, (a, b, c), words, subject)
 
 
 def _blocks(

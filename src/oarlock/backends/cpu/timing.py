@@ -1,0 +1,56 @@
+"""Timing of single kernels. While it is on, plans run one launch at a time, which costs a microsecond each."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from oarlock.backends.cpu.launch import Launch
+from oarlock.backends.cpu.loop_kernel import Program
+
+_PLUMBING = frozenset(("load", "constant", "word", "scalar", "copy"))
+
+
+class Sample(NamedTuple):
+    kernel: str
+    seconds: float
+    # The multiplications and additions of a product, and the bytes that a loop reads and writes.
+    flops: int
+    traffic: int
+
+
+class Timer:
+    samples: list[Sample] | None = None
+
+
+@contextmanager
+def timed() -> Iterator[list[Sample]]:
+    """Collect a sample for each kernel that runs in this block. A scan counts as one."""
+    outer, Timer.samples = Timer.samples, []
+    try:
+        yield Timer.samples
+    finally:
+        Timer.samples = outer
+
+
+def sample(launches: list[Launch], seconds: float) -> Sample:
+    names, flops, traffic = zip(*[_describe(*launch.subject) for launch in launches])
+    times = launches[-1].repeats[1] or 1
+    name = " + ".join(names) if times == 1 else f"scan of {times}: " + " + ".join(names)
+    return Sample(name, seconds, sum(flops) * times, sum(traffic) * times)
+
+
+def _describe(kind: Any, sizes: tuple[int, ...]) -> tuple[str, int, int]:
+    shape = "x".join(map(str, sizes))
+    if not isinstance(kind, Program):
+        return f"{kind} {shape}", 2 * math.prod(sizes) if kind == "product" else 0, 0
+    moved = [
+        walk.dtype.itemsize * math.prod([size for size, moves in zip(sizes, walk.kinds) if moves or walk.indexed])
+        for walk in kind.walks
+        if walk.dtype
+    ]
+    work = [step.op for step in kind.body if step.op not in _PLUMBING]
+    work += [("scatter_" if store.indices else "reduce_") + store.combine for store in kind.stores if store.combine]
+    return f"loop {shape} {' '.join(dict.fromkeys(work)) or 'copy'}", 0, sum(moved)
