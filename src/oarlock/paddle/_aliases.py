@@ -54,7 +54,7 @@ _TABLE = [
     ("tensor", "array attribute creation einsum logic manipulation math ops random search stat", "tensor ."),
     ("tensor", "linalg", "tensor linalg"),
     ("vision.datasets", "cifar folder mnist", "vision.datasets"),
-    ("vision.models", "alexnet lenet mobilenetv1 mobilenetv2 mobilenetv3 resnet vgg", "vision.models"),
+    ("vision.models", "googlenet inceptionv3 mobilenetv1 mobilenetv2 mobilenetv3", "vision.models"),
     ("vision.transforms", "transforms", "vision.transforms"),
     ("incubate.hapi.vision.transforms", "transforms", "vision.transforms"),
     ("incubate.hapi.vision", "transforms", "vision.transforms"),
