@@ -18,7 +18,8 @@ from oarlock.ir import dtypes
 class HostOperator:
     """A function on tensors, defined by one on ndarrays. Arguments are split as for `Operator`.
 
-    The function gets 16-bit floats as float32, and its float32 results are rounded back. It must not change its inputs.
+    The function gets 16-bit floats as float32, and its float32 results are rounded back. With `raw` neither happens.
+    It must not change its inputs.
     `infer(*specs, **attrs)` gives `(shape, dtype)`, or a tuple of those, for Programs; -1 is a size that depends on data.
     """
 
@@ -28,7 +29,9 @@ class HostOperator:
         name: str | None = None,
         infer: Callable[..., Any] | None = None,
         random: bool = False,
+        raw: bool = False,
     ) -> None:
+        self.is_raw = raw
         self.function, self.name, self.infer, self.is_random = function, name or function.__name__, infer, random
         self.gradient_rule: Callable[..., Any] | None = None
         register(self)
@@ -46,8 +49,8 @@ class HostOperator:
     def run(self, inputs: Sequence[Any], attrs: dict[str, Any]) -> Any:
         inputs = [as_input(x, self.name) for x in inputs]
         attrs = {name: freeze(value) for name, value in attrs.items()}
-        half = next((x.dtype for x in inputs if isinstance(x, Tensor) and x.dtype.is_half), None)
-        arguments = [_readable(x) if isinstance(x, Tensor) else x for x in inputs]
+        half = next((x.dtype for x in inputs if isinstance(x, Tensor) and x.dtype.is_half and not self.is_raw), None)
+        arguments = [_readable(x, self.is_raw) if isinstance(x, Tensor) else x for x in inputs]
         if self.is_random:
             arguments.insert(0, np.random.default_rng(default_generator.next_key()))
         try:
@@ -86,8 +89,9 @@ class HostOperator:
                 attach(output, node, position)
 
 
-def _readable(tensor: Tensor) -> np.ndarray:
-    values = tensor._array.view().astype(dtypes.compute_type(tensor.dtype).numpy, copy=False)
+def _readable(tensor: Tensor, raw: bool) -> np.ndarray:
+    dtype = tensor.dtype if raw else dtypes.compute_type(tensor.dtype)
+    values = tensor._array.view().astype(dtype.numpy, copy=False)
     values.flags.writeable = False
     return values
 

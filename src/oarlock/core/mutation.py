@@ -134,7 +134,7 @@ def write_back(parent: Value, new: Value, *, view: str, attrs: tuple[tuple[str, 
     """Return `parent` with the part that a view shows replaced by `new`."""
     step = REGISTRY[view].body(parent, **dict(attrs))
     while step is not parent:
-        (source,) = step.inputs
+        source, *indices = step.inputs
         if step.prim == "reshape":
             new = new.reshape(source.shape)
         elif step.prim == "permute":
@@ -142,6 +142,10 @@ def write_back(parent: Value, new: Value, *, view: str, attrs: tuple[tuple[str, 
         elif step.prim == "slice":
             axis, start, stride = step.attrs
             new = prims.place(source, new, tuple((start, stride) if a == axis else (0, 1) for a in range(new.ndim)))
+        elif step.prim == "gather":
+            new = prims.scatter(source, new, *indices, combine="set")
+        elif step.prim == "bitcast":
+            new = prims.bitcast(new, source.dtype)
         elif step.prim not in ("copy", "stop_gradient"):
             raise ValueError("this view repeats elements, so it cannot be changed in place. Change a clone.")
         step = source

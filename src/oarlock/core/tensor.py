@@ -17,6 +17,49 @@ from oarlock.ir.dtypes import DType
 _names = itertools.count()
 
 
+class Size(list[int]):
+    """A shape: a list that also passes for a tuple, since releases of Paddle have given both."""
+
+    __slots__ = ()
+
+    def numel(self) -> int:
+        return math.prod(self)
+
+    def __eq__(self, other: object) -> bool:
+        return super().__eq__(list(other) if isinstance(other, tuple) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(tuple(self))
+
+    def __getitem__(self, index: Any) -> Any:
+        found = list.__getitem__(self, index)
+        return Size(found) if index.__class__ is slice else found
+
+    def __add__(self, other: Any) -> Any:
+        return Size([*self, *other]) if isinstance(other, list | tuple) else NotImplemented
+
+    def __radd__(self, other: Any) -> Any:
+        return Size([*other, *self]) if isinstance(other, list | tuple) else NotImplemented
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+class _Count(int):
+    """A number of elements. Called, as PyTorch's `size` is, it gives the shape or the size of one axis."""
+
+    _sizes: layout.Shape
+
+    def __call__(self, dim: int | None = None) -> Any:
+        return Size(self._sizes) if dim is None else self._sizes[dim]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, (int(self),)
+
+
 class Tensor:
     """An n-dimensional array that can take part in automatic differentiation."""
 
@@ -58,7 +101,7 @@ class Tensor:
 
     @property
     def shape(self) -> list[int]:
-        return list(self._array.spec.shape)
+        return Size(self._array.spec.shape)
 
     @property
     def dtype(self) -> DType:
@@ -70,7 +113,10 @@ class Tensor:
 
     @property
     def size(self) -> int:
-        return math.prod(self._array.spec.shape)
+        shape = self._array.spec.shape
+        count = _Count(math.prod(shape))
+        count._sizes = shape
+        return count
 
     @property
     def name(self) -> str:

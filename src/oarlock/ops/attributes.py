@@ -15,9 +15,9 @@ def single(attr: Any) -> Any:
 
 def integer(attr: Any) -> Any:
     attr = single(attr)
-    if isinstance(attr, int | Dim):
+    if isinstance(attr, Dim):
         return attr
-    if isinstance(attr, float) and attr.is_integer():
+    if isinstance(attr, int) or (isinstance(attr, float) and attr.is_integer()):
         return int(attr)
     raise TypeError(f"expected an integer, not {attr!r}.")
 

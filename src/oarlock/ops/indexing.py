@@ -13,7 +13,7 @@ from oarlock.core.operator import operator
 from oarlock.ir import dims, dtypes, layout, prims
 from oarlock.ir.dims import Dim
 from oarlock.ir.value import Value
-from oarlock.ops.attributes import integer, one_axis
+from oarlock.ops.attributes import integer, integers, one_axis
 
 # For each axis an integer or (start, stop, step). None adds an axis, and "..." stands for the axes left over.
 Key = tuple[Any, ...]
@@ -63,6 +63,45 @@ def _slice(x: Value, axis: int, start: Any, stop: Any, step: Any) -> Value:
     return x.narrow(axis, start, max(dims.ceil_div((stop - start) * (1 if step > 0 else -1), abs(step)), 0), step)
 
 
+def _slices_key(rank: int, axes: Any, starts: Any, ends: Any, steps: Any) -> Key:
+    axes, starts, ends = integers(axes), integers(starts), integers(ends)
+    steps = (1,) * len(axes) if steps is None else integers(steps)
+    if not len(axes) == len(starts) == len(ends) == len(steps):
+        raise ValueError(f"{len(axes)} axes need as many starts, ends and strides.")
+    cuts = {one_axis(axis, rank): cut for axis, *cut in zip(axes, starts, ends, steps)}
+    if len(cuts) != len(axes):
+        raise ValueError(f"the axes {list(axes)} name one axis twice.")
+    return tuple(tuple(cuts.get(axis, WHOLE)) for axis in range(rank))
+
+
+@operator(view=True, name="slice")
+def slice_axes(x: Value, *, axes: Any, starts: Any, ends: Any, steps: Any = None) -> Value:
+    return getitem(x, key=_slices_key(x.ndim, axes, starts, ends, steps))
+
+
+@operator(view=True)
+def crop(x: Value, *, shape: Any, offsets: Any) -> Value:
+    """A size of -1 keeps all that follows the offset."""
+    shape = (-1,) * x.ndim if shape is None else integers(shape)
+    offsets = (0,) * x.ndim if offsets is None else integers(offsets)
+    if not len(shape) == len(offsets) == x.ndim:
+        raise ValueError(f"the shape and the offsets need an entry for each axis of the shape {list(x.shape)}.")
+    for axis, (size, offset) in enumerate(zip(shape, offsets)):
+        x = narrow(x, axis=axis, start=offset, length=x.shape[axis] - offset if size == -1 else size)
+    return x
+
+
+@operator(view=True)
+def narrow(x: Value, *, axis: Any, start: Any, length: Any) -> Value:
+    if not x.ndim:
+        raise ValueError("a 0-D tensor has no axis to narrow.")
+    axis, start, length = one_axis(axis, x.ndim), integer(start), integer(length)
+    if isinstance(start, Dim) or isinstance(length, Dim):
+        # Only the spec counts until the numbers are known.
+        return x.narrow(axis, 0, 1).broadcast_to((*x.shape[:axis], abs(length), *x.shape[axis + 1 :]))
+    return x.narrow(axis, start + x.shape[axis] if start < 0 else start, length)
+
+
 def _fitted(value: Value, shape: layout.Shape, dtype: dtypes.DType) -> Value:
     while value.ndim > len(shape) and value.shape[0] == 1:
         value = value.squeeze(0)
@@ -75,6 +114,11 @@ def setitem(x: Value, value: Value, *, key: Key) -> Value:
     if any(isinstance(size, Dim) for size in (*part.shape, *value.shape)):
         return (x + value.sum().astype(x.dtype)).astype(x.dtype)  # Only the spec counts until the sizes are known.
     return mutation.write_back(x, _fitted(value, part.shape, x.dtype), view="getitem", attrs=(("key", key),))
+
+
+@operator(narrow=False)
+def slice_scatter(x: Value, value: Value, *, axes: Any, starts: Any, ends: Any, steps: Any) -> Value:
+    return setitem(x, value, key=_slices_key(x.ndim, axes, starts, ends, steps))
 
 
 def _arrange(x: Value, indices: Sequence[Value], axes: Sequence[int]) -> tuple[Value, list[Value], list[int]]:
@@ -221,3 +265,23 @@ def take(x: Value, index: Value, *, mode: str) -> Value:
 @host_operator(infer=lambda x: ((-1, len(x.shape)), dtypes.int64))
 def nonzero(x: np.ndarray) -> np.ndarray:
     return np.argwhere(x)
+
+
+@host_operator(infer=lambda counts, size, total: ((-1 if total is None else total,), dtypes.int64))
+def repeated_positions(counts: np.ndarray, size: int, *, total: int | None) -> np.ndarray:
+    """Return each position below `size`, as many times as its count says."""
+    if counts.dtype.kind not in "iu" or counts.ndim > 1 or counts.size not in (1, size) or (counts < 0).any():
+        raise ValueError(f"the repeats must be 1 or {size} integers that are not negative.")
+    found = np.repeat(np.arange(size), counts)
+    if total not in (None, len(found)):
+        raise ValueError(f"the repeats add up to {len(found)}, but output_size is {total}.")
+    return found
+
+
+@operator
+def shard_index(x: Value, ignored: Value, *, count: int, shards: int, shard: int) -> Value:
+    if not 0 <= shard < shards or count < 1:
+        raise ValueError(f"there is no shard {shard} among {shards} shards of {count} indices.")
+    width = -(-count // shards)
+    checked = prims.checked_index(x, count, negatives=False)
+    return prims.where((checked // width).eq(shard), checked % width, ignored).astype(x.dtype)

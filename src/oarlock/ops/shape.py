@@ -6,6 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from oarlock.core.host import host_operator
 from oarlock.core.operator import operator
 from oarlock.ir import dims, dtypes, layout, prims
 from oarlock.ir.dtypes import DType
@@ -61,6 +64,40 @@ def unsqueeze(x: Value, *, axis: Any) -> Value:
 @operator(view=True)
 def transpose(x: Value, *, perm: Any) -> Value:
     return x.permute(integers(perm))
+
+
+@operator(view=True)
+def as_strided(x: Value, *, shape: Any, strides: Any, offset: Any) -> Value:
+    """Strides and the offset count elements of `x` in row-major order."""
+    shape, strides, offset = sizes(shape), integers(strides), integer(offset)
+    if len(shape) != len(strides):
+        raise ValueError(f"the shape {list(shape)} and the strides {list(strides)} differ in length.")
+    reaches = [(size - 1) * stride for size, stride in zip(shape, strides)]
+    lowest, highest = (offset + sum(bound(reach, 0) for reach in reaches) for bound in (min, max))
+    if 0 not in shape and not 0 <= lowest <= highest < x.size:
+        raise ValueError(f"the view reads elements {lowest} to {highest} of a tensor that has {x.size}.")
+    position = prims.full((), offset, dtypes.int64)
+    for axis, (size, stride) in enumerate(zip(shape, strides)):
+        position = position + prims.iota(size, axis, len(shape)) * stride
+    return prims.gather(x.reshape([x.size]), position)
+
+
+@operator(view=True)
+def sliding_windows(x: Value, *, axis: Any, size: Any, step: Any) -> Value:
+    """Count the windows along `axis`, and put their elements on a new last axis."""
+    axis, size, step = one_axis(axis, x.ndim), integer(size), integer(step)
+    if not x.ndim or step < 1 or not 0 <= size <= x.shape[axis]:
+        raise ValueError(f"axis {axis} of the shape {list(x.shape)} has no windows of size {size}, {step} apart.")
+    starts = prims.iota((x.shape[axis] - size) // step + 1, axis, x.ndim + 1) * step
+    return prims.gather(x.moveaxis(axis, 0).unsqueeze(axis + 1, -1), starts + prims.iota(size))
+
+
+@operator
+def meshgrid(*xs: Value) -> list[Value]:
+    if any(x.ndim > 1 for x in xs):
+        raise ValueError(f"each tensor must have at most one dimension, but the shapes are {[x.shape for x in xs]}.")
+    shape = [x.size for x in xs]
+    return [x.reshape([x.size, *[1] * (len(xs) - at - 1)]).broadcast_to(shape) for at, x in enumerate(xs)]
 
 
 @operator
@@ -201,9 +238,24 @@ def triangle(x: Value, *, diagonal: Any, upper: bool) -> Value:
     return prims.where(above >= 0 if upper else above <= 0, x, False)
 
 
-@operator(narrow=False)
+@operator(view=True, narrow=False)
 def bitcast(x: Value, *, dtype: DType) -> Value:
     return prims.bitcast(x, dtype)
+
+
+def _resized_for(x: Any, dtype: DType) -> tuple[Any, ...]:
+    if not x.shape or x.shape[-1] * x.dtype.itemsize % dtype.itemsize:
+        raise ValueError(f"the last axis of {x.dtype.name}{list(x.shape)} is not a whole number of {dtype.name}s.")
+    return (*x.shape[:-1], x.shape[-1] * x.dtype.itemsize // dtype.itemsize), dtype
+
+
+@host_operator(infer=_resized_for, raw=True)
+def reinterpret(x: np.ndarray, *, dtype: DType) -> np.ndarray:
+    """Read the bytes along the last axis as a type of another width."""
+    if not x.ndim and x.itemsize != dtype.itemsize:
+        raise ValueError(f"one {x.dtype.name} is not one {dtype.name}.")
+    bits = np.array(x, order="C").view(np.uint8 if dtype is dtypes.bool_ else dtype.numpy)
+    return bits.astype(dtype.numpy, copy=False)
 
 
 @operator

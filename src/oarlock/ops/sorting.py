@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -50,3 +51,54 @@ def _shortlist(rows: np.ndarray, k: int, largest: bool) -> np.ndarray | None:
     if (kept.sum(-1) != k).any():
         return None
     return (np.flatnonzero(kept) % rows.shape[-1]).reshape(*rows.shape[:-1], k)
+
+
+def _groups_infer(x: Any, *, axis: Any, consecutive: bool) -> tuple[Any, ...]:
+    return ((-1,), dtypes.int64), ((x.shape[one_axis(axis, len(x.shape))],), dtypes.int64), ((-1,), dtypes.int64)
+
+
+@host_operator(infer=_groups_infer)
+def equal_groups(x: np.ndarray, *, axis: Any, consecutive: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Group the equal slices along `axis`. Return each group's first position, each slice's group, and the counts."""
+    slices = np.moveaxis(x, one_axis(axis, x.ndim), 0)
+    rows = slices.reshape(len(slices), math.prod(slices.shape[1:]))
+    order = np.arange(len(rows)) if consecutive or not rows.size else np.lexsort(rows.T[::-1])
+    rows, starts = rows[order], np.ones(len(rows), bool)
+    starts[1:] = (rows[1:] != rows[:-1]).any(1)
+    groups = np.empty(len(rows), np.int64)
+    groups[order] = np.cumsum(starts) - 1
+    return order[starts], groups, np.diff(np.flatnonzero(starts), append=len(rows))
+
+
+@host_operator(infer=lambda x, axis: (_resized(x, axis, 1), dtypes.int64))
+def mode_position(x: np.ndarray, *, axis: Any) -> np.ndarray:
+    """Return the last position of the most frequent value, and of the smallest such value if there are several."""
+    axis = one_axis(axis, x.ndim)
+    rows = np.moveaxis(np.atleast_1d(x), axis, -1)
+    if not rows.shape[-1]:
+        raise ValueError(f"axis {axis} of a tensor of shape {list(x.shape)} is empty.")
+    order = _ranking(rows, -1, False)
+    ranked, at = np.take_along_axis(rows, order, -1), np.arange(rows.shape[-1])
+    run_starts = np.maximum.accumulate((ranked != np.roll(ranked, 1, -1)) * at, -1)
+    found = np.take_along_axis(order, (at - run_starts).argmax(-1, keepdims=True), -1)
+    return np.moveaxis(found, -1, axis).reshape(_resized(x, axis, 1))
+
+
+@host_operator(infer=lambda ranked, values, right: (values.shape, dtypes.int64))
+def searchsorted(ranked: np.ndarray, values: np.ndarray, *, right: bool) -> np.ndarray:
+    side: Any = "right" if right else "left"
+    if ranked.ndim == 1:
+        return np.searchsorted(ranked, values, side)
+    if not ranked.ndim or ranked.shape[:-1] != np.shape(values)[:-1]:
+        raise ValueError(
+            f"the shapes {list(ranked.shape)} and {list(np.shape(values))} may differ only in the last axis."
+        )
+    found = np.empty(values.shape, np.int64)
+    for row in np.ndindex(ranked.shape[:-1]):
+        found[row] = np.searchsorted(ranked[row], values[row], side)
+    return found
+
+
+@host_operator(infer=lambda x, candidates, invert: (x.shape, dtypes.bool_))
+def isin(x: np.ndarray, candidates: np.ndarray, *, invert: bool) -> np.ndarray:
+    return np.isin(x, candidates, invert=invert)

@@ -9,6 +9,7 @@ from oarlock.core.tensor import Tensor
 from oarlock.paddle.tensor import (
     arithmetic,
     construction,
+    diagonals,
     gathering,
     joining,
     methods,
@@ -16,8 +17,10 @@ from oarlock.paddle.tensor import (
     ordering,
     printing,
     reductions,
+    running,
     sampling,
     shapes,
+    storage,
     subscripts,
     types,
 )

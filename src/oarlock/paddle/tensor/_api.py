@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +22,7 @@ Function = Callable[..., Any]
 
 FUNCTIONS: dict[str, Any] = {}
 SCALARS_ARE_1D = _release.current().scalars_are_1d
+IS_PADDLE_3 = _release.current().version.startswith("3")
 
 # PyTorch's keywords, each with the parameters that it can stand for. The first that a function has is taken.
 _ALIASES = {
@@ -35,15 +37,25 @@ _ALIASES = {
     "axis": "dim axes",
     "dims": "axis axes perm repeat_times",
     "keepdims": "keepdim",
-    "size": "shape",
+    "size": "shape shape_or_dtype",
+    "dtype": "shape_or_dtype",
     "sizes": "shape",
     "start_dim": "start_axis",
     "end_dim": "stop_axis",
     "dim1": "axis1",
+    "axis1": "dim1",
     "dim2": "axis2",
     "index": "indices",
     "src": "values updates value",
     "source": "value",
+    "value": "updates",
+    "vec2": "y",
+    "dimension": "axis",
+    "dim0": "perm",
+    "axis0": "perm",
+    "indices_or_sections": "num_or_indices",
+    "sections": "num_or_indices",
+    "indices": "num_or_indices",
     "end": "stop",
     "steps": "num",
     "n": "num_rows",
@@ -149,9 +161,24 @@ def public(names: str = "", *, method: bool = True, top: bool = True, **options:
     return publish
 
 
+def deferred(module: str, names: str) -> None:
+    """Make methods of functions in a module of `paddle` that is imported only when one of them is called."""
+
+    def method(name: str) -> Function:
+        def call(*args: Any, **keywords: Any) -> Any:
+            return getattr(importlib.import_module(f"oarlock.paddle.{module}"), name)(*args, **keywords)
+
+        call.__name__ = call.__qualname__ = name
+        call.__doc__ = f"Call `paddle.{module}.{name}` on this tensor."
+        return call
+
+    for name in names.split():
+        setattr(Tensor, name, method(name))
+
+
 def attribute(value: Any) -> Any:
     """Return a list as a tuple, which operators look up faster."""
-    return tuple(value) if value.__class__ is list else value
+    return tuple(value) if isinstance(value, list) else value
 
 
 def dtype_or(dtype: Any, default: DType | None = None) -> DType:

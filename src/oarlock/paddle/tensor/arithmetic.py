@@ -138,6 +138,14 @@ def scale(x: Tensor, scale: Any = 1.0, bias: Any = 0.0, bias_after_scale: bool =
     return y if act is None else BINARY["maximum"](y, 0) if act == "relu" else REGISTRY[act](y)
 
 
+@public()
+def increment(x: Tensor, value: float = 1.0) -> Tensor:
+    """Add `value` in place to a tensor of one element, and return it."""
+    if x.size != 1:
+        raise ValueError(f"increment: x must have one element, but has shape {x.shape}.")
+    return into(x, x + (value if x.dtype.is_inexact else int(value)))
+
+
 @public("clip clamp")
 def clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
     """Return `x` with its elements kept between `min` and `max`."""

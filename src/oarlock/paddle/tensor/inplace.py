@@ -15,8 +15,9 @@ _KEEPING_SHAPE = """
     floor_mod frac greater_equal greater_than hypot ldexp lerp less less_equal less_than log log10 log1p log2
     logical_and logical_not logical_or logical_xor logit masked_fill mod mul multiply nan_to_num neg not_equal pow
     reciprocal remainder round rsqrt scale sigmoid sin sinc sinh sqrt square sub subtract tan tanh tril triu trunc
+    addmm baddbmm fill_diagonal_tensor index_add index_fill index_put masked_scatter put_along_axis scatter scatter_add
 """
-_CHANGING_SHAPE = "cast flatten reshape squeeze transpose unsqueeze"
+_CHANGING_SHAPE = "cast cumprod cumsum flatten reshape squeeze t transpose unsqueeze"
 
 
 def _publish(name: str, function: Function, keeps_shape: bool) -> None:
@@ -33,7 +34,7 @@ def _publish(name: str, function: Function, keeps_shape: bool) -> None:
 
 
 for _name in _KEEPING_SHAPE.split():
-    _publish(_name, FUNCTIONS[_name], True)
+    _publish(_name, getattr(Tensor, _name), True)
 for _name in _CHANGING_SHAPE.split():
     _publish(_name, FUNCTIONS[_name], False)
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from oarlock.core import basic
 from oarlock.core.state import Defaults
-from oarlock.core.tensor import Tensor
+from oarlock.core.tensor import Size, Tensor
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DType, as_dtype
-from oarlock.paddle.tensor._api import FUNCTIONS, public
+from oarlock.paddle.tensor._api import FUNCTIONS, IS_PADDLE_3, public
 
 SHORT_NAMES = {
     "half": dtypes.float16,
@@ -57,8 +57,9 @@ class iinfo:
         return f"paddle.iinfo({', '.join(f'{name}={value}' for name, value in vars(self).items())})"
 
 
-FUNCTIONS.update({dtype.name: dtype for dtype in dtypes.ALL} | SHORT_NAMES)
-FUNCTIONS.update(Tensor=Tensor, dtype=DType, finfo=finfo, iinfo=iinfo)
+_BY_NAME = {dtype.name: dtype for dtype in dtypes.ALL} | SHORT_NAMES
+FUNCTIONS.update(_BY_NAME)
+FUNCTIONS.update(Tensor=Tensor, Size=Size, dtype=DType, finfo=finfo, iinfo=iinfo)
 FUNCTIONS.update(inf=math.inf, nan=math.nan, pi=math.pi, e=math.e, newaxis=None)
 
 
@@ -82,12 +83,33 @@ def cast(x: Tensor, dtype: Any) -> Tensor:
     return basic.cast(x, dtype=as_dtype(dtype))
 
 
-Tensor.astype = cast  # type: ignore[attr-defined]
-
-
 def converted(x: Tensor, dtype: Any) -> Tensor:
     """Return `x` itself unless `dtype` names a type that it does not have."""
     return x if dtype is None or as_dtype(dtype) is x.dtype else basic.cast(x, dtype=as_dtype(dtype))
+
+
+@public(top=False)
+def astype(x: Tensor, dtype: Any) -> Tensor:
+    """Return `x` converted to `dtype`. In Paddle 3 that is `x` itself if it has the type already."""
+    return converted(x, as_dtype(dtype)) if IS_PADDLE_3 else cast(x, dtype)
+
+
+@public(top=False)
+def type_as(x: Tensor, other: Tensor) -> Tensor:
+    """Return `x` in the dtype of `other`."""
+    return converted(x, _dtype_of(other))
+
+
+def _publish_conversion(name: str, dtype: DType) -> None:
+    def convert(x: Tensor) -> Tensor:
+        return converted(x, dtype)
+
+    convert.__doc__ = f"Return this tensor as {dtype.name}."
+    public(name, top=False)(convert)
+
+
+for _name, _dtype in (_BY_NAME | {"byte": dtypes.uint8, "char": dtypes.int8}).items():
+    _publish_conversion(_name, _dtype)
 
 
 def _dtype_of(x: Any) -> DType:
