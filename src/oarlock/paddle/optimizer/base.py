@@ -289,10 +289,11 @@ class Optimizer:
         slots = self._slots.get(param)
         if slots is None:
             slots = self._slots[param] = Slots(param)
-            with using(grad_enabled=False):
+            # Not queued: new state must outlive a step that fails.
+            with using(grad_enabled=False, recording=None):
                 self._create_slots(slots, self._group_of.get(param, {}))
         if self._multi_precision and slots.master is None and param.dtype.is_half:
-            with using(grad_enabled=False):
+            with using(grad_enabled=False, recording=None):
                 slots.add_master()
         return slots
 
@@ -300,7 +301,8 @@ class Optimizer:
         self, name: str, param: Tensor, dtype: Any = None, fill_value: float = 0.0, shape: Any = None, **_: Any
     ) -> Tensor:
         slots = self._slots_of(param)
-        return slots.named[name] if name in slots.named else slots.add_array(name, fill_value, shape, dtype)
+        with using(recording=None):
+            return slots.named[name] if name in slots.named else slots.add_array(name, fill_value, shape, dtype)
 
     def _get_accumulator(self, name: str, param: Tensor) -> Tensor:
         return self._slots_of(param).named[name]

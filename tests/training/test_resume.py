@@ -1,0 +1,124 @@
+import os
+import signal
+
+import numpy as np
+import pytest
+from training_kit import Points, bits, classifier, prepared
+
+from oarlock import paddle
+
+callbacks = paddle.callbacks
+
+
+@pytest.fixture(autouse=True)
+def usual_handlers():
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+
+
+class History(callbacks.Callback):
+    def __init__(self):
+        self.logs = []
+
+    def on_train_batch_end(self, step, logs=None):
+        self.logs.append((step, logs["loss"], logs["acc"]))
+
+    def on_eval_end(self, logs=None):
+        self.logs.append(logs["loss"])
+
+
+def signal_at(event, occurrence, number=signal.SIGINT):
+    callback, count = callbacks.Callback(), iter(range(1, 10**6))
+    setattr(callback, event, lambda *_: next(count) == occurrence and os.kill(os.getpid(), number))
+    return callback
+
+
+def fit(folder, *extra, plateau=False, data=None, seed=0, **options):
+    net, history = classifier(seed, dropout=0.3), History()
+    np.random.seed(seed)
+    model = prepared(net, 0.05 if plateau else paddle.optimizer.lr.ExponentialDecay(0.05, 0.9))
+    watchers = [callbacks.ReduceLROnPlateau(patience=1, min_delta=9, verbose=0)] if plateau else []
+    options = {"batch_size": 8, "epochs": 3, "save_dir": folder, "resume": True} | options
+    data = Points(24, 0.5) if data is None else data
+    model.fit(data, Points(16, 0.5), callbacks=[history, *watchers, *extra], **options)
+    return bits(net), history.logs, model._optimizer.get_lr(), paddle.get_rng_state(), np.random.random()
+
+
+@pytest.mark.parametrize(
+    ("event", "occurrence", "options"),
+    [
+        ("on_train_begin", 1, {}),
+        ("on_train_batch_begin", 2, {}),
+        ("on_train_batch_end", 3, {}),
+        ("on_train_batch_end", 4, {"accumulate_grad_batches": 2}),
+        ("on_train_batch_end", 5, {"num_workers": 2}),
+        ("on_train_batch_end", 5, {"num_iters": 7}),
+        ("on_train_batch_end", 8, {"plateau": True}),
+        ("on_epoch_end", 2, {"save_freq": 5}),
+        ("on_eval_batch_end", 3, {"plateau": True}),
+        ("on_eval_end", 2, {"plateau": True}),
+        ("on_train_end", 1, {}),
+    ],
+)
+def test_a_stopped_fit_resumes_exactly(tmp_path, event, occurrence, options):
+    with pytest.raises(KeyboardInterrupt):
+        fit(tmp_path / "stopped", signal_at(event, occurrence), **options)
+    assert fit(tmp_path / "stopped", seed=1, **options) == fit(tmp_path / "unbroken", **options)
+
+
+class Stream(paddle.io.IterableDataset):
+    def __iter__(self):
+        return map(Points(24, 0.5).__getitem__, range(24))
+
+
+@pytest.mark.parametrize("kind", ["stream", "list"])
+def test_sigterm_exits_as_usual_and_other_data_resumes_too(tmp_path, kind):
+    data = Stream() if kind == "stream" else list(paddle.io.DataLoader(Points(), batch_size=8))
+    with pytest.raises(SystemExit) as exit:
+        fit(tmp_path / "stopped", signal_at("on_train_batch_end", 5, signal.SIGTERM), data=data)
+    assert exit.value.code == 128 + signal.SIGTERM
+    assert fit(tmp_path / "stopped", data=data, seed=1) == fit(tmp_path / "unbroken", data=data)
+
+
+def test_a_finished_run_can_be_made_longer(tmp_path):
+    fit(tmp_path / "longer", epochs=1)
+    assert fit(tmp_path / "longer") == fit(tmp_path / "unbroken")
+
+
+def test_a_second_signal_does_not_wait(tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        fit(tmp_path, signal_at("on_train_batch_begin", 1), signal_at("on_train_batch_begin", 1))
+    assert not list(tmp_path.iterdir())
+
+
+def test_another_run_is_refused_and_its_file_kept(tmp_path):
+    fit(tmp_path, epochs=1)
+    before = (tmp_path / "resume.pdstate").read_bytes()
+    with pytest.raises(ValueError, match="another model's"):
+        prepared(paddle.nn.Sequential(paddle.nn.Linear(4, 3))).fit(Points(), save_dir=tmp_path, resume=True)
+    assert (tmp_path / "resume.pdstate").read_bytes() == before
+
+
+def test_a_hand_written_loop(tmp_path):
+    def train(path, fatal_step=None, seed=0):
+        net = classifier(seed, dropout=0.3)
+        rate = paddle.optimizer.lr.ExponentialDecay(0.05, 0.5)
+        optimizer = paddle.optimizer.Momentum(rate, parameters=net.parameters())
+        loader = paddle.io.DataLoader(Points(24, 0.5), batch_size=8, shuffle=True)
+        with paddle.utils.Checkpoint(path, net=net, optimizer=optimizer, loader=loader) as checkpoint:
+            for epoch in range(checkpoint.load(epoch=0)["epoch"], 3):
+                for step, (x, label) in enumerate(loader):
+                    paddle.nn.functional.cross_entropy(net(x), label).backward()
+                    if (epoch, step) == fatal_step:
+                        os.kill(os.getpid(), signal.SIGINT)
+                    optimizer.step()
+                    optimizer.clear_grad()
+                    checkpoint.safe_point(epoch=epoch)
+                rate.step()
+        return bits(net)
+
+    for step in (0, 2):
+        with pytest.raises(KeyboardInterrupt):
+            train(tmp_path / str(step), fatal_step=(1, step))
+        assert train(tmp_path / str(step), seed=1) == train(tmp_path / "unbroken")
