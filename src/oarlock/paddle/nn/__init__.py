@@ -34,6 +34,7 @@ from oarlock.paddle.nn.activation import (
     ThresholdedReLU,
 )
 from oarlock.paddle.nn.base import Layer
+from oarlock.paddle.nn.cells import GRUCell, LSTMCell, RNNCellBase, SimpleRNNCell
 from oarlock.paddle.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 from oarlock.paddle.nn.common import (
     AlphaDropout,
@@ -52,6 +53,7 @@ from oarlock.paddle.nn.common import (
 )
 from oarlock.paddle.nn.containers import LayerDict, LayerList, ParameterDict, ParameterList, Sequential
 from oarlock.paddle.nn.conv import Conv1D, Conv1DTranspose, Conv2D, Conv2DTranspose, Conv3D, Conv3DTranspose
+from oarlock.paddle.nn.decode import BeamSearchDecoder, dynamic_decode
 from oarlock.paddle.nn.losses import (
     BCELoss,
     BCEWithLogitsLoss,
@@ -73,6 +75,7 @@ from oarlock.paddle.nn.losses import (
     TripletMarginLoss,
     TripletMarginWithDistanceLoss,
 )
+from oarlock.paddle.nn.multi_head import MultiHeadAttention
 from oarlock.paddle.nn.norm import (
     BatchNorm,
     BatchNorm1D,
@@ -105,6 +108,42 @@ from oarlock.paddle.nn.pooling import (
     MaxUnPool1D,
     MaxUnPool2D,
     MaxUnPool3D,
+)
+from oarlock.paddle.nn.rnn import GRU, LSTM, RNN, BiRNN, SimpleRNN
+from oarlock.paddle.nn.transformer import (
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
+from oarlock.paddle.nn.vision import (
+    ChannelShuffle,
+    CircularPad1D,
+    CircularPad2D,
+    CircularPad3D,
+    ConstantPad1D,
+    ConstantPad2D,
+    ConstantPad3D,
+    Fold,
+    Pad1D,
+    Pad2D,
+    Pad3D,
+    PixelShuffle,
+    PixelUnshuffle,
+    ReflectionPad1D,
+    ReflectionPad2D,
+    ReflectionPad3D,
+    ReplicationPad1D,
+    ReplicationPad2D,
+    ReplicationPad3D,
+    Unfold,
+    Upsample,
+    UpsamplingBilinear2D,
+    UpsamplingNearest2D,
+    ZeroPad1D,
+    ZeroPad2D,
+    ZeroPad3D,
 )
 
 # PyTorch's spellings, which Paddle 3.3 also has.

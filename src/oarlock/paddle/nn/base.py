@@ -55,6 +55,8 @@ class Layer:
     _buffers: dict[str, Any]
     _sub_layers: dict[str, Any]
     training: bool
+    # The mode last given to any layer, which the old `fluid.layers.dropout` follows.
+    _latest_mode = True
 
     def __init__(self, name_scope: str | None = None, dtype: Any = "float32") -> None:
         vars(self).update(
@@ -267,7 +269,7 @@ class Layer:
 
     def train(self: AnyLayer, mode: bool = True) -> AnyLayer:
         """Put this layer and those below it in training mode, or take them out of it."""
-        self.training = mode
+        self.training = Layer._latest_mode = mode
         for layer in self.sublayers():
             layer.training = mode
         return self

@@ -118,3 +118,18 @@ from oarlock.paddle.nn.functional.pooling import (
     max_unpool2d,
     max_unpool3d,
 )
+from oarlock.paddle.nn.functional.sequence import gather_tree, sequence_mask
+from oarlock.paddle.nn.functional.vision import (
+    affine_grid,
+    channel_shuffle,
+    fold,
+    grid_sample,
+    interpolate,
+    pad,
+    pixel_shuffle,
+    pixel_unshuffle,
+    temporal_shift,
+    unfold,
+    upsample,
+    zeropad2d,
+)
