@@ -33,13 +33,14 @@ class _Module(NamedTuple):
     package: tuple[str, ...] = ()
 
 
-class _Use(NamedTuple):
+class Use(NamedTuple):
     """A dotted name that a module imports or mentions."""
 
     name: str
     is_import: bool
     in_function: bool
     optional: bool  # under a `try` that handles failure, or a test of the version
+    line: int
 
 
 def guess_release(kind: str, target: str) -> Guess | None:
@@ -66,7 +67,7 @@ def guess_release(kind: str, target: str) -> Guess | None:
 
     def scan(source: str | bytes, package: tuple[str, ...], label: str, is_entry: bool) -> None:
         nonlocal witness
-        for use in _uses(source, package):
+        for use in uses(source, package):
             # A helper's function that imports fluid may well serve some other script.
             if use.optional or (use.in_function and use.is_import and not is_entry):
                 continue
@@ -89,10 +90,10 @@ def guess_release(kind: str, target: str) -> Guess | None:
         except (OSError, zipfile.BadZipFile):
             continue  # Python reports it, if it matters.
         scan(source, package, file.name, str(file) in entries)
-    return Guess(_choose(names), witness) if witness else None
+    return Guess(choose(names), witness) if witness else None
 
 
-def _choose(names: set[str]) -> str:
+def choose(names: set[str]) -> str:
     """Pick between the last release that starts in static mode and the last that has all of fluid."""
     words = {word for name in names for word in name.split(".")}
     if words & {"enable_static", "disable_static"}:
@@ -126,7 +127,7 @@ def _is_file(file: _File) -> bool:
     return os.path.isfile(file) if isinstance(file, Path) else file.exists() and file.is_file()
 
 
-def _uses(source: str | bytes, package: tuple[str, ...]) -> Iterator[_Use]:
+def uses(source: str | bytes, package: tuple[str, ...]) -> Iterator[Use]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Python will warn of the same things itself.
@@ -141,17 +142,17 @@ def _uses(source: str | bytes, package: tuple[str, ...]) -> Iterator[_Use]:
             for alias in node.names:
                 top = alias.name.partition(".")[0]
                 bound[alias.asname or top] = alias.name if alias.asname else top
-                yield _Use(alias.name, True, in_function, optional)
+                yield Use(alias.name, True, in_function, optional, node.lineno)
         elif isinstance(node, ast.ImportFrom):
             base = package[: len(package) + 1 - node.level] if node.level else ()
             for alias in node.names:
                 name = ".".join([*base, *filter(None, [node.module]), alias.name])
                 bound[alias.asname or alias.name] = name
-                yield _Use(name, True, in_function, optional)
+                yield Use(name, True, in_function, optional, node.lineno)
         elif isinstance(node, ast.Attribute) and (dotted := _dotted(node)):
             origin = bound.get(dotted[0], "")
             if origin.partition(".")[0] == "paddle":
-                yield _Use(".".join([origin, *dotted[1:]]), False, in_function, optional)
+                yield Use(".".join([origin, *dotted[1:]]), False, in_function, optional, node.lineno)
         else:
             in_function |= isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
             optional |= _is_optional(node)
