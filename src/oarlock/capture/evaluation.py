@@ -40,20 +40,27 @@ _FORMS: dict[str, Callable[[list[Any], dict[str, Any]], tuple[Any, list[Any], di
 def for_evaluation(program: Program) -> Any:
     """Return a copy with no gradients, updates or dropout, whose batch norms use their running statistics."""
     twin = program.copy()
-    _rewrite(twin.global_block(), set())
+    _rewrite(twin.global_block(), set(), _FORMS)
     return twin
 
 
-def _rewrite(block: Block, gone: set[liveness.Key]) -> None:
+def forward(program: Program) -> Any:
+    """Return a copy with no gradients or updates."""
+    twin = program.copy()
+    _rewrite(twin.global_block(), set(), {})
+    return twin
+
+
+def _rewrite(block: Block, gone: set[liveness.Key], forms: dict[str, Any]) -> None:
     kept: list[Instruction] = []
     for op in block.ops:
         for inner in op.blocks:
-            _rewrite(inner, gone)
+            _rewrite(inner, gone, forms)
         trains = getattr(op.action, "for_training", False) or TRAINING in op.labels
         if trains or not gone.isdisjoint(liveness.keys_in([op.operands, [inner.results for inner in op.blocks]])):
             gone |= liveness.keys_defined(op.outputs)
             continue
-        if form := _FORMS.get(op.action.name):
+        if form := forms.get(op.action.name):
             gone |= liveness.keys_defined(op.outputs[1:])
             op.action, op.inputs, op.attrs = form(op.inputs, op.attrs)
             op.outputs, op.single = op.outputs[:1], True

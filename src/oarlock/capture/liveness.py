@@ -13,6 +13,27 @@ from oarlock.core.tensor import Tensor
 Key = int | str
 
 
+class MissingInputError(ValueError):
+    def __init__(self, names: list[str]) -> None:
+        super().__init__(f"the program needs a value for {', '.join(map(repr, names))}.")
+        self.names = names
+
+
+def require_defined(program: Program, keys: set[Key]) -> None:
+    """Raise unless each key is a real tensor of the Program, which a run does not have to be given."""
+    if missing := keys - set(program.captured):
+        owned = [x for x, _ in program._owned.values()]
+        raise MissingInputError([x.name for x in owned if not missing.isdisjoint(keys_defined([x]))])
+
+
+def tensors_in(operands: Any) -> list[Tensor]:
+    return [leaf for leaf in nest.leaves(operands) if isinstance(leaf, Tensor)]
+
+
+def measures_of(variable: Tensor) -> tuple[tuple[int, str], ...]:
+    return vars(variable).get("_measures", ())
+
+
 def keys_in(operands: Any) -> set[Key]:
     found: set[Key] = set()
     for leaf in nest.leaves(operands):
@@ -22,13 +43,13 @@ def keys_in(operands: Any) -> set[Key]:
 
 def keys_defined(variables: Iterable[Any]) -> set[Key]:
     present = [x for x in variables if x is not None]
-    return {*map(id, present), *[name for x in present for _, name in vars(x).get("_measures", ())]}
+    return {*map(id, present), *[name for x in present for _, name in measures_of(x)]}
 
 
 def measures_when_given(variable: Tensor) -> tuple[tuple[int, str], ...]:
     """A variable that is fed in the middle of a Program also stands in for those that its sizes came from."""
     names = [(axis, sizes.bare_symbol(size)) for axis, size in enumerate(variable._shape)]
-    return (*[(axis, name) for axis, name in names if name], *vars(variable).get("_measures", ()))
+    return (*[(axis, name) for axis, name in names if name], *measures_of(variable))
 
 
 def keys_given(variables: Sequence[Tensor]) -> set[Key]:

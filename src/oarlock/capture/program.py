@@ -212,6 +212,13 @@ class Program:
         self._name_counts[stem] += 1
         return f"{stem}_{self._name_counts[stem] - 1}"
 
+    def reserve_names(self) -> None:
+        """Keep `new_name` from repeating the names of variables that were loaded."""
+        for variable, _ in self._owned.values():
+            stem, _, number = variable.name.partition(".")[0].rpartition("_")
+            if number.isdecimal():
+                self._name_counts[stem] = max(self._name_counts[stem], int(number) + 1)
+
     def offsets_of(self, variable: Tensor) -> tuple[Variable, ...]:
         """Return the offsets that split the rows of `variable` into sequences. They go wherever its row count goes."""
         rows = sizes.bare_symbol(variable._shape[0]) if variable._shape else None

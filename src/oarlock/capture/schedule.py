@@ -10,9 +10,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.backends.select import Options
-from oarlock.capture import liveness, nest, routine, sizes
+from oarlock.capture import inlining, liveness, nest, routine, sizes
 from oarlock.capture.liveness import Key
 from oarlock.capture.program import Block, Instruction, Program
+from oarlock.core.operator import Operator
 from oarlock.core.random import default_generator
 from oarlock.core.recording import recorded
 from oarlock.core.state import state, using
@@ -22,12 +23,6 @@ from oarlock.ir.dims import Dim
 
 Values = list[Any]
 Step = Callable[[Values], Any]
-
-
-class MissingInputError(ValueError):
-    def __init__(self, names: list[str]) -> None:
-        super().__init__(f"the program needs a value for {', '.join(map(repr, names))}.")
-        self.names = names
 
 
 class Schedule:
@@ -45,9 +40,7 @@ class Schedule:
         self.instructions = kept
         self.captured = [tensor for key, tensor in program.captured.items() if key in outer and key not in keys]
         self.unused = [x for x, pairs in zip(given, measures) if outer.isdisjoint([id(x), *dict(pairs).values()])]
-        if missing := outer - keys - set(program.captured):
-            owned = [x for x, _ in program._owned.values()]
-            raise MissingInputError([x.name for x in owned if not missing.isdisjoint(liveness.keys_defined([x]))])
+        liveness.require_defined(program, outer - keys)
         self._given_keys = keys
         self._read = liveness.keys_in(
             [results, [(op.operands, [b.results for b in op.blocks]) for op in program.global_block().walk()]]
@@ -111,7 +104,7 @@ class Schedule:
         """Return a function that gives the variables their values, and measures the symbols that they introduce."""
         kept = [x is not None and (overrides or id(x) not in self._given_keys) for x in variables]
         places = [self._position(id(x)) if keep else 0 for x, keep in zip(variables, kept)]
-        measures = measures or [vars(x).get("_measures", ()) if keep else () for x, keep in zip(variables, kept)]
+        measures = measures or [liveness.measures_of(x) if keep else () for x, keep in zip(variables, kept)]
         probes = [
             (place, axis, self._position(name))
             for place, pairs in zip(places, measures)
@@ -183,7 +176,7 @@ class Schedule:
 
     def _plain_step(self, op: Instruction) -> Step:
         run, read, attrs = op.action.run, self._tuple_reader(op.inputs), op.attrs
-        if op.amp is not None:
+        if op.amp is not None and isinstance(op.action, Operator):
             read = _recasting(read, op)
         store = self._storer(op.outputs)
         read_attrs = self._reader(attrs) if liveness.keys_in(attrs) else None
@@ -236,9 +229,12 @@ def run(program: Program, inputs: Sequence[Any], options: Options = Options()) -
     """Return the Program's outputs for one value of each input, as if the traced function had been called on them.
 
     So gradients reach the caller's tensors and the parameters, and in-place writes do too.
+    While another Program is being traced, this one is copied into it.
     """
     if len(inputs) != len(program.inputs):
         raise ValueError(f"the program takes {len(program.inputs)} inputs, but got {len(inputs)}.")
+    if state.tracer is not None:
+        return inlining.inline(state.tracer, program, inputs)
     schedule = program._cache.get("run")
     if schedule is None:
         schedule = program._cache.remember("run", Schedule(program, program.inputs, program.outputs))

@@ -5,9 +5,30 @@ from oarlock.paddle.framework import in_dynamic_mode
 
 from . import nn
 from .backward import append_backward, gradients
+from .checkpoints import (
+    is_parameter,
+    is_persistable,
+    load,
+    load_program_state,
+    load_vars,
+    save,
+    save_vars,
+    set_program_state,
+)
 from .compiler import BuildStrategy, CompiledProgram, ExecutionStrategy, cpu_places, cuda_places, xpu_places
 from .executor import Executor
 from .inputs import InputSpec, create_global_var, data
+from .io import (
+    deserialize_persistables,
+    deserialize_program,
+    load_from_file,
+    load_inference_model,
+    normalize_program,
+    save_inference_model,
+    save_to_file,
+    serialize_persistables,
+    serialize_program,
+)
 from .modes import (
     default_main_program,
     default_startup_program,

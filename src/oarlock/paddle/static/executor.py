@@ -9,8 +9,9 @@ from typing import Any
 
 from oarlock.backends.select import Options
 from oarlock.capture import nest, routine
+from oarlock.capture.liveness import MissingInputError
 from oarlock.capture.program import Instruction
-from oarlock.capture.schedule import MissingInputError, Schedule
+from oarlock.capture.schedule import Schedule
 from oarlock.capture.variable import Variable
 from oarlock.core.random import Generator, default_generator
 from oarlock.core.recording import recorded
@@ -113,7 +114,7 @@ def _own_generator(program: Program) -> Iterator[None]:
         yield
         return
     start = Generator(2 * program.random_seed + bool(program.initialized)).state
-    last = vars(program).get("_random_state", start)
+    last = program._random_state or start
     outer, default_generator.state = (
         default_generator.state,
         start if program.initialized or last[0] != start[0] else last,
@@ -121,7 +122,7 @@ def _own_generator(program: Program) -> Iterator[None]:
     try:
         yield
     finally:
-        vars(program)["_random_state"], default_generator.state = default_generator.state, outer
+        program._random_state, default_generator.state = default_generator.state, outer
 
 
 def _fetched_variable(program: Program, wanted: Any) -> Tensor | None:

@@ -23,6 +23,10 @@ class Program(capture.Program):
     def __init__(self) -> None:
         super().__init__()
         self.optimizers: list[Any] = []
+        # The optimizer whose rate each of these variables shows.
+        self.rate_names: dict[str, Any] = {}
+        # Where the Program's own stream of random numbers stands, if it has a `random_seed` and has run.
+        self._random_state: tuple[int, int] | None = None
         # Each is called before a run, and returns more of its feed.
         self.readers: list[Any] = []
 
@@ -41,7 +45,7 @@ class Program(capture.Program):
             return self.copy()
         twin = evaluation.for_evaluation(self)
         used = liveness.keys_in([op.operands for op in twin.global_block().walk()])
-        twin.optimizers = []
+        twin.optimizers, twin.rate_names = [], {}
         twin.persistables = {
             name: x for name, x in self.persistables.items() if id(x) in used or isinstance(x, Parameter)
         }
@@ -72,8 +76,7 @@ class Program(capture.Program):
         values = {}
         for name, tensor in self.persistables.items():
             if mode in ("all", "param" if isinstance(tensor, Parameter) else "opt"):
-                (scope or global_scope()).lend(tensor)
-                values[name] = plain_tensor(tensor)
+                values[name] = plain_tensor((scope or global_scope()).value_of(tensor))
                 values[name].name = name
         return values
 

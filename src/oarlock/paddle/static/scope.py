@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from oarlock.capture.variable import Variable
 from oarlock.core import mutation
 from oarlock.core.state import using
 from oarlock.core.tensor import Tensor, wrap
@@ -94,6 +95,16 @@ class Scope:
         if value is not None:
             with using(tracer=None):
                 mutation.set_data(tensor, value)
+
+    def value_of(self, variable: Tensor) -> Tensor:
+        """Return a real tensor with the value that a persistent variable has here."""
+        if not isinstance(variable, Variable):
+            self.lend(variable)
+            return variable
+        found = self.find_var(variable.name)
+        if found is None or found.value.tensor is None:
+            raise RuntimeError(f"{variable.name} has no value in this scope. Mark it persistable, and run its program.")
+        return found.value.tensor
 
 
 def _release(tensor: Tensor) -> None:
