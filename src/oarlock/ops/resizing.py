@@ -168,7 +168,7 @@ def _like(y: Value, x: Value) -> Value:
 
 @operator
 def interpolate(x: Value, *, data_format: str, **options: Any) -> Value:
-    """Resize images. The options are `size`, `scale`, `mode`, `align_corners`, `align_mode`, `recompute`, `antialias`."""
+    """Resize images. The options are those of `_axes`."""
     y = x = to_channels_first(x, data_format)
     for at, axis in _axes(x, **options):
         band = axis.band(_precision(x, axis.mode))

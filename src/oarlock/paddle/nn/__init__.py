@@ -1,7 +1,7 @@
 """Layers, and what builds and initialises them."""
 
 from oarlock.core.tensor import Parameter
-from oarlock.paddle.nn import clip, functional, initializer
+from oarlock.paddle.nn import attention, clip, functional, init, initializer, utils
 from oarlock.paddle.nn.activation import (
     CELU,
     ELU,
@@ -55,12 +55,15 @@ from oarlock.paddle.nn.containers import LayerDict, LayerList, ParameterDict, Pa
 from oarlock.paddle.nn.conv import Conv1D, Conv1DTranspose, Conv2D, Conv2DTranspose, Conv3D, Conv3DTranspose
 from oarlock.paddle.nn.decode import BeamSearchDecoder, dynamic_decode
 from oarlock.paddle.nn.losses import (
+    AdaptiveLogSoftmaxWithLoss,
     BCELoss,
     BCEWithLogitsLoss,
     CosineEmbeddingLoss,
     CrossEntropyLoss,
+    CTCLoss,
     GaussianNLLLoss,
     HingeEmbeddingLoss,
+    HSigmoidLoss,
     KLDivLoss,
     L1Loss,
     MarginRankingLoss,
@@ -70,6 +73,7 @@ from oarlock.paddle.nn.losses import (
     MultiMarginLoss,
     NLLLoss,
     PoissonNLLLoss,
+    RNNTLoss,
     SmoothL1Loss,
     SoftMarginLoss,
     TripletMarginLoss,
@@ -87,6 +91,7 @@ from oarlock.paddle.nn.norm import (
     InstanceNorm3D,
     LayerNorm,
     LocalResponseNorm,
+    SpectralNorm,
     SyncBatchNorm,
 )
 from oarlock.paddle.nn.parameters import LazyGuard, ParamAttr, create_parameter
@@ -100,6 +105,8 @@ from oarlock.paddle.nn.pooling import (
     AvgPool1D,
     AvgPool2D,
     AvgPool3D,
+    FractionalMaxPool2D,
+    FractionalMaxPool3D,
     LPPool1D,
     LPPool2D,
     MaxPool1D,
@@ -117,6 +124,7 @@ from oarlock.paddle.nn.transformer import (
     TransformerEncoder,
     TransformerEncoderLayer,
 )
+from oarlock.paddle.nn.utils import spectral_norm
 from oarlock.paddle.nn.vision import (
     ChannelShuffle,
     CircularPad1D,

@@ -10,12 +10,13 @@ from oarlock.core.state import Defaults
 from oarlock.core.tensor import Tensor
 from oarlock.ir import dtypes
 from oarlock.ops import normalization as ops
+from oarlock.ops import weights
 from oarlock.ops.spatial import is_channels_last
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.base import Held, Layer
 from oarlock.paddle.nn.function_layer import FunctionLayer
 from oarlock.paddle.nn.functional.norm import as_shape
-from oarlock.paddle.nn.initializer import Constant
+from oarlock.paddle.nn.initializer import Constant, Normal
 from oarlock.paddle.nn.parameters import ParamAttr
 
 
@@ -280,3 +281,29 @@ class InstanceNorm3D(_InstanceNormBase):
 
 class LocalResponseNorm(FunctionLayer, function=F.local_response_norm):
     """`local_response_norm` as a layer."""
+
+
+class SpectralNorm(Layer):
+    """Divides a weight by an estimate of its largest singular value, from `power_iters` power iterations."""
+
+    def __init__(
+        self,
+        weight_shape: Sequence[int],
+        dim: int = 0,
+        power_iters: int = 1,
+        eps: float = 1e-12,
+        dtype: Any = "float32",
+    ) -> None:
+        super().__init__(dtype=dtype)
+        if not 0 <= dim < len(weight_shape) or min(weight_shape) < 1:
+            raise ValueError(f"SpectralNorm: a weight of shape {list(weight_shape)} has no rows along axis {dim}.")
+        self._weight_shape, self._dim, self._power_iters, self._eps = list(weight_shape), dim, power_iters, eps
+        self.weight_u, self.weight_v = (
+            self.create_parameter([size], ParamAttr(trainable=False), dtype, default_initializer=Normal())
+            for size in (weight_shape[dim], math.prod(weight_shape) // weight_shape[dim])
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        options = {"axis": self._dim, "steps": self._power_iters, "epsilon": self._eps}
+        u, v = weights.power_iteration(x, self.weight_u, self.weight_v, **options)
+        return weights.spectral_norm(x, u, v, axis=self._dim)

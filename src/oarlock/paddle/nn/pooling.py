@@ -72,3 +72,11 @@ class MaxUnPool2D(FunctionLayer, function=F.max_unpool2d, inputs=2):
 
 class MaxUnPool3D(FunctionLayer, function=F.max_unpool3d, inputs=2):
     """`max_unpool3d` as a layer."""
+
+
+class FractionalMaxPool2D(FunctionLayer, function=F.fractional_max_pool2d, prefix="_"):
+    """`fractional_max_pool2d` as a layer."""
+
+
+class FractionalMaxPool3D(FunctionLayer, function=F.fractional_max_pool3d, prefix="_"):
+    """`fractional_max_pool3d` as a layer."""

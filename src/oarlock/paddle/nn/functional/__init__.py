@@ -65,6 +65,15 @@ from oarlock.paddle.nn.functional.conv import (
     conv3d,
     conv3d_transpose,
 )
+from oarlock.paddle.nn.functional.flash_attention import (
+    flash_attention_v3_varlen,
+    flash_attn_qkvpacked,
+    flash_attn_varlen_qkvpacked,
+    flashmask_attention,
+    scaled_dot_product_attention,
+    sdp_kernel,
+    sparse_attention,
+)
 from oarlock.paddle.nn.functional.loss import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -109,6 +118,8 @@ from oarlock.paddle.nn.functional.pooling import (
     avg_pool1d,
     avg_pool2d,
     avg_pool3d,
+    fractional_max_pool2d,
+    fractional_max_pool3d,
     lp_pool1d,
     lp_pool2d,
     max_pool1d,
@@ -119,6 +130,15 @@ from oarlock.paddle.nn.functional.pooling import (
     max_unpool3d,
 )
 from oarlock.paddle.nn.functional.sequence import gather_tree, sequence_mask
+from oarlock.paddle.nn.functional.structured_loss import (
+    adaptive_log_softmax_with_loss,
+    class_center_sample,
+    ctc_loss,
+    hsigmoid_loss,
+    margin_cross_entropy,
+    npair_loss,
+    rnnt_loss,
+)
 from oarlock.paddle.nn.functional.vision import (
     affine_grid,
     channel_shuffle,

@@ -7,6 +7,8 @@ from typing import Any
 
 from oarlock.core.tensor import Tensor
 from oarlock.ops import pooling as ops
+from oarlock.ops.fractional_pooling import fractional_max_pool
+from oarlock.paddle import tensor
 from oarlock.paddle.tensor._api import attribute, flexible
 
 
@@ -216,3 +218,27 @@ def max_unpool3d(
     """Put the results of `max_pool3d` back at their positions, among zeros."""
     geometry = _sliding(3, data_format, kernel_size, stride, padding, False)
     return ops.max_unpool(x, indices, geometry=geometry, output_size=output_size)
+
+
+def _fractional(x: Tensor, rank: int, sizes: Any, kernel: Any, random_u: float | None, return_mask: bool) -> Any:
+    if random_u and not 0 < random_u < 1:
+        raise ValueError(f"fractional_max_pool: random_u must be between 0 and 1, not {random_u}.")
+    phase = random_u or tensor.rand([], "float32")
+    y, winner = fractional_max_pool(x, phase, rank=rank, sizes=attribute(sizes), kernel=attribute(kernel))
+    return (y, winner) if return_mask else y
+
+
+@flexible
+def fractional_max_pool2d(
+    x: Tensor, output_size: Any, kernel_size: Any = None, random_u: float | None = None, return_mask: bool = False
+) -> Any:
+    """Shrink images by taking maxima over uneven windows, which `random_u` fixes or else each call draws."""
+    return _fractional(x, 2, output_size, kernel_size, random_u, return_mask)
+
+
+@flexible
+def fractional_max_pool3d(
+    x: Tensor, output_size: Any, kernel_size: Any = None, random_u: float | None = None, return_mask: bool = False
+) -> Any:
+    """Shrink volumes as `fractional_max_pool2d` does images."""
+    return _fractional(x, 3, output_size, kernel_size, random_u, return_mask)
