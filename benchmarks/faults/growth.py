@@ -1,4 +1,4 @@
-"""Memory over a long run. Caches are bounded but take a while to fill, so the second half is compared with the first."""
+"""Memory over a long run. Bounded caches take a while to fill, so the end is compared with the middle."""
 
 import gc
 import os

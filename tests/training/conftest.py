@@ -10,8 +10,8 @@ def seeded():
 
 @pytest.fixture
 def static_mode():
+    static = paddle.static
     paddle.enable_static()
-    with paddle.static.program_guard(paddle.static.Program(), paddle.static.Program()):
-        with paddle.static.scope_guard(paddle.static.Scope()):
-            yield
+    with static.program_guard(static.Program(), static.Program()), static.scope_guard(static.Scope()):
+        yield
     paddle.disable_static()
