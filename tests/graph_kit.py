@@ -6,6 +6,7 @@ import pytest
 from oarlock.backends.array import Array
 from oarlock.backends.base import Options
 from oarlock.backends.cpu import isa
+from oarlock.backends.cpu.blueprint import draw_up
 from oarlock.backends.cpu.executable import CpuExecutable
 from oarlock.backends.reference import ReferenceExecutable
 from oarlock.ir import dtypes, layout
@@ -32,7 +33,7 @@ def trace(body, operands):
 
 
 def run(body, *operands, target=None, options=Options(), donated=()):  # noqa: B008
-    return [y.to_numpy() for y in CpuExecutable(trace(body, operands), donated, options, target).run(operands)]
+    return [y.to_numpy() for y in CpuExecutable(draw_up(trace(body, operands), donated, options, target)).run(operands)]
 
 
 def agree(body, *operands, target=None, tolerance=1e-5):

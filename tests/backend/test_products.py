@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from graph_kit import agree, array, each_isa, normal
 
+from oarlock.backends.cpu import timing, winograd
 from oarlock.ir import layout, prims
 from oarlock.ir.prims import Window
 
@@ -96,6 +97,12 @@ def test_random_convolutions(target, seed):
         (24, 24, 24, 3, 2, 17),
         (20, 20, 20, 9, 1, 12),
         (64, 64, 16, 3, 1, 14),
+        (40, 40, 5, 3, 2, 11),
+        (300, 300, 150, 3, 1, 12),
+        (64, 64, 4, 3, 1, 9),
+        (96, 96, 96, 5, 1, 20),
+        (6, 16, 1, 5, 1, 14),
+        (40, 3, 1, 3, 1, 13),
     ],
 )
 def test_kinds_of_convolution(target, channels, outputs, groups, taps, stride, size):
@@ -105,3 +112,17 @@ def test_kinds_of_convolution(target, channels, outputs, groups, taps, stride, s
         normal(outputs, channels // groups, taps, taps, order=FILTER),
     )
     agree(all_directions(window), x, weight, target=target, tolerance=2e-5)
+
+
+@each_isa
+@pytest.mark.parametrize("size", [2, 4])
+@pytest.mark.parametrize(
+    ("dtype", "padding"), [(np.float32, (1, 1)), (np.float32, (0, 3)), (ml_dtypes.bfloat16, (0, 0))]
+)
+def test_winograd_is_accurate(target, size, dtype, padding, monkeypatch):
+    monkeypatch.setattr(winograd, "_cheapest", lambda *shape: size)
+    operands = normal(2, 70, 13, 10, order=IMAGE, dtype=dtype), normal(19, 70, 3, 3, order=FILTER, dtype=dtype)
+    body = all_directions(Window((1, 1), (padding, (1, 1)), (1, 1)))
+    with timing.timed() as samples:
+        agree(body, *operands, target=target, tolerance=5e-6)
+    assert any(sample.kernel.startswith(f"transform_{size + 2}_to_{size}") for sample in samples)

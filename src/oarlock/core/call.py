@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from oarlock.backends.base import Executable
-from oarlock.backends.select import compile_graph
+from oarlock.backends import select
+from oarlock.backends.base import Executable, Options
+from oarlock.core import families
 from oarlock.ir import autodiff, debug, dtypes, prims
 from oarlock.ir.graph import Graph, is_check
 from oarlock.ir.layout import Spec
@@ -63,23 +64,56 @@ class Signature(NamedTuple):
             raise type(error)(f"{self.definition.name}: {error}") from (error if debug.level else None)
         return Graph(_present(inputs), _present(outputs)), tuple(None if y is None else y.spec for y in outputs), single
 
+    def with_sizes(self, sizes: Iterator[Any]) -> Signature:
+        return families.with_sizes(self, sizes)
+
+
+class _Summary(NamedTuple):
+    output_specs: tuple[Spec | None, ...]
+    single: bool
+    can_fail: bool
+    copies: bool
+    differentiable: tuple[bool, ...]
+
+
+def _summarize(graph: Graph, output_specs: tuple[Spec | None, ...], single: bool) -> _Summary:
+    differentiable = tuple(y.dtype.is_inexact and y.prim != "stop_gradient" for y in graph.outputs)
+    copies = any(node.prim not in VIEWS for node in graph.nodes)
+    return _Summary(output_specs, single, bool(graph.checks), copies, differentiable)
+
 
 class Call:
-    """A traced signature, with everything about it that is worth working out only once."""
+    """A signature, with everything about it that is worth working out only once.
+
+    For a signature that differs from earlier ones only in its sizes, that is found without tracing anything.
+    """
 
     def __init__(self, signature: Signature) -> None:
         self.signature, self.name = signature, signature.definition.name
-        self.graph, self.output_specs, self.single = signature.trace()
+        sizes: list[int] = []
+        self.in_specs: list[bool] = []
+        self.family = families.family_of(families.split(signature, sizes, self.in_specs), self.in_specs)
+        self.sizes = tuple(sizes)
+        summary = self._from_family("summary", lambda general: _summarize(*general.trace()))
+        if summary is None:
+            self.graph, *rest = signature.trace()
+            summary = _summarize(self.graph, *rest)  # type: ignore[arg-type]
+        self.output_specs, self.single, self.can_fail, self.copies, self.differentiable = summary
         self.specs = tuple(spec for spec in self.output_specs if spec is not None)
-        self.can_fail = bool(self.graph.checks)
-        self.copies = any(node.prim not in VIEWS for node in self.graph.nodes)
-        self.differentiable = tuple(y.dtype.is_inexact and y.prim != "stop_gradient" for y in self.graph.outputs)
         self._saved: dict[tuple[bool, ...], tuple[int, ...] | None] = {}
         self._gradients: dict[Any, Call] = {}
 
+    def _from_family(self, question: Any, work: Callable[[Signature], Any]) -> Any:
+        return self.family.answer(question, self.sizes, lambda sizes: work(self.signature.with_sizes(sizes)))
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        return self.signature.trace()[0]
+
     @functools.cached_property
     def executable(self) -> Executable:
-        return compile_graph(self.graph)
+        blueprint = self._from_family("plan", lambda general: select.prepare(general.trace()[0], (), Options()))
+        return select.compile_graph(self.graph) if blueprint is None else select.load(blueprint)
 
     def saved_for(self, needs: tuple[bool, ...]) -> tuple[int, ...] | None:
         """Return which of the inputs and outputs, counted together, the gradients of the `needs` inputs read.
@@ -87,8 +121,13 @@ class Call:
         Absent inputs and outputs are not counted. None means that no gradient flows at all.
         """
         if needs not in self._saved:
-            cotangents = [placeholder(spec) if flows else None for spec, flows in zip(self.specs, self.differentiable)]
-            self._saved[needs] = _find_saved(self.signature, needs, cotangents)
+
+            def find(signature: Signature, specs: Sequence[Spec]) -> list[Any]:
+                cotangents = [placeholder(spec) if flows else None for spec, flows in zip(specs, self.differentiable)]
+                return [_find_saved(signature, needs, cotangents)]
+
+            found = self._from_family(needs, lambda general: find(general, _present(general.trace()[1])))
+            [self._saved[needs]] = found or find(self.signature, self.specs)
         return self._saved[needs]
 
     def gradient(self, saved: tuple[int, ...], needs: tuple[bool, ...], cotangents: tuple[Spec | None, ...]) -> Call:

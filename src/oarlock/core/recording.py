@@ -8,20 +8,21 @@ from __future__ import annotations
 import os
 import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
+from oarlock.backends import select
 from oarlock.backends.allocator import ALIGNMENT, Buffer
 from oarlock.backends.array import Array
-from oarlock.backends.base import CheckFailed, Executable
-from oarlock.backends.select import Options, compile_graph
+from oarlock.backends.base import CheckFailed, Executable, Options
+from oarlock.core import families
 from oarlock.core.call import Call
-from oarlock.core.state import state
+from oarlock.core.state import Defaults, state
 from oarlock.ir import dtypes
 from oarlock.ir.cache import BoundedCache
 from oarlock.ir.graph import Graph
 from oarlock.ir.layout import Spec
-from oarlock.ir.value import Value, placeholder
+from oarlock.ir.value import Value
 
 _LONGEST_QUEUE = 20_000
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -165,23 +166,36 @@ def _unshared(inputs: list[Any]) -> tuple[int, ...]:
 
 
 def _plan(steps: tuple[Any, ...], wanted: tuple[int, ...], donated: tuple[int, ...], options: Options) -> Executable:
+    calls = list(dict.fromkeys([step for step in steps if step.__class__ is Call]))
+    places = {call: (at, call.family) for at, call in enumerate(calls)}
+    outline = tuple([places.get(step, step) for step in steps]), wanted, donated, options
+    family = families.family_of(outline, [flag for call in calls for flag in call.in_specs])
+
+    def prepare(sizes: Iterator[Any]) -> Any:
+        graphs = {call: call.signature.with_sizes(sizes).trace()[0] for call in calls}
+        return select.prepare(_join(steps, graphs, wanted), donated, options)
+
+    blueprint = family.answer("plan", tuple([size for call in calls for size in call.sizes]), prepare)
+    if blueprint is not None:
+        return select.load(blueprint)
+    return select.compile_graph(_join(steps, {call: call.graph for call in calls}, wanted), donated, options)
+
+
+def _join(steps: tuple[Any, ...], graphs: dict[Call, Graph], wanted: tuple[int, ...]) -> Graph:
     inputs: dict[int, Value] = {}
     results: list[Value] = []
     checks: list[Value] = []
     numbers = iter(steps)
     for call in numbers:
-        arguments = []
-        for spec in call.signature.specs:
-            if spec is not None:
-                number = next(numbers)
-                if number < 0 and number not in inputs:
-                    inputs[number] = placeholder(spec)
-                arguments.append(inputs[number] if number < 0 else results[number])
-        copies = call.graph.inline(arguments)
-        results += [copies[output] for output in call.graph.outputs]
-        checks += [copies[check] for check in call.graph.checks]
-    graph = Graph([inputs[~at] for at in range(len(inputs))], [results[at] for at in wanted], checks)
-    return compile_graph(graph, donated, options)
+        graph, arguments = graphs[call], []
+        for x, number in zip(graph.inputs, numbers):
+            if number < 0 and number not in inputs:
+                inputs[number] = x.with_inputs(())
+            arguments.append(inputs[number] if number < 0 else results[number])
+        copies = graph.inline(arguments)
+        results += [copies[output] for output in graph.outputs]
+        checks += [copies[check] for check in graph.checks]
+    return Graph([inputs[~at] for at in range(len(inputs))], [results[at] for at in wanted], checks)
 
 
 class recorded:
@@ -207,6 +221,8 @@ class recorded:
 
 def execute(call: Call, operands: Sequence[Any]) -> list[Array]:
     """Run `call` on arrays and numbers, or queue it if this thread is recording."""
+    if Defaults.observer is not None:
+        return Defaults.observer(call, operands)
     recording = state.recording
     if recording is not None:
         return recording.add(call, operands)

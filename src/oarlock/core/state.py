@@ -24,6 +24,8 @@ class Defaults:
     """Settings that all threads share."""
 
     dtype = dtypes.float32
+    # While set, it runs every call in place of the engine, to watch it: (call, operands) -> arrays.
+    observer: Any = None
 
 
 state = State()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+from oarlock.ir import dims
 from oarlock.ir.graph import Graph
 
 level = int(os.environ.get("OARLOCK_DEBUG") or 0)
@@ -16,7 +17,8 @@ def show(title: str, subject: object, from_level: int = 2) -> None:
 
 
 def after_pass(name: str, graph: Graph) -> Graph:
-    if level:
+    # Looking at generalised sizes would add guards.
+    if level and not dims.is_generalising():
         show(f"after {name}", graph)
         graph.check()
     return graph

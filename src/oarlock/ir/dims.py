@@ -6,14 +6,15 @@ off until the Program runs. While planning it is a *generalised* size, and every
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
-# An atom is ("symbol", name), or (function, left, right) whose operands are polynomials.
+# An atom is ("symbol", name), or (function, *operands) whose operands are polynomials.
 Atom = tuple[Any, ...]
 Polynomial = tuple[tuple[tuple[Atom, ...], int], ...]
 Guard = tuple[str, Polynomial, bool]
@@ -25,6 +26,9 @@ UNKNOWN_EXAMPLE = 6720
 
 class _Guards(threading.local):
     kept: dict[Guard, None] | None = None
+    # While guards are kept, there is one Dim for each polynomial, and each operation on Dims is worked out once.
+    dims: dict[Polynomial, Dim]
+    results: dict[Any, Any]
 
 
 _guards = _Guards()
@@ -33,15 +37,27 @@ _guards = _Guards()
 @contextmanager
 def keeping_guards() -> Iterator[dict[Guard, None]]:
     """Collect `(relation to zero, polynomial, outcome)` for each comparison of a Dim in this block."""
-    outer, _guards.kept = _guards.kept, {}
+    assert _guards.kept is None
+    _guards.kept, _guards.dims, _guards.results = {}, {}, {}
     try:
         yield _guards.kept
     finally:
-        _guards.kept = outer
+        vars(_guards).clear()
+
+
+def is_generalising() -> bool:
+    return _guards.kept is not None
+
+
+def _dim(terms: Polynomial, example: int) -> Any:
+    if _guards.kept is None:
+        return Dim(terms, example)
+    known = _guards.dims.get(terms)
+    return _guards.dims.setdefault(terms, _Generalised(terms, example)) if known is None else known
 
 
 def symbol(name: str, example: int = UNKNOWN_EXAMPLE) -> Any:
-    return Dim((((("symbol", name),), 1),), example)
+    return _dim((((("symbol", name),), 1),), example)
 
 
 def polynomial(size: Any) -> Polynomial:
@@ -83,7 +99,32 @@ def _apply(function: str, a: Any, b: Any) -> Any:
         return value
     if function != "//" and polynomial(a) == polynomial(b):
         return a
-    return Dim(((((function, polynomial(a), polynomial(b)),), 1),), value)
+    return _dim(((((function, polynomial(a), polynomial(b)),), 1),), value)
+
+
+class Lifted(NamedTuple):
+    """A Python function as an atom. Its operands fill the places where `arguments` holds an Ellipsis."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    item: int | None
+
+    def __call__(self, *operands: int) -> int:
+        given = iter(operands)
+        result = self.function(*[next(given) if argument is ... else argument for argument in self.arguments])
+        return result if self.item is None else result[self.item]
+
+
+def lift(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a pure function that returns an int or a tuple of them. On Dims it needs no guards, whatever it decides."""
+    result = function(*map(example, arguments))
+    operands = [argument.terms for argument in arguments if isinstance(argument, Dim)]
+    if not operands:
+        return result
+    fixed = tuple([... if isinstance(argument, Dim) else argument for argument in arguments])
+    items = enumerate(result) if isinstance(result, tuple) else [(None, result)]
+    found = [_dim(((((Lifted(function, fixed, item), *operands),), 1),), value) for item, value in items]
+    return tuple(found) if isinstance(result, tuple) else found[0]
 
 
 def _collect(terms: Any, value: int) -> Any:
@@ -91,7 +132,7 @@ def _collect(terms: Any, value: int) -> Any:
     for atoms, factor in terms:
         total[atoms] = total.get(atoms, 0) + factor
     kept = sorted((term for term in total.items() if term[1]), key=hash)
-    return Dim(tuple(kept), value) if any(atoms for atoms, _ in kept) else value
+    return _dim(tuple(kept), value) if any(atoms for atoms, _ in kept) else value
 
 
 def _exact_quotient(a: Any, b: Any) -> Any:
@@ -211,7 +252,7 @@ class Dim:
         return not self < other
 
     def __bool__(self) -> bool:
-        return not self._decide("==", self)
+        return self != 0
 
     def __index__(self) -> int:
         """Return the example value. While planning, that ties the plan to this value."""
@@ -225,4 +266,40 @@ class Dim:
         return hash(self.example)
 
     def __repr__(self) -> str:
-        return "-1" if _guards.kept is None else str(int(self))
+        return "-1"
+
+
+class _Generalised(Dim):
+    """A size in a plan that is being made for many shapes.
+
+    It passes for an int, so that code which has never heard of Dims uses its value, and thereby ties the plan to it.
+    """
+
+    __slots__ = ()
+    __class__ = int  # type: ignore[assignment]
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __repr__(self) -> str:
+        return str(int(self) if is_generalising() else self.example)
+
+
+def _remembered(name: str) -> Callable[[Dim, Any], Any]:
+    method = getattr(Dim, name)
+
+    @functools.wraps(method)
+    def once(self: Dim, other: Any) -> Any:
+        kind = type(other)
+        if kind is not int and kind is not _Generalised:
+            return method(self, other)
+        results, key = _guards.results, (name, id(self), other if kind is int else (id(other),))
+        if key not in results:
+            results[key] = method(self, other)
+        return results[key]
+
+    return once
+
+
+for _name in "add radd sub rsub mul rmul floordiv mod eq lt gt".split():
+    setattr(_Generalised, f"__{_name}__", _remembered(f"__{_name}__"))

@@ -6,14 +6,16 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from oarlock.backends.cpu.tile_plan import Contraction, Dimension, extent
+from oarlock.backends.cpu.offsets import extent, group_of
+from oarlock.backends.cpu.tile_plan import Contraction
 from oarlock.ir import dims, layout
-from oarlock.ir.dims import ceil_div
-from oarlock.ir.layout import Order, Shape, Strides
+from oarlock.ir.dims import Dim, ceil_div
+from oarlock.ir.layout import Order, Shape
 from oarlock.ir.value import Value
 
 # Elements in each partial sum of a long reduction, and the fewest rows in one that runs down columns.
 _CHUNK_ELEMENTS, _CHUNK_ROWS = 1 << 14, 64
+_LEAST_PART = 768
 
 
 def strided(x: Value, shape: Sequence[Any], strides: Iterable[Any], offset: Any = 0) -> Value:
@@ -29,18 +31,31 @@ def in_stages(node: Value) -> Value:
     down_columns = loops[-1][0] not in axes
     row = math.prod(inner) * (dims.smaller(sizes[-1], 1024) if down_columns else 1)
     chunk = dims.larger(ceil_div(_CHUNK_ELEMENTS, row), ceil_div(_CHUNK_ROWS, math.prod(inner)) if down_columns else 1)
-    if outer < 2 * chunk:
+    count = dims.larger(outer // chunk, 1)
+    if not _may_be_several(count, outer, chunk):
         return node
-    shape, strides = (outer // chunk, *node.shape), (node.size, *node.strides)
-    return _sum_parts(Value("reduce", (x,), (*node.attrs, chunk), shape, node.dtype, strides), combine)
+    return sum_parts(_stack("reduce", (x,), (*node.attrs, chunk), count, node.spec), combine)
 
 
-def _sum_parts(parts: Value, combine: str) -> Value:
-    count, size = parts.shape[0], parts.strides[0]
+def _may_be_several(count: Any, length: Any, least: Any) -> bool:
+    """Tell whether to cut `length` into `count` parts. A single part changes no bit, so a plan for many shapes
+    takes that form wherever it looks likely to need it, and is not made again when the count passes 1."""
+    if isinstance(count, Dim) and 8 * dims.example(length) > dims.example(least):
+        return True
+    return count > 1
+
+
+def _stack(prim: str, inputs: tuple[Value, ...], attrs: Any, count: Any, spec: layout.Spec) -> Value:
+    return Value(prim, inputs, attrs, (count, *spec.shape), spec.dtype, (math.prod(spec.shape), *spec.strides))
+
+
+def sum_parts(parts: Value, combine: str) -> Value:
+    """Fold the first axis, which is the outermost in memory."""
+    count, size = parts.shape[0], math.prod(parts.shape[1:])
     loops = ((0,), (1,)) if size != 1 else ((0,),)
-    flat = strided(parts, (count, size), (size, 1))
+    flat = Value("strided", (parts,), (0,), (count, size), parts.dtype, (size, 1 if size != 1 else 0))
     total = Value("reduce", (flat,), (combine, (0,), loops), (1, size), parts.dtype, layout.dense_strides((1, size)))
-    return strided(in_stages(total), parts.shape[1:], parts.strides[1:])
+    return strided(in_stages(total) if count > 4 * _CHUNK_ROWS else total, parts.shape[1:], parts.strides[1:])
 
 
 def sum_by_loops(a: Value, b: Value, axes: Sequence[int], order: Order) -> Value:
@@ -71,13 +86,6 @@ def contract(a: Value, b: Value, axes: Sequence[int], order: Order) -> Value:
     return result if result.strides == layout.dense_strides(shape, order) else result.copy(order)
 
 
-def _group(shape: Shape, order: Iterable[int], *accesses: Strides) -> tuple[Dimension, ...]:
-    runs = layout.merge_axes(shape, order, accesses)
-    sizes = layout.run_sizes(shape, runs)
-    found = [Dimension(size, *[strides[run[-1]] for strides in accesses]) for size, run in zip(sizes, runs)]
-    return tuple(reversed(found)) or (Dimension(1, 0, 0, 0),)
-
-
 def _by_tiles(a: Value, b: Value, axes: Sequence[int], shape: Shape, order: Order) -> Value:
     """The last axis of `order` belongs to `b` alone."""
     joint, strides = layout.broadcast_shapes(a.shape, b.shape), layout.dense_strides(shape, order)
@@ -86,18 +94,23 @@ def _by_tiles(a: Value, b: Value, axes: Sequence[int], shape: Shape, order: Orde
     columns = layout.merge_axes(joint, [axis for axis in kept if a.shape[axis] == 1], accesses)[-1]
     batch = [axis for axis in kept if axis not in rows and axis not in columns]
     depth = sorted(axes, key=lambda axis: -abs(a.strides[axis] or b.strides[axis]))
-    groups = [_group(joint, group, *accesses) for group in (batch, rows, columns, depth)]
+    groups = [group_of(joint, group, *accesses) for group in (batch, rows, columns, depth)]
     work = Contraction(groups[0], groups[1], groups[2][0], groups[3])
-    parts = _count_parts(work)
-    if parts == 1:
-        return Value("tiles", (a, b), (work,), shape, a.dtype, strides)
-    attrs, stacked = (work._replace(parts=parts),), (math.prod(shape), *strides)
-    return _sum_parts(Value("tiles", (a, b), attrs, (parts, *shape), a.dtype, stacked), "add")
-
-
-def _count_parts(work: Contraction) -> Any:
-    """Split a long sum with a small result, such as a weight gradient, so that it too can feed many threads."""
+    parts = dims.lift(_count_parts, _blocks(work), extent(work.depth))
+    spec = layout.Spec(shape, a.dtype, strides)
     depth = extent(work.depth)
-    blocks = extent(work.batch) * ceil_div(extent(work.rows), 128) * ceil_div(work.columns.size, 128)
-    parts = dims.smaller(depth // 768, dims.larger(16 // blocks, depth // (blocks * 4096)))
+    if not _may_be_several(
+        parts, depth if isinstance(depth, Dim) and dims.example(_blocks(work)) <= 8 else 0, _LEAST_PART
+    ):
+        return Value("tiles", (a, b), (work,), *spec)
+    return sum_parts(_stack("tiles", (a, b), (work._replace(parts=parts),), parts, spec), "add")
+
+
+def _blocks(work: Contraction) -> Any:
+    return extent(work.batch) * ceil_div(extent(work.rows), 128) * ceil_div(work.columns.size, 128)
+
+
+def _count_parts(blocks: int, depth: int) -> int:
+    """Split a long sum with a small result, such as a weight gradient, so that it too can feed many threads."""
+    parts = min(depth // _LEAST_PART, max(16 // blocks, depth // (blocks * 4096)))
     return 1 if parts < 2 else ceil_div(depth, ceil_div(depth, parts))

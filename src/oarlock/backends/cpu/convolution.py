@@ -1,104 +1,20 @@
-"""Lowers convolutions and their gradients to sums of products over strided views of a padded image."""
+"""Lowers convolutions and their gradients, choosing an algorithm for each from its shape and the CPU."""
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from oarlock.backends.cpu import grouped, winograd
 from oarlock.backends.cpu.contraction import contract, strided, sum_by_loops
+from oarlock.backends.cpu.images import Padder, as_image, windows_of
+from oarlock.backends.cpu.isa import Isa
 from oarlock.ir import layout, prims
 from oarlock.ir.dims import ceil_div
 from oarlock.ir.layout import Shape
 from oarlock.ir.prims import Window
 from oarlock.ir.value import Value
-
-Widths = tuple[tuple[Any, Any], ...]
-# A depthwise filter with more taps than this is a reduction, not straight-line code.
-_MOST_UNROLLED = 49
-
-
-class Padder:
-    """Makes each padded image once, so that a forward pass and its weight gradient share it."""
-
-    def __init__(self) -> None:
-        self.images: dict[tuple[Value, Widths], Value] = {}
-
-    def pad(self, x: Value, widths: Widths) -> Value:
-        """Return `x` channels-last, with zeros around it."""
-        if x.prim == "widen":
-            return self.pad(x.inputs[0], widths).astype(x.dtype)
-        if (x, widths) not in self.images:
-            order = layout.channels_last(x.ndim)
-            image = prims.pad(x, ((0, 0), (0, 0), *widths), 0, order)
-            self.images[x, widths] = image if image.strides[1] == 1 or x.shape[1] == 1 else image.copy(order)
-        return self.images[x, widths]
-
-
-def _windows(
-    image: Value, groups: int, outputs: Shape, taps: Shape, stride: Any, dilation: Any, start: Any = None
-) -> Value:
-    """View an image as [batch, *outputs, group, *taps, channel]."""
-    batch, channel, *space = image.strides
-    channels = image.shape[1] // groups
-    shape = image.shape[0], *outputs, groups, *taps, channels
-    moves = [[step * distance for step, distance in zip(steps, space)] for steps in (stride, dilation, start or ())]
-    return strided(image, shape, (batch, *moves[0], channels * channel, *moves[1], channel), sum(moves[2]))
-
-
-def _correlate(windows: Value, filters: Value) -> Value:
-    """Return the image that `filters` [group, *taps, channel, output] make of `windows`."""
-    rank, groups, outputs = filters.ndim - 3, filters.shape[0], filters.shape[-1]
-    a, b = windows.unsqueeze(-1), filters.unsqueeze(*range(rank + 1))
-    summed, order = range(rank + 2, 2 * rank + 3), tuple(range(a.ndim))
-    taps = filters.shape[1:-2]
-    if filters.shape[-2:] != (1, 1) or groups == 1:
-        result = contract(a, b, summed, order)
-    elif filters.size > groups * _MOST_UNROLLED:
-        result = sum_by_loops(a, b, summed, (*[axis for axis in order if axis != rank + 1], rank + 1))
-    else:
-        first, *others = [(_at(a, summed, tap), _at(b, summed, tap)) for tap in itertools.product(*map(range, taps))]
-        result = first[0] * first[1]
-        for pixels, weights in others:
-            result = prims.fma(pixels, weights, result)
-        result = result.copy()
-    shape = (windows.shape[0], groups * outputs, *windows.shape[1 : rank + 1])
-    return strided(result, shape, layout.dense_strides(shape, layout.channels_last(rank + 2)))
-
-
-def _at(x: Value, axes: Sequence[int], position: Sequence[int]) -> Value:
-    for axis, index in zip(axes, position):
-        x = x.narrow(axis, index, 1)
-    return x
-
-
-def _by_group(weight: Value, groups: int) -> Value:
-    """View a weight as [group, *taps, channel, output]."""
-    output, channel, *taps = weight.strides
-    count = weight.shape[0] // groups
-    return strided(
-        weight, (groups, *weight.shape[2:], weight.shape[1], count), (count * output, *taps, channel, output)
-    )
-
-
-def conv(node: Value, padder: Padder) -> Value:
-    (x, weight), (window,) = node.inputs, node.attrs
-    image = padder.pad(x, window.padding)
-    windows = _windows(image, window.groups, node.shape[2:], weight.shape[2:], window.stride, window.dilation)
-    return _correlate(windows, _by_group(weight, window.groups))
-
-
-def conv_weight_grad(node: Value, padder: Padder) -> Value:
-    (x, dy), (window,), rank = node.inputs, node.attrs, node.ndim - 2
-    image, groups = padder.pad(x, window.padding), window.groups
-    a = _windows(image, groups, dy.shape[2:], node.shape[2:], window.stride, window.dilation).unsqueeze(-1)
-    dy = padder.pad(dy, ((0, 0),) * rank)
-    b = _windows(dy, groups, dy.shape[2:], (1,) * rank, (1,) * rank, (1,) * rank).unsqueeze(-2)
-    summed, taps = range(rank + 1), range(rank + 2, 2 * rank + 2)
-    order = (*summed, *taps, 2 * rank + 2, rank + 1, 2 * rank + 3)
-    depthwise = groups > 1 and node.shape[:2] == (groups, 1)
-    result = sum_by_loops(a, b, summed, order) if depthwise else contract(a, b, summed, order)
-    return strided(result, node.shape, node.strides)
 
 
 class _Phase(NamedTuple):
@@ -130,26 +46,98 @@ def _margins(phases: list[_Phase], outputs: Any) -> tuple[Any, Any]:
     return max([0, *[-phase.start for phase in live]]), max([0, *[end - outputs for end in ends]])
 
 
-def conv_input_grad(node: Value, padder: Padder) -> Value:
-    """Each phase of the stride is a plain convolution of the padded cotangent with some of the taps, reversed."""
-    (dy, weight), rank = node.inputs, node.ndim - 2
-    window: Window = node.attrs[0]
-    befores = [before for before, _ in window.padding]
-    axes = list(map(_phases, node.shape[2:], weight.shape[2:], window.stride, befores, window.dilation))
-    widths = tuple(map(_margins, axes, dy.shape[2:]))
-    image, pieces = padder.pad(dy, widths), []
-    for phases in itertools.product(*axes):
-        firsts, counts, taps, starts, steps = zip(*phases)
-        piece = prims.full((*node.shape[:2], *counts), 0, node.dtype)
-        if all(taps):
-            filters = _by_group(weight, window.groups).moveaxis(-1, -2)
-            for axis, chosen in enumerate(taps, 1):
-                filters = filters.narrow(axis, chosen.start, len(chosen), chosen.step)
-            corner = [start + before for start, (before, _) in zip(starts, widths)]
-            piece = _correlate(
-                _windows(image, window.groups, counts, filters.shape[1:-2], (1,) * rank, steps, corner), filters
-            )
-        pieces.append((piece, ((0, 1), (0, 1), *zip(firsts, window.stride))))
-    if len(pieces) == 1 and pieces[0][0].strides == node.strides:
-        return pieces[0][0]
-    return prims.assemble(node.shape, pieces, layout.channels_last(node.ndim))
+def _by_group(weight: Value, groups: int) -> Value:
+    """View a weight as [group, *taps, channel, output]."""
+    output, channel, *taps = weight.strides
+    count = weight.shape[0] // groups
+    return strided(
+        weight, (groups, *weight.shape[2:], weight.shape[1], count), (count * output, *taps, channel, output)
+    )
+
+
+class Convolutions:
+    """Lowers the convolutions of one graph. Each method of that name takes a node of that primitive."""
+
+    def __init__(self, isa: Isa) -> None:
+        self.isa, self.padder = isa, Padder()
+
+    def conv(self, node: Value) -> Value:
+        (x, weight), (window,) = node.inputs, node.attrs
+        return self._correlate(x, _by_group(weight, window.groups), window, node.shape[2:])
+
+    def conv_input_grad(self, node: Value) -> Value:
+        """Each phase of the stride is a plain convolution of the padded cotangent with some of the taps, reversed."""
+        (dy, weight), (window,), rank = node.inputs, node.attrs, node.ndim - 2
+        befores = [before for before, _ in window.padding]
+        axes = list(map(_phases, node.shape[2:], weight.shape[2:], window.stride, befores, window.dilation))
+        # One padding serves every phase, so that they share the padded copy.
+        widths, pieces = tuple(map(_margins, axes, dy.shape[2:])), []
+        for phases in itertools.product(*axes):
+            firsts, counts, taps, starts, steps = zip(*phases)
+            piece = prims.full((*node.shape[:2], *counts), 0, node.dtype)
+            if all(taps):
+                filters = _by_group(weight, window.groups).moveaxis(-1, -2)
+                for axis, chosen in enumerate(taps, 1):
+                    filters = filters.narrow(axis, chosen.start, len(chosen), chosen.step)
+                corner = [start + before for start, (before, _) in zip(starts, widths)]
+                piece = self._correlate(dy, filters, Window((1,) * rank, widths, steps, window.groups), counts, corner)
+            pieces.append((piece, ((0, 1), (0, 1), *zip(firsts, window.stride))))
+        if len(pieces) == 1 and pieces[0][0].strides == node.strides:
+            return pieces[0][0]
+        return prims.assemble(node.shape, pieces, layout.channels_last(node.ndim))
+
+    def conv_weight_grad(self, node: Value) -> Value:
+        (x, dy), (window,), rank = node.inputs, node.attrs, node.ndim - 2
+        groups, outputs, taps, ones = window.groups, dy.shape[2:], node.shape[2:], (1,) * rank
+        dy = self.padder.channels_last(dy)
+        if size := winograd.tile_size(self.isa, x, window, taps, dy.shape[1], outputs):
+            result = winograd.weight_gradient(self.padder.channels_last(x), dy, [w[0] for w in window.padding], size)
+            return strided(result, node.shape, node.strides)
+        a = windows_of(self.padder.pad(x, window.padding), groups, outputs, taps, window.stride, window.dilation)
+        b = windows_of(dy, groups, outputs, ones, ones, ones)
+        summed = range(rank + 1)
+        order = (*summed, *range(rank + 2, 2 * rank + 3), rank + 1, 2 * rank + 3)
+        if grouped.fits(self.isa, x, (*a.shape[rank + 1 :], b.shape[-1])):
+            result = grouped.weight_gradient(a, b)
+        else:
+            depthwise = groups > 1 and node.shape[:2] == (groups, 1)
+            result = (sum_by_loops if depthwise else contract)(a.unsqueeze(-1), b.unsqueeze(-2), summed, order)
+        return strided(result, node.shape, node.strides)
+
+    def _correlate(self, x: Value, filters: Value, window: Window, sizes: Shape, corner: Any = None) -> Value:
+        """Slide `filters` [group, *taps, channel, output] over the padded `x` from `corner`, to an image of `sizes`."""
+        groups, *taps, channels, outputs = filters.shape
+        rank, shape = len(taps), (x.shape[0], groups * outputs, *sizes)
+        corner = corner or [0] * rank
+        befores = [before - skipped for (before, _), skipped in zip(window.padding, corner)]
+        if size := winograd.tile_size(self.isa, x, window, tuple(taps), outputs, sizes):
+            return winograd.correlate(self.padder.channels_last(x), filters.squeeze(0), befores, shape, size)
+        few_outputs = groups == 1 and outputs < self.isa.lanes and filters.size >= 32 * taps[-1] * outputs
+        if few_outputs and 1 < taps[-1] <= 11 and window.stride[-1] == 1 and x.dtype.is_floating:
+            return self._by_whole_rows(x, filters, window, shape, corner)
+        image = self.padder.pad(x, window.padding)
+        windows = windows_of(image, groups, sizes, tuple(taps), window.stride, window.dilation, corner)
+        if grouped.fits(self.isa, x, filters.shape):
+            return as_image(grouped.correlate(windows, filters), shape)
+        a, b = windows.unsqueeze(-1), filters.unsqueeze(*range(rank + 1))
+        summed, order = range(rank + 2, 2 * rank + 3), tuple(range(a.ndim))
+        if groups > 1 and channels == outputs == 1:
+            return as_image(sum_by_loops(a, b, summed, (*order[: rank + 1], *order[rank + 2 :], rank + 1)), shape)
+        return as_image(contract(a, b, summed, order), shape)
+
+    def _by_whole_rows(self, x: Value, filters: Value, window: Window, shape: Shape, corner: list[Any]) -> Value:
+        """With too few outputs to fill a vector, apply a whole row of taps at each input column, and add those up after."""
+        rank, (*taps, row, channels, outputs) = x.ndim - 2, filters.shape[1:]
+        image, columns = self.padder.pad(x, (*window.padding[:-1], (0, 0))), x.shape[-1]
+        windows = windows_of(
+            image, 1, (*shape[2:-1], columns), (*taps, 1), window.stride, window.dilation, [*corner[:-1], 0]
+        )
+        wide = filters.moveaxis(-3, -2).copy().reshape((1,) * (rank + 2) + (*taps, 1, channels, row * outputs))
+        spread = contract(windows.unsqueeze(-1), wide, range(rank + 2, 2 * rank + 3), tuple(range(wide.ndim)))
+        spread = spread.reshape((shape[0], *shape[2:-1], columns, row, outputs))
+        first, terms = prims.iota(shape[-1], -2, rank + 2) + (corner[-1] - window.padding[-1][0]), []
+        for tap in range(row):
+            column = first + tap * window.dilation[-1]
+            values = prims.gather(spread.select(-2, tap).moveaxis(-2, 0).unsqueeze(-2), column)
+            terms.append(prims.where((column >= 0) & (column < columns), values, 0))
+        return as_image(functools.reduce(Value.__add__, terms).copy(), shape)

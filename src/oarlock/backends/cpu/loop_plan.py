@@ -19,6 +19,7 @@ from oarlock.backends.cpu.loop_kernel import (
     loop_kernel,
 )
 from oarlock.ir import dims, layout
+from oarlock.ir.dims import Dim
 from oarlock.ir.layout import Order, Strides
 from oarlock.ir.prims import Failure
 from oarlock.passes.schedule import Expression, Loop
@@ -66,13 +67,13 @@ def plan_loop(loop: Loop, isa: Isa, failures: list[Failure]) -> Launch:
     if sizes[-1] <= lanes:
         lanes, row = int(sizes[-1]), "whole"
     else:
-        row = "ragged" if sizes[-1] % lanes else "even"
+        row = "ragged" if isinstance(sizes[-1], Dim) or sizes[-1] % lanes else "even"
     serial = [not step for step in strides[-1]] if scatters else list(reduced)
     cost = sum([_COSTS.get(e.op, 1) for e in loop.body]) + 2 * len(accesses)
     cuts = _cut(sizes, serial, strides, _TASK_COST * 2 // cost, lanes, keeps_columns=bool(folds) and not reduced[-1])
     if folds and loop.reduction and loop.reduction.chunk is not None:
         first = reduced.index(True)
-        cuts[first] = loop.reduction.chunk, sizes[first] // loop.reduction.chunk
+        cuts[first] = loop.reduction.chunk, dims.larger(sizes[first] // loop.reduction.chunk, 1)
     program = Program(reduced, lanes, row, tuple(walks), body, stores)
     kernel = loop_kernel(isa, program)
     header = [word for size, cut in zip(sizes, cuts) for word in (size, *cut)]
@@ -103,9 +104,8 @@ def _cut(
     if not serial[-1]:
         transposes = len(sizes) > 1 and any(abs(steps[-1]) > 16 and steps[-2] == 1 for steps in strides)
         block = _TRANSPOSE_BLOCK if transposes else WIDEST_BLOCK if keeps_columns else max(budget // 256, 1) * 256
-        if sizes[-1] >= block + lanes:
-            # No block is shorter than a vector, since its last one must overlap only its own elements.
-            cuts[-1] = block, (sizes[-1] - lanes) // block + 1
+        # No block is shorter than a vector, since its last one must overlap only its own elements.
+        cuts[-1] = dims.smaller(block, sizes[-1]), (sizes[-1] - lanes) // block + 1
         taken = taken * cuts[-1][0]
     for level in reversed(range(len(sizes) - 1)):
         if not serial[level]:
@@ -149,4 +149,4 @@ def _behind_casts(e: Expression) -> Expression:
 
 def _is_literal(number: Any, divides: bool) -> bool:
     """Tell whether an integer is worth a kernel of its own. Most are sizes, which would each need one."""
-    return isinstance(number, int) and -1 <= number <= (16 if divides else 1)
+    return type(number) is int and -1 <= number <= (16 if divides else 1)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any, NamedTuple
 
 from oarlock.backends.base import Options
+from oarlock.backends.cpu.grouped import plan_lanewise
 from oarlock.backends.cpu.isa import Isa
 from oarlock.backends.cpu.launch import Launch, Operand
 from oarlock.backends.cpu.loop_plan import plan_loop
 from oarlock.backends.cpu.lowering import lower
 from oarlock.backends.cpu.tile_plan import plan_tiles
+from oarlock.backends.cpu.winograd import plan_transform
 from oarlock.ir import debug
+from oarlock.ir.dims import ceil_div
 from oarlock.ir.graph import Graph
 from oarlock.ir.prims import Failure
 from oarlock.ir.value import Value
@@ -18,15 +22,16 @@ from oarlock.passes import memory
 from oarlock.passes.fuse import fuse
 from oarlock.passes.schedule import Invocation, Loop, Output, Storage
 
+_PLANNERS = {"tiles": plan_tiles, "lanewise": plan_lanewise, "transform": plan_transform}
+
 
 class Draft(NamedTuple):
     launches: list[Launch]
     outputs: list[Output]
     # Results that overwrite an operand, and the storage that each takes over.
     hosts: dict[Storage, Storage]
-    # What is neither an input nor an output lives in an arena, at these offsets.
-    offsets: dict[Storage, Any]
-    arena_bytes: Any
+    # What is neither an input nor an output lives in an arena, from one step to another.
+    spans: dict[Storage, tuple[int, int]]
 
 
 class Planner:
@@ -37,7 +42,7 @@ class Planner:
     def draft(self, graph: Graph, donated: tuple[int, ...] = ()) -> Draft:
         if any(node.prim == "scan" for node in graph.nodes):
             graph = graph.rewrite(self._draft_step)
-        schedule, hosts = fuse(debug.after_pass("lowering", lower(graph)), self.options.fuse), {}
+        schedule, hosts = fuse(debug.after_pass("lowering", lower(graph, self.isa)), self.options.fuse), {}
         if self.options.reuse_in_place:
             memory.hoist_final_writes(schedule, donated)
             hosts = memory.reuse_in_place(schedule, donated)
@@ -48,20 +53,25 @@ class Planner:
             elif step.node.prim == "scan":
                 launches += _unroll(step)
             else:
-                launches.append(plan_tiles(step, self.isa, self.threads))
+                launches.append(_PLANNERS[step.node.prim](step, self.isa, self.threads))
         kept = {hosts.get(output.storage, output.storage) for output in schedule.outputs}
         spans = {
             s: span for s, span in memory.lifetimes(schedule, hosts).items() if s.position is None and s not in kept
         }
-        times = list(spans.values()) if self.options.share_buffers else [(0, 0)] * len(spans)
-        offsets, total = memory.pack([storage.nbytes for storage in spans], times)
-        return Draft(launches, schedule.outputs, hosts, dict(zip(spans, offsets)), total)
+        spans = spans if self.options.share_buffers else dict.fromkeys(spans, (0, 0))
+        return Draft(launches, schedule.outputs, hosts, spans)
 
     def _draft_step(self, node: Value) -> Value:
         if node.prim == "scan":
             draft = self.draft(node.attrs[0])
-            node.attrs = (*node.attrs, draft, draft.arena_bytes)
+            node.attrs = (*node.attrs, draft, _end_to_end(draft)[-1])
         return node
+
+
+def _end_to_end(draft: Draft) -> list[Any]:
+    """Return offsets that give each value in the arena a place of its own, and then the total."""
+    sizes = [ceil_div(storage.nbytes, memory.ALIGNMENT) * memory.ALIGNMENT for storage in draft.spans]
+    return list(itertools.accumulate(sizes, initial=0))
 
 
 def _unroll(scan: Invocation) -> list[Launch]:
@@ -82,7 +92,7 @@ def _unroll(scan: Invocation) -> list[Launch]:
     inputs = [moving(Operand(stack), y.size, length) for stack, y in zip(stacks[:carried], step.outputs)]
     inputs += [moving(Operand.of(access), access.strides[0], length - 1) for access in scan.operands[:sliced]]
     inputs += [Operand.of(access) for access in scan.operands[sliced:]]
-    homes = {storage: Operand(working, offset) for storage, offset in draft.offsets.items()}
+    homes = {storage: Operand(working, offset) for storage, offset in zip(draft.spans, _end_to_end(draft))}
     for at, (stack, y, output) in enumerate(zip(stacks, step.outputs, draft.outputs)):
         after_initial = y.size * y.dtype.itemsize if at < carried and not reverse else 0
         homes[draft.hosts.get(output.storage, output.storage)] = moving(

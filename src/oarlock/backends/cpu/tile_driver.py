@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from oarlock.backends.cpu import launch
+from oarlock.backends.cpu import launch, offsets
 from oarlock.backends.cpu.builder import Function, Register
 from oarlock.backends.cpu.isa import Isa
 from oarlock.backends.cpu.packing import ROW_GAP
@@ -12,14 +12,10 @@ from oarlock.backends.cpu.tile_kernel import Strip
 
 # What a task's scratch has room for.
 MOST_ROWS, MOST_DEPTH, MOST_COLUMNS, PACKED_B_BYTES, PACKED_TILES = 2048, 768, 2048, 1 << 20, 16
-_SLACK = 128
 
 
 class Product(NamedTuple):
-    """The launch's first words. Three groups of dimensions follow: the batch, the rows and the depth.
-
-    A group is its rank, then from its innermost dimension a size and the strides of A, B and C.
-    """
+    """The launch's first words. Three groups of dimensions follow: the batch, the rows and the depth."""
 
     microkernel: Any
     # Zero where an operand is read as it lies.
@@ -45,6 +41,8 @@ class Product(NamedTuple):
     part_depth: Any
     parts: Any
     part_stride: Any
+    # How many of the batch lie side by side in memory, as groups of channels do. Their tasks run one after another.
+    neighbours: Any
 
 
 class _Scratch(NamedTuple):
@@ -74,32 +72,6 @@ _SCRATCH_WORDS = _Scratch(
     packed_b=PACKED_B_BYTES // 8,
     packed_a=0,  # It has the rest.
 )
-
-
-def _fill_offsets(module: Function) -> None:
-    """Write `fill(group, first, count, a, b, c)`: each operand's offsets along a group, with the last repeated."""
-    code = Function("fill", ("ptr", "i64", "i64", "ptr", "ptr", "ptr"), module=module)
-    group, first, count, *tables = code.parameters
-    done, lanes = code.variable(0), 4
-    with code.forever() as finished:
-        rest, offsets = code.variable(first + done.get()), [code.variable(0) for _ in tables]
-        run = (group.at(1).load() - rest.get() % group.at(1).load()).min(count - done.get())
-        with code.loop(0, group.load()) as level:
-            size, *strides = (group.at(level * 4 + part).load() for part in range(1, 5))
-            for offset, stride in zip(offsets, strides):
-                offset.set(offset.get() + rest.get() % size * stride)
-            rest.set(rest.get() // size)
-        steps = [group.at(part).load() for part in range(2, 5)]
-        ramps = [code.variable(code.lane_numbers(lanes) * step + at.get()) for at, step in zip(offsets, steps)]
-        with code.loop(done.get(), done.get() + run, lanes) as at:
-            for table, ramp, step in zip(tables, ramps, steps):
-                table.at(at).store(ramp.get())
-                ramp.set(ramp.get() + step * lanes)
-        done.set(done.get() + run)
-        with code.when(done.get() >= count):
-            code.jump(finished)
-    for table in tables:
-        table.at(count).store(table.at(count - 1).load().splat(16))
 
 
 def _fill_columns(product: Product, scratch: _Scratch, block: Register) -> Register:
@@ -134,38 +106,35 @@ def _fill_packed(product: Product, scratch: _Scratch, depth: Register) -> None:
 @launch.compiled
 def tile_driver(isa: Isa) -> Function:
     code = launch.new_kernel()
-    _fill_offsets(code)
     frame, words, task, memory = code.parameters
     product = launch.read_words(words, Product, ("microkernel", "pack_a", "pack_b"))
-    groups = [words.at(len(Product._fields))]
-    for _ in range(2):
-        groups.append(groups[-1].at(groups[-1].load() * 4 + 1))
-    starts = [8 + sum(_SCRATCH_WORDS[:at]) + at * _SLACK for at in range(len(_SCRATCH_WORDS))]
-    scratch = _Scratch(*map(memory.at, starts))
+    groups = offsets.find_groups(words.at(len(Product._fields)), 3)
+    scratch = _Scratch(*offsets.carve(memory, _SCRATCH_WORDS))
     packs_a, packs_b = (words.at(Product._fields.index(name)).load().ne(0) for name in ("pack_a", "pack_b"))
 
+    neighbour, task = task % product.neighbours, task // product.neighbours
     top, block = task % product.row_blocks * product.row_block, task // product.row_blocks
-    sum_number = block // product.column_blocks
+    sum_number, tag = block // product.column_blocks, block * product.neighbours + neighbour
     part, bases = sum_number % product.parts, [code.stack("i64", 32) for _ in range(3)]
-    code.call("fill", [groups[0], sum_number // product.parts, code.index(1), *bases])
+    offsets.fill(groups[0], sum_number // product.parts * product.neighbours + neighbour, 1, *bases)
     sizes = product.a_itemsize, product.b_itemsize, product.c_itemsize
     a, b, c = (launch.operand(frame, at).at(bases[at].load() * sizes[at], "i8") for at in range(3))
     c = c.at(part * product.part_stride * product.c_itemsize, "i8")
     rows = (product.rows - top).min(product.row_block)
-    code.call("fill", [groups[1], top, rows, scratch.a_rows, scratch.unused, scratch.c_rows])
+    offsets.fill(groups[1], top, rows, scratch.a_rows, scratch.unused, scratch.c_rows)
 
     first = part * product.part_depth
     last = (first + product.part_depth).min(product.depth)
     # If this thread's last task was in the same block, it left B packed.
-    is_new = memory.load().ne(block) | (last - first > product.depth_block)
-    memory.store(block)
+    is_new = memory.load().ne(tag) | (last - first > product.depth_block)
+    memory.store(tag)
     with code.when(is_new):
         memory.at(1).store(_fill_columns(product, scratch, block % product.column_blocks))
     vectors, arguments = memory.at(1).load(), code.stack("i64", len(Strip._fields))
     with code.loop(first, last, product.depth_block) as start:
         depth, wide = (last - start).min(product.depth_block), product.width * product.tile_vectors
         with code.when(is_new):
-            code.call("fill", [groups[2], start, depth, scratch.a_depth, scratch.b_depth, scratch.unused])
+            offsets.fill(groups[2], start, depth, scratch.a_depth, scratch.b_depth, scratch.unused)
             with code.when(packs_b):
                 lines = scratch.b_columns, vectors * product.width
                 code.call(product.pack_b, [scratch.packed_b, b, *lines, scratch.b_depth, depth])

@@ -5,12 +5,13 @@ Only `depth_block` and the number of parts can change a result, and both follow 
 
 from __future__ import annotations
 
-import math
+import functools
 from typing import Any, NamedTuple
 
 from oarlock.backends.cpu import packing, tile_driver
 from oarlock.backends.cpu.isa import Isa, level2_bytes
 from oarlock.backends.cpu.launch import Launch, Operand
+from oarlock.backends.cpu.offsets import Dimension, Group, as_words, extent
 from oarlock.backends.cpu.tile_driver import Product
 from oarlock.backends.cpu.tile_kernel import Tile, tile_kernel
 from oarlock.ir import dims
@@ -23,115 +24,139 @@ _LEAST_WORK = 1 << 14
 _DEPTH_BLOCK, _LONGEST_WHOLE_DEPTH = 320, 640
 
 
-class Dimension(NamedTuple):
-    size: Any
-    a: Any
-    b: Any
-    c: Any
-
-
 class Contraction(NamedTuple):
-    """C[part, batch, rows, columns] is the sum over a part of the depth of A B. Groups list their innermost first."""
+    """C[part, batch, rows, columns] is the sum over a part of the depth of A B."""
 
-    batch: tuple[Dimension, ...]
-    rows: tuple[Dimension, ...]
+    batch: Group
+    rows: Group
     columns: Dimension
-    depth: tuple[Dimension, ...]
+    depth: Group
     parts: Any = 1
 
 
-def extent(group: tuple[Dimension, ...]) -> Any:
-    return math.prod([dimension.size for dimension in group])
+class _Problem(NamedTuple):
+    """All that the choices depend on."""
 
-
-def _choose_tile(isa: Isa, dtype: DType, rows: Any, columns: Any) -> tuple[int, int, int]:
-    lanes = isa.vector_bytes // dtype.itemsize
-    if columns <= lanes:
-        vectors, width = 1, int(columns)
-    else:
-        # Narrower tiles load more for each multiply, which matters less than idle columns do.
-        needed, options = ceil_div(dims.example(columns), lanes), range(2, len(isa.tile_rows) + 1)
-        vectors, width = min(options, key=lambda count: ceil_div(needed, count) * (count + 0.3)), lanes
-    most, count = isa.tile_rows[vectors - 1], dims.example(rows)
-    options = range(most, most - (1 if count > 16 * most else 3), -1)
-    return min(count, min(options, key=lambda height: ceil_div(count, height) * (height + 0.4))), vectors, width
-
-
-def _even_block(size: Any, most: Any, multiple: Any) -> Any:
-    """Return the smallest multiple that covers `size` in as few blocks as `most` does."""
-    units = ceil_div(size, multiple)
-    return ceil_div(units, ceil_div(units, dims.larger(most // multiple, 1))) * multiple
-
-
-def _packers(isa: Isa, work: Contraction, tile: Tile, a: DType, b: DType) -> tuple[int, int, bool]:
-    """Return the routines that pack A and B, or 0, and whether A goes into panels."""
-    step, pack_a, in_panels = work.depth[0], 0, work.rows[0].a == 1 and abs(work.depth[0].a) != 1
-    # Reading A across its lines is fine until their distance makes them fight for the same cache sets.
-    scattered = abs(step.a) * a.itemsize >= 512 and extent(work.depth) >= 32 and work.columns.size >= 4 * tile.width
-    if in_panels and (scattered or a is not tile.dtype):
-        pack_a = packing.pack_panels(isa, a, tile.rows, 1, False)
-    elif a is not tile.dtype:
-        pack_a = packing.pack_rows(isa, a)
-    transposes = step.b == 1 and work.columns.b != 1
-    return pack_a, packing.pack_panels(isa, b, tile.width, tile.vectors, transposes) if tile.packed else 0, in_panels
+    isa: Isa
+    threads: int
+    a: DType
+    b: DType
+    c: DType
+    batch: int
+    parts: int
+    rows: int
+    columns: int
+    depth: int
+    depth_rank: int
+    # Strides along the innermost dimension of each group.
+    a_batch: int
+    a_row: int
+    a_depth: int
+    b_column: int
+    b_depth: int
 
 
 def plan_tiles(step: Invocation, isa: Isa, threads: int) -> Launch:
     work: Contraction = step.node.attrs[0]
-    a, b, c = (*map(Operand.of, step.operands), Operand(step.results[0]))
-    a_type, b_type, dtype = a.storage.dtype, b.storage.dtype, c.storage.dtype
-    rows, columns, depth = extent(work.rows), work.columns.size, extent(work.depth)
-    height, vectors, width = _choose_tile(isa, dtype, rows, columns)
-    wide, budget = vectors * width, min(level2_bytes() // 2, tile_driver.PACKED_B_BYTES // 2) // dtype.itemsize
-    # A few rows do not repay packing a B that stays in cache anyway.
-    in_place = b_type is dtype and work.columns.b == 1 and len(work.depth) == 1 and rows <= 32
-    in_place = (
-        in_place and width * dtype.itemsize == isa.vector_bytes and columns * depth <= budget and not columns % wide
-    )
-    tile = Tile(dtype, height, vectors, width, not in_place)
-
-    part_depth = ceil_div(depth, work.parts)
-    depth_block = part_depth if part_depth <= _LONGEST_WHOLE_DEPTH else _even_block(part_depth, _DEPTH_BLOCK, 16)
-    column_block = _even_block(columns, dims.smaller(budget // depth_block, tile_driver.MOST_COLUMNS), wide)
-    sums = extent(work.batch) * work.parts
-    row_block, column_block = _blocks(tile, rows, columns, part_depth, depth_block, column_block, sums, threads)
-    row_blocks, column_blocks = ceil_div(rows, row_block), (columns - width) // column_block + 1
-
+    operands = *map(Operand.of, step.operands), Operand(step.results[0])
+    types = [operand.storage.dtype for operand in operands]
+    batch, rows, columns, depth = extent(work.batch), extent(work.rows), work.columns.size, extent(work.depth)
+    strides = work.batch[0].a, work.rows[0].a, work.depth[0].a, work.columns.b, work.depth[0].b
+    problem = isa, threads, *types, batch, work.parts, rows, columns, depth, len(work.depth), *strides
+    *chosen, row_block, column_block, depth_block, side_by_side = dims.lift(_choose, *problem)
+    row_blocks, column_blocks = ceil_div(rows, row_block), (columns - chosen[-1]) // column_block + 1
     product = Product(
-        tile_kernel(isa, tile),
-        *_packers(isa, work, tile, a_type, b_type),
-        *(height, vectors, width, a_type.itemsize, b_type.itemsize, dtype.itemsize),
+        *chosen,
+        *[dtype.itemsize for dtype in types],
         *(rows, row_block, row_blocks, columns, column_block, column_blocks, work.columns.b),
-        *(depth, depth_block, part_depth, work.parts, c.storage.size // work.parts),
+        *(depth, depth_block, ceil_div(depth, work.parts), work.parts, batch * rows * columns),
+        *[side_by_side * (work.batch[0].size - 1) + 1],
     )
-    words = list(product)
-    for group in (work.batch, work.rows, work.depth):
-        words += [len(group), *[word for dimension in group for word in dimension]]
-    subject = "product", (extent(work.batch), rows, columns, depth)
-    return Launch(tile_driver.tile_driver(isa), row_blocks * column_blocks * sums, (a, b, c), words, subject)
+    words, tasks = (
+        [*product, *as_words(work.batch, work.rows, work.depth)],
+        row_blocks * column_blocks * batch * work.parts,
+    )
+    return Launch(tile_driver.tile_driver(isa), tasks, operands, words, ("product", (batch, rows, columns, depth)))
 
 
-def _blocks(
-    tile: Tile, rows: Any, columns: Any, depth: Any, depth_block: Any, column_block: Any, sums: Any, threads: int
-) -> tuple[Any, Any]:
-    """Return the rows and columns in a task: as large as keeps every thread busy."""
-    wide = tile.vectors * tile.width
-    # A thread keeps B packed from task to task if the depth is one block. Then short tasks cost nothing.
-    keeps_b = depth <= depth_block
-    least = _LEAST_WORK * tile.width // (depth * column_block) + 1
-    most = dims.smaller(dims.larger(4 * least, 8 * tile.rows), tile_driver.MOST_ROWS) if keeps_b else 768
-    row_block = _even_block(rows, most, tile.rows)
-    total = dims.example(rows * columns * depth * sums // tile.width)
+@functools.lru_cache(maxsize=1024)
+def _choose(*fields: Any) -> tuple[int, ...]:
+    problem = _Problem(*fields)
+    budget = min(level2_bytes(), tile_driver.PACKED_B_BYTES) // 2 // problem.c.itemsize
+    tile = _choose_tile(problem, budget)
+    depth = ceil_div(problem.depth, problem.parts)
+    depth_block = depth if depth <= _LONGEST_WHOLE_DEPTH else _even_block(depth, _DEPTH_BLOCK, 16)
+    columns = _even_block(
+        problem.columns, min(budget // depth_block, tile_driver.MOST_COLUMNS), tile.vectors * tile.width
+    )
+    side_by_side = 0 < abs(problem.a_batch) < max(abs(problem.a_row), abs(problem.a_depth))
+    return (
+        *(tile_kernel(problem.isa, tile), *_packers(problem, tile), tile.rows, tile.vectors, tile.width),
+        *(
+            *_task_size(problem, tile, columns, depth <= depth_block and not side_by_side),
+            depth_block,
+            int(side_by_side),
+        ),
+    )
+
+
+def _choose_tile(problem: _Problem, budget: int) -> Tile:
+    isa, rows, columns = problem.isa, problem.rows, problem.columns
+    lanes = isa.vector_bytes // problem.c.itemsize
+    vectors, width = 1, min(columns, lanes)
+    if columns > lanes:
+        # Narrower tiles load more for each multiply, which matters less than idle columns do.
+        options = range(2, len(isa.tile_rows) + 1)
+        vectors = min(options, key=lambda count: ceil_div(ceil_div(columns, lanes), count) * (count + 0.3))
+    most = isa.tile_rows[vectors - 1]
+    options = range(most, most - (1 if rows > 16 * most else 3), -1)
+    height = min(rows, min(options, key=lambda height: ceil_div(rows, height) * (height + 0.4)))
+    # A few rows do not repay packing a B that stays in cache anyway.
+    readable = (
+        problem.b is problem.c and problem.b_column == problem.depth_rank == 1 and not columns % (vectors * lanes)
+    )
+    return Tile(problem.c, height, vectors, width, not (readable and rows <= 32 and columns * problem.depth <= budget))
+
+
+def _even_block(size: int, most: int, multiple: int) -> int:
+    """Return the smallest multiple that covers `size` in as few blocks as `most` does."""
+    units = ceil_div(size, multiple)
+    return ceil_div(units, ceil_div(units, max(most // multiple, 1))) * multiple
+
+
+def _packers(problem: _Problem, tile: Tile) -> tuple[int, int, int]:
+    """Return the routines that pack A and B, or 0, and whether A goes into panels."""
+    isa, pack_a, pack_b, in_panels = problem.isa, 0, 0, problem.a_row == 1 and abs(problem.a_depth) != 1
+    # Reading A across its lines is fine until their distance makes them fight for the same cache sets.
+    scattered = abs(problem.a_depth) * problem.a.itemsize >= 512 and problem.depth >= 32
+    if in_panels and (problem.a is not problem.c or (scattered and problem.columns >= 4 * tile.width)):
+        pack_a = packing.pack_panels(isa, problem.a, tile.rows, 1, False)
+    elif problem.a is not problem.c:
+        pack_a = packing.pack_rows(isa, problem.a)
+    if tile.packed:
+        pack_b = packing.pack_panels(isa, problem.b, tile.width, tile.vectors, problem.b_depth == 1 != problem.b_column)
+    return pack_a, pack_b, int(in_panels)
+
+
+def _task_size(problem: _Problem, tile: Tile, columns: int, keeps_b: bool) -> tuple[int, int]:
+    """Return the rows and columns in a task: as many as keeps every thread busy.
+
+    If a thread `keeps_b` packed from one task to the next, short tasks cost nothing.
+    """
+    wide, threads, sums = tile.vectors * tile.width, problem.threads, problem.batch * problem.parts
+    least = _LEAST_WORK * tile.width * problem.parts // (problem.depth * columns) + 1
+    most = min(max(4 * least, 8 * tile.rows), tile_driver.MOST_ROWS) if keeps_b else 768
+    rows = _even_block(problem.rows, problem.rows if sums >= 4 * threads and problem.rows <= 768 else most, tile.rows)
+    total = problem.batch * problem.rows * problem.columns * problem.depth // tile.width
     wanted = min(total // _LEAST_WORK, threads * (2 if keeps_b else 3)) if threads > 1 else 1
     while True:
-        height, length = dims.example(row_block), dims.example(column_block)
-        tasks = ceil_div(dims.example(rows), height) * ceil_div(dims.example(columns), length) * dims.example(sums)
+        tasks = ceil_div(problem.rows, rows) * ceil_div(problem.columns, columns) * sums
         if tasks >= wanted and (tasks % threads == 0 or tasks >= 2 * wanted or wanted < threads):
-            return row_block, column_block
+            return rows, columns
         # Halving the columns reads A again, which costs less than packing B again.
-        if length > wide and not (keeps_b and height > 2 * tile.rows) and (2 * length >= height or height == tile.rows):
-            column_block = ceil_div(column_block, 2 * wide) * wide
-        elif height > tile.rows:
-            row_block = ceil_div(row_block, 2 * tile.rows) * tile.rows
+        if columns > wide and (2 * columns >= rows or rows == tile.rows):
+            columns = ceil_div(columns, 2 * wide) * wide
+        elif rows > tile.rows:
+            rows = ceil_div(rows, 2 * tile.rows) * tile.rows
         else:
-            return row_block, column_block
+            return rows, columns

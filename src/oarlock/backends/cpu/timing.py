@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from oarlock.backends.cpu.launch import Launch
 from oarlock.backends.cpu.loop_kernel import Program
 
 _PLUMBING = frozenset(("load", "constant", "word", "scalar", "copy"))
@@ -19,6 +18,14 @@ class Sample(NamedTuple):
     # The multiplications and additions of a product, and the bytes that a loop reads and writes.
     flops: int
     traffic: int
+
+
+class Subject(NamedTuple):
+    """What a plan remembers of a launch."""
+
+    kind: Any
+    sizes: tuple[Any, ...]
+    repeats: tuple[int, Any]
 
 
 class Timer:
@@ -35,8 +42,8 @@ def timed() -> Iterator[list[Sample]]:
         Timer.samples = outer
 
 
-def sample(launches: list[Launch], seconds: float) -> Sample:
-    names, flops, traffic = zip(*[_describe(*launch.subject) for launch in launches])
+def sample(launches: list[Subject], seconds: float) -> Sample:
+    names, flops, traffic = zip(*[_describe(launch.kind, launch.sizes) for launch in launches])
     times = launches[-1].repeats[1] or 1
     name = " + ".join(names) if times == 1 else f"scan of {times}: " + " + ".join(names)
     return Sample(name, seconds, sum(flops) * times, sum(traffic) * times)
@@ -45,7 +52,7 @@ def sample(launches: list[Launch], seconds: float) -> Sample:
 def _describe(kind: Any, sizes: tuple[int, ...]) -> tuple[str, int, int]:
     shape = "x".join(map(str, sizes))
     if not isinstance(kind, Program):
-        return f"{kind} {shape}", 2 * math.prod(sizes) if kind == "product" else 0, 0
+        return f"{kind} {shape}", 2 * math.prod(sizes) if kind.endswith("product") else 0, 0
     moved = [
         walk.dtype.itemsize * math.prod([size for size, moves in zip(sizes, walk.kinds) if moves or walk.indexed])
         for walk in kind.walks

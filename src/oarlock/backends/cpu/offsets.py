@@ -1,0 +1,92 @@
+"""Tables of offsets, which let a kernel walk several dimensions as if they were one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from oarlock.backends.cpu.builder import Function, Register
+from oarlock.ir import layout
+from oarlock.ir.layout import Shape, Strides
+
+# A table may be written and read this many words past its end, where its last offset repeats.
+SLACK = 128
+
+
+class Dimension(NamedTuple):
+    """A size, and the strides of two operands and a result."""
+
+    size: Any
+    a: Any
+    b: Any
+    c: Any
+
+
+# Dimensions from the innermost outwards.
+Group = tuple[Dimension, ...]
+
+
+def group_of(shape: Shape, order: Iterable[int], a: Strides, b: Strides, c: Strides) -> Group:
+    runs = layout.merge_axes(shape, order, (a, b, c))
+    sizes = layout.run_sizes(shape, runs)
+    found = [Dimension(size, a[run[-1]], b[run[-1]], c[run[-1]]) for size, run in zip(sizes, runs)]
+    return tuple(reversed(found)) or (Dimension(1, 0, 0, 0),)
+
+
+def extent(group: Group) -> Any:
+    return math.prod([dimension.size for dimension in group])
+
+
+def as_words(*groups: Group) -> list[Any]:
+    return [word for group in groups for word in (len(group), *[part for dimension in group for part in dimension])]
+
+
+def find_groups(words: Register, count: int) -> list[Register]:
+    """Return the address of each group that `as_words` wrote."""
+    groups = [words]
+    for _ in range(count - 1):
+        groups.append(groups[-1].at(groups[-1].load() * 4 + 1))
+    return groups
+
+
+def carve(scratch: Register, lengths: Iterable[int]) -> list[Register]:
+    """Share a thread's scratch out among tables of these lengths, after its first cache line."""
+    tables, start = [], 8
+    for length in lengths:
+        tables.append(scratch.at(start))
+        start += -(-length // 8) * 8 + SLACK
+    return tables
+
+
+def fill(group: Register, first: Any, count: Any, a: Register, b: Register, c: Register) -> None:
+    """Write each operand's offsets at `count` positions of `group`."""
+    code = group.code
+    if all(function.name != "fill" for function in code.functions):
+        _define_fill(code)
+    code.call("fill", [group, code.index(first), code.index(count), a, b, c])
+
+
+def _define_fill(module: Function) -> None:
+    code = Function("fill", ("ptr", "i64", "i64", "ptr", "ptr", "ptr"), module=module)
+    group, first, count, *tables = code.parameters
+    done, lanes = code.variable(0), 4
+    with code.forever() as finished:
+        rest, offsets = code.variable(first + done.get()), [code.variable(0) for _ in tables]
+        run = (group.at(1).load() - rest.get() % group.at(1).load()).min(count - done.get())
+        with code.loop(0, group.load()) as level:
+            size, *strides = (group.at(level * 4 + part).load() for part in range(1, 5))
+            for offset, stride in zip(offsets, strides):
+                offset.set(offset.get() + rest.get() % size * stride)
+            rest.set(rest.get() // size)
+        steps = [group.at(part).load() for part in range(2, 5)]
+        ramps = [code.variable(code.lane_numbers(lanes) * step + at.get()) for at, step in zip(offsets, steps)]
+        with code.loop(done.get(), done.get() + run, lanes) as at:
+            for table, ramp, step in zip(tables, ramps, steps):
+                table.at(at).store(ramp.get())
+                ramp.set(ramp.get() + step * lanes)
+        done.set(done.get() + run)
+        with code.when(done.get() >= count):
+            code.jump(finished)
+    for table in tables:
+        table.at(count).store(table.at(count - 1).load().splat(16))
