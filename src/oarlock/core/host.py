@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.core import basic
 from oarlock.core.operator import as_input, freeze, register
 from oarlock.core.random import default_generator
 from oarlock.core.state import state
@@ -14,13 +15,17 @@ from oarlock.core.tape import Cotangents, FunctionNode, attach, edge_of
 from oarlock.core.tensor import Tensor, from_numpy
 from oarlock.ir import dtypes
 
+_ERRORS = (ValueError, TypeError, IndexError)
+
 
 class HostOperator:
     """A function on tensors, defined by one on ndarrays. Arguments are split as for `Operator`.
 
-    The function gets 16-bit floats as float32, and its float32 results are rounded back. With `raw` neither happens.
-    It must not change its inputs.
+    The function must not change its inputs. Unless it is `raw`, it gets 16-bit floats as float32, and its float32
+    results are rounded back.
     `infer(*specs, **attrs)` gives `(shape, dtype)`, or a tuple of those, for Programs; -1 is a size that depends on data.
+    If the operator is `checked`, its inputs are tensors or None, each run calls `infer` first, so that every mode raises
+    the same errors, and results and gradients are converted to the types that they should have.
     """
 
     def __init__(
@@ -30,8 +35,9 @@ class HostOperator:
         infer: Callable[..., Any] | None = None,
         random: bool = False,
         raw: bool = False,
+        checked: bool = False,
     ) -> None:
-        self.is_raw = raw
+        self.is_raw, self.is_checked = raw, checked
         self.function, self.name, self.infer, self.is_random = function, name or function.__name__, infer, random
         self.gradient_rule: Callable[..., Any] | None = None
         register(self)
@@ -54,17 +60,25 @@ class HostOperator:
         if self.is_random:
             arguments.insert(0, np.random.default_rng(default_generator.next_key()))
         try:
+            promised = self._result_types(inputs, attrs) if self.is_checked else None
             with np.errstate(all="ignore"):
                 result = self.function(*arguments, **attrs)
-        except (ValueError, TypeError, IndexError) as error:
-            kind = next(kind for kind in (ValueError, TypeError, IndexError) if isinstance(error, kind))
+        except _ERRORS as error:
+            kind = next(kind for kind in _ERRORS if isinstance(error, kind))
             raise kind(f"{self.name}: {error}") from None
         single = not isinstance(result, tuple | list)
         results = [np.asarray(y) for y in ([result] if single else result)]
-        outputs = [from_numpy(y, half if y.dtype == np.float32 else None) for y in results]
+        outputs = list(map(from_numpy, results, promised or [half if y.dtype == np.float32 else None for y in results]))
         if self.gradient_rule and state.grad_enabled and any(map(edge_of, inputs)):
             self._put_on_tape(self.gradient_rule, inputs, outputs, attrs, single)
         return outputs[0] if single else tuple(outputs)
+
+    def _result_types(self, inputs: Sequence[Any], attrs: dict[str, Any]) -> list[Any]:
+        if any(x is not None and not isinstance(x, Tensor) for x in inputs):
+            raise TypeError("expected tensors, but got a number. Use paddle.to_tensor.")
+        assert self.infer is not None
+        found = self.infer(*[None if x is None else x._array.spec for x in inputs], **attrs)
+        return [found[1]] if isinstance(found[1], dtypes.DType) else [dtype for _, dtype in found]
 
     def _put_on_tape(
         self,
@@ -80,13 +94,18 @@ class HostOperator:
             saved = [node.restore(value, position) for position, value in enumerate(node.saved)]
             dy, y = (cotangents[0], saved[count]) if single else (tuple(cotangents), tuple(saved[count:]))
             given = rule(dy, y, *saved[:count], **attrs)
-            return [given] if isinstance(given, Tensor) else given
+            given = [given] if isinstance(given, Tensor) else given
+            return list(map(_in_type_of, given, saved)) if self.is_checked else given
 
         saved = [x._array if isinstance(x, Tensor) else x for x in (*inputs, *outputs)]
         node = FunctionNode(self.name, backward, inputs, len(outputs), saved)
         for position, output in enumerate(outputs):
             if output.dtype.is_inexact:
                 attach(output, node, position)
+
+
+def _in_type_of(gradient: Tensor | None, x: Tensor) -> Tensor | None:
+    return gradient if gradient is None or gradient.dtype is x.dtype else basic.cast(gradient, dtype=x.dtype)
 
 
 def _readable(tensor: Tensor, raw: bool) -> np.ndarray:

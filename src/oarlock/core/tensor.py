@@ -85,7 +85,14 @@ class Tensor:
     # Make NumPy hand `ndarray + tensor` to our reflected operators.
     __array_priority__ = 100
 
-    def __init__(self, value: Any = None, place: Any = None, name: str | None = None) -> None:
+    def __init__(self, value: Any = None, *more: Any, name: str | None = None, **options: Any) -> None:
+        """Take a tensor's or an array's elements, a list's as float32, or float32 zeros of the given sizes."""
+        if unknown := options.keys() - {"place", "device", "zero_copy", "persistable", "stop_gradient"}:
+            raise TypeError(f"Tensor: there is no argument called {unknown.pop()}.")
+        for flag in options.keys() & {"persistable", "stop_gradient"}:
+            setattr(self, flag, options[flag])
+        if isinstance(value, int):
+            value = np.zeros((value, *more), np.float32)
         if isinstance(value, Tensor):
             self._array = value._array
         else:

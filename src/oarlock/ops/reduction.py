@@ -153,6 +153,25 @@ def _vector_norm_gradient(dy: Value, y: Value, x: Value, *, p: float, axis: Any,
 
 
 @operator
+def distance(x: Value, y: Value, *, p: float, axis: Any) -> Value:
+    """One operator, so that the broadcast differences are never stored."""
+    return vector_norm(x - y, p=p, axis=axis, keepdim=False)
+
+
+@distance.gradient
+def _distance_gradient(dz: Value, z: Value, x: Value, y: Value, *, p: float, axis: Any) -> tuple[Value, Value]:
+    slope = _vector_norm_gradient(dz, z, x - y, p=p, axis=axis, keepdim=False)
+    return slope, -slope
+
+
+@operator
+def not_negative(x: Value, *, what: str) -> Value:
+    """Return `x`, and fail if an element is below zero."""
+    one = prims.require(prims.full(x.shape, 1, dtypes.int8), x >= 0, ValueError, "{0} is negative or NaN.", what)
+    return (x * one).astype(x.dtype)
+
+
+@operator
 def reduce_as(x: Value, target: Value) -> Value:
     target.broadcast_to(x.shape)
     return autodiff.sum_to(x, target.shape)

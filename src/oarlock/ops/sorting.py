@@ -8,8 +8,12 @@ from typing import Any
 import numpy as np
 
 from oarlock.core.host import host_operator
-from oarlock.ir import dtypes
+from oarlock.core.operator import operator
+from oarlock.ir import dtypes, prims
+from oarlock.ir.value import Value
 from oarlock.ops.attributes import integer, one_axis
+from oarlock.ops.elementwise import as_inexact
+from oarlock.ops.indexing import take_along_axis
 
 
 def _resized(x: Any, axis: Any, size: Any) -> tuple[Any, ...]:
@@ -102,3 +106,40 @@ def searchsorted(ranked: np.ndarray, values: np.ndarray, *, right: bool) -> np.n
 @host_operator(infer=lambda x, candidates, invert: (x.shape, dtypes.bool_))
 def isin(x: np.ndarray, candidates: np.ndarray, *, invert: bool) -> np.ndarray:
     return np.isin(x, candidates, invert=invert)
+
+
+def _count_of_numbers(rows: Value) -> Value:
+    if not rows.shape[-1]:
+        raise ValueError("there are no elements along the axis.")
+    return rows.eq(rows).sum(-1, keepdim=True)
+
+
+@operator
+def quantile(ranked: Value, q: Value, *, interpolation: str, skip_nan: bool) -> Value:
+    """Replace the sorted last axis by one with an element for each fraction in `q`."""
+    roundings = {"lower": prims.floor, "higher": prims.ceil, "nearest": prims.rint}
+    if interpolation not in ("linear", "midpoint", *roundings):
+        raise ValueError(f"interpolation must be linear, midpoint, {', '.join(roundings)}, not {interpolation!r}.")
+    ranked, count = as_inexact(ranked), _count_of_numbers(ranked)
+    last = prims.require(prims.maximum(count - 1, 0), (q >= 0) & (q <= 1), ValueError, "q must be between 0 and 1.")
+    at = last.astype(dtypes.float64) * q
+
+    def element(position: Value) -> Value:
+        return take_along_axis(ranked, position.astype(dtypes.int64), axis=-1)
+
+    if interpolation in roundings:
+        found = element(roundings[interpolation](at))
+    else:
+        below, above = element(prims.floor(at)), element(prims.ceil(at))
+        weight = (at - prims.floor(at)).astype(ranked.dtype) if interpolation == "linear" else 0.5
+        found = below * (1 - weight) + above * weight
+        found = prims.where(prims.floor(at).eq(at), below, found)
+    return (found if skip_nan else prims.where(count < ranked.shape[-1], math.nan, found)).astype(ranked.dtype)
+
+
+@operator
+def median_rank(rows: Value, *, skip_nan: bool) -> Value:
+    """Return where the lower median is in each row once sorted. Unless they are skipped, it is the first NaN."""
+    count = _count_of_numbers(rows)
+    middle = prims.maximum(count - 1, 0) // 2
+    return middle if skip_nan else prims.where(count < rows.shape[-1], count, middle)

@@ -19,6 +19,9 @@ _HOMES = {
     "framework": "seed manual_seed get_rng_state set_rng_state get_cuda_rng_state set_cuda_rng_state get_flags "
     "set_flags disable_signal_handler",
     "hapi": "Model summary flops",
+    "linalg": "cholesky eigvalsh inverse norm",
+    "nn.functional": "adaptive_avg_pool1d conv1d conv2d conv3d group_norm layer_norm",
+    "signal": "bartlett_window blackman_window hamming_window hann_window kaiser_window",
     "nn": "ParamAttr create_parameter LazyGuard",
     "reader": "batch",
     "serialization": "save load async_save clear_async_save_task_queue",

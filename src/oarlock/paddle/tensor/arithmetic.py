@@ -16,6 +16,7 @@ from oarlock.paddle.tensor.construction import tensor_of
 from oarlock.paddle.tensor.types import finfo
 
 _SYNONYMS = {
+    "lgamma": "gammaln",
     "neg": "negative",
     "sign": "sgn",
     "bitwise_not": "bitwise_invert",
@@ -31,6 +32,8 @@ _SYNONYMS = {
 # These have more to their signatures, or are reached only through another function.
 _WRITTEN_OUT = "add subtract divide trunc_divide pow complex polar bitwise_left_shift bitwise_right_shift"
 _WRITTEN_OUT += " logical_right_shift"
+# These take `out` by position too.
+_TAKING_OUT = ("logical_", "bitwise_")
 _CHEAP_EXPONENTS = frozenset((1, 2, 3, 4, 0.5, -0.5, -1, -2))
 _OPERANDS = (Tensor, float, int, complex, np.generic, np.ndarray, Dim)
 
@@ -43,16 +46,24 @@ def publish_unary(name: str, operator: Function) -> None:
     def function(x: Tensor) -> Tensor:
         return operator(x)
 
-    function.__doc__ = f"Apply {name} to each element of `x`."
-    public(f"{name} {_SYNONYMS.get(name, '')}")(function)
+    def with_output(x: Tensor, out: Tensor | None = None) -> Tensor:
+        return operator(x) if out is None else into(out, operator(x))
+
+    chosen = with_output if name.startswith(_TAKING_OUT) else function
+    chosen.__doc__ = f"Apply {name} to each element of `x`."
+    public(f"{name} {_SYNONYMS.get(name, '')}")(chosen)
 
 
 def publish_binary(name: str, operator: Function) -> None:
     def function(x: Tensor, y: Any) -> Tensor:
         return operator(x, _operand(y))
 
-    function.__doc__ = f"Apply {name} to each pair of elements of `x` and `y`, broadcasting them together."
-    public(f"{name} {_SYNONYMS.get(name, '')}")(function)
+    def with_output(x: Tensor, y: Any, out: Tensor | None = None) -> Tensor:
+        return function(x, y) if out is None else into(out, function(x, y))
+
+    chosen = with_output if name.startswith(_TAKING_OUT) else function
+    chosen.__doc__ = f"Apply {name} to each pair of elements of `x` and `y`, broadcasting them together."
+    public(f"{name} {_SYNONYMS.get(name, '')}")(chosen)
 
 
 for _name, _operator in UNARY.items():

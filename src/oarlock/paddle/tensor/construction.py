@@ -148,3 +148,32 @@ def logspace(start: Any, stop: Any, num: Any, base: Any = 10.0, dtype: Any = Non
 def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None) -> Tensor:
     """Return a matrix with ones on its diagonal and zeros elsewhere."""
     return creation.eye(shape=(num_rows, num_rows if num_columns is None else num_columns), dtype=dtype_or(dtype))
+
+
+@public("range", method=False)
+def closed_range(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) -> Tensor:
+    """Return floats from `start` to `end`, `step` apart. Unlike in `arange`, `end` is included."""
+    start, end = (0, start) if end is None else (start, end)
+    return arange(start, start + ((end - start) // step + 0.5) * step, step, dtype_or(dtype))
+
+
+@public(method=False)
+def fill_constant(shape: Any, dtype: Any, value: Any, force_cpu: bool = False, out: Tensor | None = None) -> Tensor:
+    """Apply `full`, with fluid's order of arguments."""
+    return full(shape, value, dtype, out=out)
+
+
+@public(method=False)
+def create_tensor(dtype: Any, name: str | None = None, persistable: bool = False) -> Tensor:
+    """Return an empty tensor for `assign` to fill."""
+    tensor = zeros([0], dtype)
+    tensor.name, tensor.persistable = name or tensor.name, persistable
+    return tensor
+
+
+@public(method=False)
+def check_shape(shape: Any, op_name: str = "check_shape") -> None:
+    """Raise unless `shape` is an integer tensor, or a list of integers and such tensors."""
+    for size in shape if isinstance(shape, list | tuple) else [shape]:
+        if not (size.dtype.is_integer if isinstance(size, Tensor) else isinstance(size, int) and size is not shape):
+            raise TypeError(f"{op_name}: {shape!r} is not a shape.")

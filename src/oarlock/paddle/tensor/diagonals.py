@@ -19,7 +19,7 @@ from oarlock.paddle.tensor.construction import arange, zeros
 
 @public()
 def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
-    """Return a view of a diagonal of two axes, which becomes the last axis. A positive `offset` is above the main one."""
+    """Return a view of a diagonal of two axes, as the last axis. A positive `offset` is above the main one."""
     return ops.diagonal(x, offset=offset, axes=(axis1, axis2))
 
 

@@ -1,0 +1,116 @@
+"""Tensors from and to other libraries' arrays. Elements are always copied."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from oarlock.core.tensor import Tensor
+from oarlock.ir import dtypes
+from oarlock.ir.dtypes import DType, as_dtype
+from oarlock.paddle.tensor._api import FUNCTIONS, check_place, public
+from oarlock.paddle.tensor.construction import tensor_of, to_tensor, zeros
+from oarlock.paddle.tensor.methods import extends_tensor
+
+_DLPACK_CPU = (1, 0)
+
+
+@extends_tensor
+class _Protocols(Tensor):
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        if copy is False:
+            raise BufferError("a tensor's memory cannot be shared, only copied.")
+        return self.numpy().__dlpack__(**{name: value for name, value in options.items() if value is not None})
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+    __long__, __nonzero__ = Tensor.__int__, Tensor.__bool__
+
+
+class _Capsule:
+    """Offers a bare capsule through the protocol that NumPy reads."""
+
+    def __init__(self, capsule: Any) -> None:
+        self.capsule = capsule
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return self.capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+
+@public(method=False)
+def to_dlpack(x: Tensor) -> Any:
+    """Return a DLPack capsule with a copy of `x`."""
+    return x.__dlpack__()
+
+
+@public(method=False)
+def from_dlpack(dlpack: Any, *, copy: bool | None = None) -> Tensor:
+    """Return a copy of a DLPack capsule, or of an array that can give one."""
+    if copy is False:
+        raise BufferError("from_dlpack: a tensor cannot share another library's memory, only copy it.")
+    if not hasattr(dlpack, "__dlpack__") and type(dlpack).__name__ != "PyCapsule":
+        raise TypeError(f"from_dlpack: expected a DLPack capsule or an array, not {type(dlpack).__name__}.")
+    return tensor_of(np.from_dlpack(dlpack if hasattr(dlpack, "__dlpack__") else _Capsule(dlpack)))
+
+
+@public(method=False)
+def from_numpy(ndarray: np.ndarray) -> Tensor:
+    """Return a copy of an array."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"from_numpy: expected an array, not {type(ndarray).__name__}.")
+    return tensor_of(ndarray)
+
+
+@public(method=False)
+def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
+    """Return `data` as a tensor: itself, with its history, if it is one already."""
+    check_place(device)
+    return tensor_of(data, None if dtype is None else as_dtype(dtype))
+
+
+@public(method=False)
+def asarray(obj: Any, *, dtype: Any = None, copy: bool | None = None) -> Tensor:
+    """Apply `as_tensor`, and make sure that it copies, or that it does not."""
+    tensor = as_tensor(obj, dtype)
+    if copy is False and tensor is not obj:
+        raise ValueError("asarray: the data has to be copied, but copy is False.")
+    return to_tensor(obj) if copy and tensor is obj else tensor
+
+
+@public(method=False)
+def tolist(x: Tensor) -> Any:
+    """Return the elements as nested lists of Python numbers."""
+    return x.tolist()
+
+
+def _typed_constructor(name: str, dtype: DType) -> type:
+    class Meta(type):
+        def __instancecheck__(cls, instance: Any) -> bool:
+            return isinstance(instance, Tensor) and instance.dtype is dtype
+
+        def __call__(cls, *data: Any, device: Any = None) -> Tensor:
+            if len(data) == 1 and not isinstance(data[0], int):
+                return to_tensor(data[0], dtype, device)
+            return zeros(data or [0], dtype, device=device)
+
+    return Meta(name, (), {"__doc__": f"Make a {dtype.name} tensor from data, or zeros from sizes."})
+
+
+for _name, _dtype in {
+    "Bool": dtypes.bool_,
+    "Byte": dtypes.uint8,
+    "Char": dtypes.int8,
+    "Short": dtypes.int16,
+    "Int": dtypes.int32,
+    "Long": dtypes.int64,
+    "Half": dtypes.float16,
+    "BFloat16": dtypes.bfloat16,
+    "Float": dtypes.float32,
+    "Double": dtypes.float64,
+}.items():
+    FUNCTIONS[f"{_name}Tensor"] = _typed_constructor(f"{_name}Tensor", _dtype)
