@@ -105,8 +105,8 @@ def _advance(step: Step, tools: Tools, state: Any, row: Value, masks: Any, fixed
 def looped(step: Step, name: str, states: int, weights: int) -> Operator:
     """Return `operator(rows, lengths, *state, *weights, *constants, reverse=False, **attrs)`.
 
-    `rows` is [time, batch, width], and each state [batch, size]. A constant is one row for all sequences or one for each.
-    It, and `lengths`, may be None. Beyond its length a sequence keeps its state.
+    `rows` is [time, batch, width], and each state [batch, size]. A constant is one row for all sequences or one for
+    each. It, and `lengths`, may be None. Beyond its length a sequence keeps its state.
 
     The first results are the states' histories, [time + 1, batch, size], with the initial state first,
     or last if `reverse` is set.

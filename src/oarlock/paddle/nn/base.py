@@ -17,8 +17,10 @@ from oarlock.core import basic, mutation
 from oarlock.core.state import Defaults, using
 from oarlock.core.tensor import Parameter, Tensor, from_numpy
 from oarlock.ir import dtypes
+from oarlock.paddle.nn.casting import Casting
 from oarlock.paddle.nn.hooks import HookRemoveHelper, Hooks, call_with_hooks
 from oarlock.paddle.nn.parameters import make_parameter
+from oarlock.paddle.nn.spellings import Spellings
 from oarlock.paddle.utils import unique_name
 
 AnyLayer = TypeVar("AnyLayer", bound="Layer")
@@ -48,7 +50,7 @@ class Held:
             raise AttributeError(self.name) from None
 
 
-class Layer:
+class Layer(Casting, Spellings):
     """The base of every network. Parameters, tensors and layers assigned to its attributes are registered."""
 
     _parameters: dict[str, Any]
@@ -76,6 +78,9 @@ class Layer:
         if self._forward_pre_hooks or self._forward_post_hooks:
             return call_with_hooks(self, inputs, kwargs)
         return self.forward(*inputs, **kwargs)
+
+    def _dygraph_call_func(self, *inputs: Any, **kwargs: Any) -> Any:
+        return call_with_hooks(self, inputs, kwargs)
 
     forward: Callable[..., Any]
 
@@ -147,7 +152,7 @@ class Layer:
             raise TypeError(f"expected a name and a {kind.__name__}, not {name!r} and {type(value).__name__}.")
         if not name or "." in name:
             raise KeyError(f"a {kind.__name__}'s name cannot be empty or contain a dot, but it is {name!r}.")
-        if name not in self.__dict__.get(registry, ()) and hasattr(self, name):
+        if name not in self.__dict__.get(registry, ()) and hasattr(self, name) and name not in vars(Spellings):
             raise KeyError(f"{type(self).__name__} already has an attribute called {name!r}.")
         return self._register(registry, name, value)
 
@@ -234,6 +239,36 @@ class Layer:
     def sublayers(self, include_self: bool = False) -> list[Any]:
         """Return the layers below this one, parents first."""
         return [layer for _, layer in self.named_sublayers(include_self=include_self)]
+
+    def _owner_of(self, target: str) -> tuple[Layer, str]:
+        path, _, name = target.rpartition(".")
+        return self.get_sublayer(path), name
+
+    def _member(self, target: str, registry: str, kind: str) -> Any:
+        owner, name = self._owner_of(target)
+        if name not in vars(owner)[registry]:
+            raise AttributeError(f"{type(owner).__name__} has no {kind} called {name!r}.")
+        return vars(owner)[registry][name]
+
+    def get_sublayer(self, target: str) -> Any:
+        """Return the layer with this dotted name."""
+        return self._member(target, "_sub_layers", "sublayer") if target else self
+
+    def get_parameter(self, target: str) -> Any:
+        """Return the parameter with this dotted name."""
+        return self._member(target, "_parameters", "parameter")
+
+    def get_buffer(self, target: str) -> Any:
+        """Return the buffer with this dotted name."""
+        return self._member(target, "_buffers", "buffer")
+
+    def set_sublayer(self, target: str, layer: Layer, strict: bool = False) -> None:
+        """Put a layer at this dotted name. If `strict`, there must be one there already."""
+        if not target or not isinstance(layer, Layer):
+            raise ValueError(f"set_sublayer: expected a name and a Layer, not {target!r} and {type(layer).__name__}.")
+        if strict:
+            self.get_sublayer(target)
+        setattr(*self._owner_of(target), layer)
 
     def _named_tensors(self, registry: str, prefix: str, recurse: bool, once: bool) -> Iterator[tuple[str, Any]]:
         layers = Layer.named_sublayers(self, prefix, True, None, once) if recurse else [(prefix, self)]
@@ -372,55 +407,6 @@ class Layer:
         return missing, [key for key in state_dict if key not in matched]
 
     set_dict = load_dict = set_state_dict
-
-    def _cast(self: AnyLayer, dtype: Any, floats_only: bool, skipped: tuple[type, ...] = ()) -> AnyLayer:
-        dtype = dtypes.as_dtype(dtype)
-        with using(grad_enabled=False, amp=None):
-            for layer in self.sublayers(include_self=True):
-                if isinstance(layer, skipped):
-                    continue
-                layer._dtype = dtype.name
-                for tensor in (*layer._parameters.values(), *layer._buffers.values()):
-                    if tensor is not None and (tensor.dtype.is_inexact or not floats_only):
-                        for part in (tensor, tensor._grad):
-                            if part is not None and part.dtype is not dtype:
-                                mutation.rebind(part, basic.cast(part, dtype=dtype))
-        return self
-
-    def to(
-        self: AnyLayer,
-        device: Any = None,
-        dtype: Any = None,
-        blocking: bool | None = None,
-        non_blocking: bool | None = None,
-    ) -> AnyLayer:
-        """Convert the floating-point parameters and buffers to `dtype`. Tensors are in host memory on any device."""
-        if isinstance(device, Tensor):
-            device, dtype = None, device.dtype
-        elif isinstance(device, dtypes.DType) or any(device == known.name for known in dtypes.ALL):
-            device, dtype = None, device
-        if isinstance(device, str) and not re.fullmatch(r"(cpu|gpu|cuda|xpu|npu|ipu|gpu_pinned)(:\d+)?", device):
-            raise ValueError(f"Layer.to: {device!r} is neither a device nor a dtype.")
-        return self if dtype is None else self._cast(dtype, floats_only=True)
-
-    def astype(self: AnyLayer, dtype: Any = None) -> AnyLayer:
-        """Convert every parameter and buffer to `dtype`."""
-        return self._cast(dtype, floats_only=False)
-
-    def _cast_floats(self: AnyLayer, dtype: str, excluded: Any) -> AnyLayer:
-        return self._cast(dtype, True, (excluded,) if isinstance(excluded, type) else tuple(excluded or ()))
-
-    def float(self: AnyLayer, excluded_layers: Any = None) -> AnyLayer:
-        """Convert the floating-point state to float32, except in layers of the excluded classes."""
-        return self._cast_floats("float32", excluded_layers)
-
-    def float16(self: AnyLayer, excluded_layers: Any = None) -> AnyLayer:
-        """Convert the floating-point state to float16, except in layers of the excluded classes."""
-        return self._cast_floats("float16", excluded_layers)
-
-    def bfloat16(self: AnyLayer, excluded_layers: Any = None) -> AnyLayer:
-        """Convert the floating-point state to bfloat16, except in layers of the excluded classes."""
-        return self._cast_floats("bfloat16", excluded_layers)
 
     def extra_repr(self) -> str:
         """Return the options to show between the brackets when the layer is printed."""

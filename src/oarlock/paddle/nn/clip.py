@@ -27,6 +27,19 @@ def _squared_l2_norm(x: Tensor) -> Tensor:
     return optimizers.squared_l2_norm(x).reshape([1])
 
 
+def clip_by_norm(x: Tensor, max_norm: float, name: str | None = None) -> Tensor:
+    """Shrink `x` until its L2 norm is at most `max_norm`."""
+    return optimizers.scale_gradient(x, optimizers.clip_factor(float(max_norm), optimizers.squared_l2_norm(x)))
+
+
+def merge_selected_rows(x: Tensor, name: str | None = None) -> Tensor:
+    """Return a gradient with no row listed twice. Gradients are dense here, so that is `x`."""
+    return x
+
+
+get_tensor_from_selected_rows = merge_selected_rows
+
+
 class ClipGradBase:
     """Maps `(parameter, gradient)` pairs to clipped ones. Parameters with `need_clip=False` are left alone."""
 
@@ -65,7 +78,7 @@ class ClipGradByNorm(ClipGradBase):
         return f"Gradient Clip By Norm, clip_norm={self.clip_norm:f}"
 
     def _clip(self, grad: Tensor) -> Tensor:
-        return optimizers.scale_gradient(grad, optimizers.clip_factor(self.clip_norm, optimizers.squared_l2_norm(grad)))
+        return clip_by_norm(grad, self.clip_norm)
 
 
 class ClipGradByGlobalNorm(ClipGradBase):

@@ -7,6 +7,7 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from types import SimpleNamespace
 from typing import Any
 
 from oarlock.backends.array import Array
@@ -66,6 +67,11 @@ class LazyGuard:
 
     def __exit__(self, *error: object) -> None:
         _lazy.reset(self._token)
+
+
+def lazy_init_helper() -> Any:
+    """Return the switch behind LazyGuard, which has `state`, `enable` and `disable`."""
+    return SimpleNamespace(state=_lazy.get(), enable=lambda: _lazy.set(True), disable=lambda: _lazy.set(False))
 
 
 def make_parameter(

@@ -63,19 +63,15 @@ class _Pad(Layer):
         name: str | None = None,
     ) -> None:
         super().__init__()
-        self._pad = [padding] * (2 * self._rank) if isinstance(padding, int) else padding
-        self._mode, self._value, self._name = mode, value, name
+        self.padding = [padding] * (2 * self._rank) if isinstance(padding, int) else padding
+        self._mode, self.value, self._name = mode, value, name
         self._data_format = data_format or ("NCL", "NCHW", "NCDHW")[self._rank - 1]
 
-    @property
-    def padding(self) -> Any:
-        return self._pad
-
     def forward(self, x: Tensor) -> Tensor:
-        return F.pad(x, self._pad, self._mode, self._value, self._data_format, pad_from_left_axis=False)
+        return F.pad(x, self.padding, self._mode, self.value, self._data_format, pad_from_left_axis=False)
 
     def extra_repr(self) -> str:
-        return f"padding={self._pad}, mode={self._mode}, value={self._value}, data_format={self._data_format}"
+        return f"padding={self.padding}, mode={self._mode}, value={self.value}, data_format={self._data_format}"
 
 
 class Pad1D(_Pad):

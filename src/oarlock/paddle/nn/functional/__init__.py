@@ -44,6 +44,7 @@ from oarlock.paddle.nn.functional.common import (
     alpha_dropout,
     bilinear,
     cosine_similarity,
+    diag_embed,
     dropout,
     dropout1d,
     dropout2d,
@@ -56,6 +57,7 @@ from oarlock.paddle.nn.functional.common import (
     normalize,
     one_hot,
     pairwise_distance,
+    pdist,
 )
 from oarlock.paddle.nn.functional.conv import (
     conv1d,

@@ -9,6 +9,7 @@ from oarlock.core.state import using
 from oarlock.core.tensor import Tensor
 from oarlock.ops import dense as ops
 from oarlock.ops.spatial import is_channels_last
+from oarlock.paddle import tensor
 from oarlock.paddle.tensor._api import attribute, flexible
 
 
@@ -159,3 +160,12 @@ def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) 
 def pairwise_distance(x: Tensor, y: Tensor, p: float = 2.0, epsilon: float = 1e-6, keepdim: bool = False) -> Tensor:
     """Return the p-norm of `x - y + epsilon` along the last axis."""
     return ops.pairwise_distance(x, y, epsilon, power=p, keepdim=keepdim)
+
+
+@flexible
+def pdist(x: Tensor, p: float = 2.0) -> Tensor:
+    """Return the p-norm distance between each pair of rows."""
+    return tensor.pdist(x, p)
+
+
+diag_embed = tensor.diag_embed

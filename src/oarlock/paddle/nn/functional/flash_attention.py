@@ -234,3 +234,7 @@ def sparse_attention(
 def sdp_kernel(enable_math: bool = False, enable_flash: bool = True, enable_mem_efficient: bool = True) -> Any:
     """Choose among GPU kernels for a block. There is one implementation here, so this changes nothing."""
     return contextlib.nullcontext()
+
+
+def _select_sdp(head_dim: int) -> str:
+    return "math"

@@ -81,7 +81,7 @@ def margin_cross_entropy(
     return_softmax: bool = False,
     reduction: str | None = "mean",
 ) -> Any:
-    """Return the cross entropy of scaled cosines, with `cos(margin1 * angle + margin2) - margin3` for the true class."""
+    """Return the cross entropy of scaled cosines. The true one becomes `cos(margin1 * angle + margin2) - margin3`."""
     _require_one_process("margin_cross_entropy", group)
     logits = many_classes.margin_logits(logits, label, margins=(margin1, margin2, margin3), scale=scale)
     loss = cross_entropy(logits, label.reshape([-1, 1]), reduction=reduction or "none")

@@ -1,0 +1,66 @@
+"""The methods of Layer that change the type of its parameters and buffers."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, TypeVar
+
+from oarlock.core import basic, mutation
+from oarlock.core.state import using
+from oarlock.core.tensor import Tensor
+from oarlock.ir import dtypes
+
+AnyLayer = TypeVar("AnyLayer", bound="Casting")
+
+
+class Casting:
+    sublayers: Any
+
+    def _cast(self: AnyLayer, dtype: Any, floats_only: bool, skipped: tuple[type, ...] = ()) -> AnyLayer:
+        dtype = dtypes.as_dtype(dtype)
+        with using(grad_enabled=False, amp=None):
+            for layer in self.sublayers(include_self=True):
+                if isinstance(layer, skipped):
+                    continue
+                layer._dtype = dtype.name
+                for tensor in (*layer._parameters.values(), *layer._buffers.values()):
+                    if tensor is not None and (tensor.dtype.is_inexact or not floats_only):
+                        for part in (tensor, tensor._grad):
+                            if part is not None and part.dtype is not dtype:
+                                mutation.rebind(part, basic.cast(part, dtype=dtype))
+        return self
+
+    def to(
+        self: AnyLayer,
+        device: Any = None,
+        dtype: Any = None,
+        blocking: bool | None = None,
+        non_blocking: bool | None = None,
+    ) -> AnyLayer:
+        """Convert the floating-point parameters and buffers to `dtype`. Tensors are in host memory on any device."""
+        if isinstance(device, Tensor):
+            device, dtype = None, device.dtype
+        elif isinstance(device, dtypes.DType) or any(device == known.name for known in dtypes.ALL):
+            device, dtype = None, device
+        if isinstance(device, str) and not re.fullmatch(r"(cpu|gpu|cuda|xpu|npu|ipu|gpu_pinned)(:\d+)?", device):
+            raise ValueError(f"Layer.to: {device!r} is neither a device nor a dtype.")
+        return self if dtype is None else self._cast(dtype, floats_only=True)
+
+    def astype(self: AnyLayer, dtype: Any = None) -> AnyLayer:
+        """Convert every parameter and buffer to `dtype`."""
+        return self._cast(dtype, floats_only=False)
+
+    def _cast_floats(self: AnyLayer, dtype: str, excluded: Any) -> AnyLayer:
+        return self._cast(dtype, True, (excluded,) if isinstance(excluded, type) else tuple(excluded or ()))
+
+    def float(self: AnyLayer, excluded_layers: Any = None) -> AnyLayer:
+        """Convert the floating-point state to float32, except in layers of the excluded classes."""
+        return self._cast_floats("float32", excluded_layers)
+
+    def float16(self: AnyLayer, excluded_layers: Any = None) -> AnyLayer:
+        """Convert the floating-point state to float16, except in layers of the excluded classes."""
+        return self._cast_floats("float16", excluded_layers)
+
+    def bfloat16(self: AnyLayer, excluded_layers: Any = None) -> AnyLayer:
+        """Convert the floating-point state to bfloat16, except in layers of the excluded classes."""
+        return self._cast_floats("bfloat16", excluded_layers)
