@@ -23,9 +23,9 @@ class HostOperator:
 
     The function must not change its inputs. Unless it is `raw`, it gets 16-bit floats as float32, and its float32
     results are rounded back.
-    `infer(*specs, **attrs)` gives `(shape, dtype)`, or a tuple of those, for Programs; -1 is a size that depends on data.
-    If the operator is `checked`, its inputs are tensors or None, each run calls `infer` first, so that every mode raises
-    the same errors, and results and gradients are converted to the types that they should have.
+    `infer(*specs, **attrs)` gives `(shape, dtype)`, or a tuple of those; -1 is a size that depends on data.
+    A `checked` operator takes only tensors and None. Each run calls `infer` first, so every mode raises the same
+    errors, and results and gradients are converted to the types that they should have.
     """
 
     def __init__(

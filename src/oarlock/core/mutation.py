@@ -42,6 +42,7 @@ def assign(target: Tensor, source: Tensor) -> Tensor:
                 "Change it under paddle.no_grad(), or change a clone."
             )
     _write(target, source, state.grad_enabled)
+    target.inplace_version += 1
     return target
 
 

@@ -77,6 +77,8 @@ class Tensor:
     _link: Any = None
     _views: list[Any] | None = None
     _name: str | None = None
+    # How often it was changed in place.
+    inplace_version = 0
     # Where in a Program this tensor was made from plain data, if one was being traced.
     _born_in: Any = None
     # Set on what was made in static mode: it has no value until a startup program has run.

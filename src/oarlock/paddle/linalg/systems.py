@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 from oarlock.core.tensor import Tensor
@@ -112,7 +113,7 @@ def multi_dot(x: Any) -> Tensor:
     ranks = [matrix.ndim for matrix in tensors("multi_dot", x)]
     if len(ranks) < 2 or set(ranks[1:-1]) - {2} or {ranks[0], ranks[-1]} - {1, 2}:
         raise ValueError(f"multi_dot: the shapes {[matrix.shape for matrix in x]} are not a chain of matrices.")
-    for first, second in zip(x, x[1:]):
+    for first, second in itertools.pairwise(x):
         if first._shape[-1] != second._shape[0]:
             raise ValueError(f"multi_dot: the shapes {first.shape} and {second.shape} cannot be multiplied.")
     letters = [chr(_FIRST_OF_MANY_LETTERS + at) for at in range(len(x) + 1)]

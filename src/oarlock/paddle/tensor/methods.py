@@ -22,7 +22,18 @@ from oarlock.paddle.tensor.types import converted
 
 _copies = itertools.count()
 # What belongs to one handle in one process, and so is neither copied nor pickled.
-_TRANSIENT = ("_array", "_node", "_output", "_grad", "_grad_is_zero", "_hooks", "_link", "_views", "_retains_grad")
+_TRANSIENT = (
+    "_array",
+    "_node",
+    "_output",
+    "_grad",
+    "_grad_is_zero",
+    "_hooks",
+    "_link",
+    "_views",
+    "_retains_grad",
+    "inplace_version",
+)
 
 
 def extends_tensor(members: type) -> type:
@@ -52,6 +63,8 @@ class _Gradients(Tensor):
         autograd.clear_gradient(self, False)
         if gradient is not None:
             autograd.accumulate(self, gradient)
+
+    grad_ = grad
 
     def _grad_ivar(self) -> Tensor | None:
         return self.grad

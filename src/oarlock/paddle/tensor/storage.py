@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import importlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -210,6 +211,20 @@ class _Replacement(Tensor):
 
     def _slice(self, begin_idx: int, end_idx: int) -> Tensor:
         return self.detach()[begin_idx:end_idx]
+
+
+class _Fallback:
+    """An attribute that is worked out when read, unless the instance has its own, as a Program's variables do."""
+
+    def __init__(self, module: str, find: Callable[[Any], Any]) -> None:
+        self.module, self.find = module, find
+
+    def __get__(self, tensor: Any, kind: Any = None) -> Any:
+        return self if tensor is None else self.find(importlib.import_module(f"oarlock.paddle.{self.module}"))
+
+
+Tensor.block = _Fallback("static", lambda static: static.default_main_program().global_block())  # type: ignore[attr-defined]
+Tensor.type = _Fallback("base.core", lambda core: core.VarDesc.VarType.LOD_TENSOR)  # type: ignore[attr-defined]
 
 
 def _publish_factory(name: str, fill: Any) -> None:
