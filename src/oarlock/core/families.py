@@ -1,7 +1,7 @@
 """Work that is done once for a whole family of shapes.
 
 Keys that differ only in their sizes make a family. When a new member turns up, the sizes in which it differs from an
-earlier one become symbols, and the work is done on those. Later members then only evaluate formulas, if the guards hold.
+earlier one become symbols, and the work is done on those. Later members only evaluate formulas, if the guards hold.
 """
 
 from __future__ import annotations

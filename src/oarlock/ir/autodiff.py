@@ -52,7 +52,8 @@ def _operand_cotangent(g: Value, node: Value, position: int) -> Value | None:
     if node.prim in _BY_NODE:
         rule = _BY_NODE[node.prim]
     else:
-        assert node.prim in ELEMENTWISE, f"{node.prim} has no gradient"
+        if node.prim not in ELEMENTWISE:
+            raise NotImplementedError("a recurrent layer has no second derivative. Loop over its cell instead.")
         rule = lambda g, node, position: _ELEMENTWISE[node.prim][position](g, node, *node.inputs)  # noqa: E731
     if node.dtype.is_complex and node.prim not in ("conj", "complex"):
         result = rule(prims.conj(g), node, position)

@@ -81,7 +81,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
             if result[axis] != 1 and result[axis] != size:
                 listed = " and ".join(str(list(shape)) for shape in shapes if shape)
                 raise ValueError(f"the shapes {listed} cannot be broadcast together.")
-            if result[axis] == 1 or isinstance(result[axis], Dim):
+            if result[axis] == 1 or (isinstance(result[axis], Dim) and not isinstance(size, Dim)):
                 result[axis] = size
     return tuple(result)
 

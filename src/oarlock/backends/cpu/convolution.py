@@ -126,7 +126,7 @@ class Convolutions:
         return as_image(contract(a, b, summed, order), shape)
 
     def _by_whole_rows(self, x: Value, filters: Value, window: Window, shape: Shape, corner: list[Any]) -> Value:
-        """With too few outputs to fill a vector, apply a whole row of taps at each input column, and add those up after."""
+        """With too few outputs to fill a vector, apply a whole row of taps at each column, and add them up after."""
         rank, (*taps, row, channels, outputs) = x.ndim - 2, filters.shape[1:]
         image, columns = self.padder.pad(x, (*window.padding[:-1], (0, 0))), x.shape[-1]
         windows = windows_of(

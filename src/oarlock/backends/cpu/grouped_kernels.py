@@ -91,7 +91,7 @@ def correlate_kernel(isa: Isa, dtype: DType, group: int) -> Function:
 
 @launch.compiled
 def gradient_kernel(isa: Isa, a_type: DType, b_type: DType, group: int, rows: int) -> Function:
-    """C[part, tap, r, c] is the sum over a part of the pixels of A[pixel + tap, c] B[pixel, c ^ r]. A tile is `rows` taps."""
+    """C[part, tap, r, c] sums A[pixel + tap, c] B[pixel, c ^ r] over a part of the pixels, `rows` taps at a time."""
     task, at_once = _Task(isa), min(group, 4)
     code, sizes, width = task.code, task.sizes, MOST_CHANNELS + isa.lanes
     with code.loop(task.first_pixel, task.end_pixel, _PIXELS_AT_ONCE) as begin:

@@ -7,7 +7,6 @@ import ctypes
 import functools
 import math
 import os
-import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -17,8 +16,6 @@ from oarlock.backends.allocator import Buffer, size_class
 from oarlock.backends.cpu import code_cache, isa, runner
 from oarlock.backends.cpu.launch import SCRATCH_BYTES
 
-# A millisecond or two: long enough to bridge the Python between two operators or two steps.
-_SPINS = 40_000
 _MOST_THREADS = 256
 
 
@@ -68,9 +65,10 @@ def _start(threads: int) -> int:
     memory, address = _for_good(8 * (runner.FIRST_SEAT + threads * runner.SEAT_WORDS)).block
     words = memory.view("int64")
     words[:] = 0
-    give_way = ctypes.CDLL("kernel32").SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
-    functions = ctypes.pythonapi.PyThread_acquire_lock, ctypes.pythonapi.PyThread_release_lock, give_way
-    words[: runner.YIELD + 1] = threads, _SPINS, *[ctypes.cast(f, ctypes.c_void_p).value for f in functions]
+    libc, python = ctypes.CDLL(None), ctypes.pythonapi
+    # Python's own locks need no GIL, and work wherever Python does.
+    functions = libc.clock_gettime, python.PyThread_acquire_lock, python.PyThread_release_lock, libc.sched_yield
+    words[: runner.YIELD + 1] = threads, *[ctypes.cast(function, ctypes.c_void_p).value for function in functions]
     pointer = ctypes.c_void_p
     for number in range(1, threads):
         seat = runner.FIRST_SEAT + number * runner.SEAT_WORDS

@@ -7,14 +7,16 @@ that has claimed nothing.
 
 from __future__ import annotations
 
+import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from oarlock.backends.cpu import launch
 from oarlock.backends.cpu.builder import Function, Register
 from oarlock.backends.cpu.isa import Isa
 
-# The pool's shared words, in cache lines by who writes them. ACQUIRE, RELEASE and YIELD are C functions.
-THREADS, SPINS, ACQUIRE, RELEASE, YIELD = range(5)
+# The pool's shared words, in cache lines by who writes them. CLOCK to YIELD are C functions.
+THREADS, CLOCK, ACQUIRE, RELEASE, YIELD = range(5)
 GENERATION, KERNEL, FRAME, WORDS = range(16, 20)
 DONE, BUSY, SLEEPERS = 32, 48, 64
 FIRST_SEAT, SEAT_WORDS = 80, 32
@@ -23,7 +25,8 @@ RANGE, ASLEEP, LOCK, SCRATCH, POOL, NUMBER = 0, 16, 17, 18, 19, 20
 
 # A caller's own memory is a frame, followed by its scratch.
 FRAME_WORDS = 4096
-_SPINS_BETWEEN_YIELDS = 256
+# In nanoseconds. A worker stays awake long enough to bridge the Python between two operators or two small steps.
+_YIELD_AFTER, _SLEEP_AFTER = 500_000, 5_000_000
 
 
 class Record(NamedTuple):
@@ -63,15 +66,32 @@ def _flush_denormals(code: Function, isa: Isa) -> Register:
     return mode
 
 
-def _wait_a_moment(pool: Register, spins: Register, isa: Isa) -> None:
+def _nanoseconds(pool: Register) -> Register:
     code = pool.code
-    if isa.is_x86:
-        code.call("llvm.x86.sse2.pause", [])
-    elif isa.is_arm:
-        code.call("llvm.aarch64.hint", [code.constant(1, "i32")])
-    # On a busy machine, whoever we wait for may need this core.
-    with code.when((spins % _SPINS_BETWEEN_YIELDS).eq(_SPINS_BETWEEN_YIELDS - 1)):
-        code.call(pool.at(YIELD).load("ptr"), [], "i32")
+    code.call(
+        pool.at(CLOCK).load("ptr"), [code.constant(time.CLOCK_MONOTONIC, "i32"), now := code.stack("i64", 2)], "i32"
+    )
+    return now.load() * 10**9 + now.at(1).load()
+
+
+def _spin(pool: Register, is_over: Callable[[], Register], label: str, isa: Isa, limit: int = 1 << 62) -> None:
+    """Jump to `label` as soon as the wait is over, or go on after `limit` nanoseconds."""
+    code, start = pool.code, pool.code.variable(0)
+    with code.forever() as expired:
+        with code.loop(0, 256):
+            with code.when(is_over()):
+                code.jump(label)
+            if isa.is_x86:
+                code.call("llvm.x86.sse2.pause", [])
+            elif isa.is_arm:
+                code.call("llvm.aarch64.hint", [code.constant(1, "i32")])
+        now = _nanoseconds(pool)
+        start.set(start.get().eq(0).select(now, start.get()))
+        with code.when(now - start.get() > limit):
+            code.jump(expired)
+        # Whoever we wait for may need this very core. Yielding sooner would hand whole time slices to strangers.
+        with code.when(now - start.get() > _YIELD_AFTER):
+            code.call(pool.at(YIELD).load("ptr"), [], "i32")
 
 
 def _take_tasks(module: Function) -> None:
@@ -104,10 +124,7 @@ def _work(module: Function, isa: Isa) -> None:
         seen = pool.at(GENERATION).load_shared()
         code.call("take_tasks", [pool, seat.at(NUMBER).load(), seat.at(SCRATCH).load("ptr")])
         woken = code.fresh("woken")
-        with code.loop(0, pool.at(SPINS).load()) as spins:
-            with code.when(pool.at(GENERATION).load_shared().ne(seen)):
-                code.jump(woken)
-            _wait_a_moment(pool, spins, isa)
+        _spin(pool, lambda: pool.at(GENERATION).load_shared().ne(seen), woken, isa, _SLEEP_AFTER)
         seat.at(ASLEEP).store_shared(1)
         pool.at(SLEEPERS).store_shared(1)
         # Whoever clears the flag first decides: if it is the caller, it releases the lock, which must then be taken.
@@ -136,10 +153,8 @@ def _share(module: Function, isa: Isa) -> None:
         ):
             code.call(pool.at(RELEASE).load("ptr"), [seat.at(LOCK).load("ptr")])
     code.call("take_tasks", [pool, code.index(0), scratch])
-    with code.loop(0, 1 << 62) as spins:
-        with code.when(pool.at(DONE).load_shared().eq(goal)):
-            code.leave()
-        _wait_a_moment(pool, spins, isa)
+    _spin(pool, lambda: pool.at(DONE).load_shared().eq(goal), done := code.fresh("done"), isa)
+    code.label(done)
 
 
 def generate(isa: Isa) -> Function:
@@ -155,7 +170,7 @@ def generate(isa: Isa) -> Function:
     table, pool, frame = (slots.at(at).load("ptr") for at in range(3))
     scratch, mode = frame.at(FRAME_WORDS), _flush_denormals(code, isa)
     frame.store(0)
-    place, time = code.variable(table), code.variable(0)
+    place, moment = code.variable(table), code.variable(0)
     with code.forever() as finished:
         with code.when(place.get().load().eq(0) | frame.load().ne(0)):
             code.jump(finished)
@@ -163,7 +178,7 @@ def generate(isa: Isa) -> Function:
         operands = place.get().at(len(Record._fields))
         with code.loop(0, record.operands) as at:
             slot, offset, step = (operands.at(at * 3 + part).load() for part in range(3))
-            frame.at(at + launch.FIRST_OPERAND).store(slots.at(slot).load() + offset + step * time.get())
+            frame.at(at + launch.FIRST_OPERAND).store(slots.at(slot).load() + offset + step * moment.get())
         words, ran = operands.at(record.operands * 3), code.fresh("ran")
         # If another Python thread has the pool, this one works alone.
         with (
@@ -177,9 +192,9 @@ def generate(isa: Isa) -> Function:
         with code.loop(0, record.tasks) as task:
             code.call(record.kernel, [frame, words, task, scratch])
         code.label(ran)
-        again = time.get() + 1 < record.times
+        again = moment.get() + 1 < record.times
         place.set(place.get().at(again.select(record.length - record.rewind, record.length)))
-        time.set(record.times.eq(0).select(time.get(), again.select(time.get() + 1, 0)))
+        moment.set(record.times.eq(0).select(moment.get(), again.select(moment.get() + 1, 0)))
     _set_float_mode(mode, isa)
     code.leave(frame.load())
     return code

@@ -78,6 +78,8 @@ def tile_kernel(isa: Isa, tile: Tile) -> Function:
                     factor = start.at(offset, element).load(element).splat(lanes)
                     for total, column in zip(sums[row * tile.vectors :], columns):
                         total.set(functions.fma(factor, column, total.get(), isa))
+                for line in range(0, 0 if tile.packed else tile.vectors * isa.vector_bytes, 64):
+                    b.get().at(b_step * 8, element).at(line, "i8").prefetch()
                 b.set(b.get().at(b_step, element))
 
             odd = strip.depth % _UNROLL

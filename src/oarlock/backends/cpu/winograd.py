@@ -1,7 +1,8 @@
 """Winograd's algorithm for 3x3 filters (Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks").
 
 Tiles of the image and the filters are transformed, multiplied as 16 or 36 matrix products, and transformed back. That
-takes 2.25 or 4 times fewer multiplications, for a relative error of up to about 2e-6. `OARLOCK_WINOGRAD=0` turns it off.
+takes 2.25 or 4 times fewer multiplications, for a relative error of up to about 2e-6.
+`OARLOCK_WINOGRAD=0` turns it off.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Generates the kernel for all of Winograd's transforms: it takes each square tile X to M X Mᵀ, a vector of channels at a time."""
+"""Generates the kernel for all of Winograd's transforms. It takes each square tile X, in every channel, to M X Mᵀ."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Side(NamedTuple):
     # From one element of a tile to the next.
     row: Any
     column: Any
-    # The image's first row and column within the first tile, and its size. Outside it, reads give 0 and writes are lost.
+    # The image's first row and column within the first tile, and its size. Outside, reads give 0 and writes are lost.
     top: Any
     left: Any
     height: Any

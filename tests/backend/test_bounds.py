@@ -1,0 +1,99 @@
+"""No kernel touches a byte outside its arrays: each array here lies against a page that faults."""
+
+import ctypes
+import mmap
+import os
+import traceback
+
+import ml_dtypes
+import numpy as np
+import pytest
+from graph_kit import each_isa, normal, trace
+
+from oarlock.backends.base import Options
+from oarlock.backends.cpu import pool, winograd
+from oarlock.backends.cpu.blueprint import FIRST_INPUT, draw_up
+from oarlock.ir import layout, prims
+
+PAGE = mmap.PAGESIZE
+
+
+def fenced(size, at_end, keep):
+    """Return the address of `size` bytes that touch a forbidden page on one side."""
+    length = -(-size // PAGE) * PAGE
+    keep.append(mmap.mmap(-1, length + 2 * PAGE))
+    start = ctypes.addressof(ctypes.c_char.from_buffer(keep[-1]))
+    for page in (start, start + PAGE + length):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(page), ctypes.c_size_t(PAGE), 0) == 0
+    return start + PAGE + (length - size if at_end else 0)
+
+
+def run_fenced(blueprint, operands, at_end):
+    """Run a plan with every input, output and intermediate value in a mapping of its own."""
+    keep, table = [], np.array(blueprint.table, np.int64)
+    inputs = [fenced(x.nbytes, at_end, keep) for x in operands]
+    for address, x in zip(inputs, operands):
+        ctypes.memmove(address, x.address, x.nbytes)
+    blocks = [fenced(size, at_end, keep) for size in blueprint.blocks]
+    for word, block in blueprint.block_words:
+        table[word] += blocks[block]
+    own = [table.ctypes.data, pool.Pool.start(), pool.Pool.caller.address]
+    assert len(own) == FIRST_INPUT
+    slots = [*own, *inputs, *[fenced(size, at_end, keep) for size in blueprint.buffers], 0]
+    assert pool.entry()(np.array(slots, np.int64).tobytes()) == 0
+
+
+def convolution(channels, outputs, groups, taps, stride, size, dtype=np.float32):
+    window = prims.Window((stride, stride), ((taps // 2, taps // 2),) * 2, (1, 1), groups)
+
+    def body(x, weight):
+        y = prims.conv(x, weight, window).astype(x.dtype)
+        return (
+            y,
+            prims.conv_input_grad(y, weight, x.shape[2:], window),
+            prims.conv_weight_grad(x, y, (taps, taps), window),
+        )
+
+    x = normal(2, channels, size, size + 1, order=layout.channels_last(4), dtype=dtype)
+    return body, (x, normal(outputs, channels // groups, taps, taps, order=layout.filter_order(4), dtype=dtype))
+
+
+def cases():
+    for rows, depth, columns in [(2, 1, 3), (7, 9, 6), (13, 41, 17), (24, 64, 64), (131, 133, 67), (5, 1700, 20)]:
+        for first, second, dtype in [
+            (None, None, np.float32),
+            ((1, 0), (1, 0), np.float32),
+            (None, None, ml_dtypes.bfloat16),
+        ]:
+            yield (
+                prims.matmul,
+                (normal(rows, depth, order=first, dtype=dtype), normal(depth, columns, order=second, dtype=dtype)),
+            )
+    for shape in [(3, 5), (3, 17), (67, 1031), (1, 40001)]:
+        yield lambda x: (prims.exp(x), x.sum(0), x.sum(1), x.permute((1, 0)).copy(), x > 0), (normal(*shape),)
+    for geometry in [
+        (3, 5, 1, 3, 2, 9),
+        (17, 19, 1, 3, 1, 7),
+        (21, 21, 21, 3, 1, 5),
+        (36, 36, 9, 3, 2, 6),
+        (12, 3, 1, 5, 1, 6),
+    ]:
+        yield convolution(*geometry)
+        yield convolution(*geometry, ml_dtypes.bfloat16)
+
+
+@each_isa
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_awkward_sizes_stay_in_bounds(target, monkeypatch):
+    monkeypatch.setattr(winograd, "_cheapest", lambda *shape: 4)
+    plans = [(draw_up(trace(body, operands), (), Options(), target), operands) for body, operands in cases()]
+    if not (child := os.fork()):
+        try:
+            for at_end in (False, True):
+                for blueprint, operands in plans:
+                    run_fenced(blueprint, operands, at_end)
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0

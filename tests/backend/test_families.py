@@ -1,0 +1,90 @@
+"""A plan made once for a family of shapes gives the bits of a plan made for each."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+from oarlock import paddle
+from oarlock.core import families
+from oarlock.core.call import Signature
+from oarlock.core.operator import REGISTRY
+from oarlock.core.recording import recorded
+from oarlock.ir import dims
+from oarlock.ir.formula import Formula
+
+nn, F = paddle.nn, paddle.nn.functional
+
+
+def attention():
+    embed, qkv, norm = nn.Embedding(50, 24), nn.Linear(24, 72), nn.LayerNorm(24)
+
+    def step(length):
+        ids = paddle.to_tensor(np.random.default_rng(length).integers(0, 50, (12, length)))
+        parts = qkv(norm(embed(ids))).reshape([12, length, 3, 2, -1]).transpose([2, 0, 3, 1, 4])
+        mixed = F.softmax(parts[0] @ parts[1].transpose([0, 1, 3, 2])) @ parts[2]
+        return F.gelu(mixed)[:, :, 1:].mean()
+
+    return step, [p for layer in (embed, qkv, norm) for p in layer.parameters()]
+
+
+def images():
+    net = nn.Sequential(
+        nn.Conv2D(3, 32, 3, 2, 1), nn.BatchNorm2D(32), nn.Conv2D(32, 32, 3, 1, 1), nn.MaxPool2D(3, 2, 1)
+    )
+
+    def step(size):
+        return (
+            net(paddle.to_tensor(np.random.default_rng(size).random((2, 3, size, size + 7), np.float32)))
+            .square()
+            .mean()
+        )
+
+    return step, net.parameters()
+
+
+def results(step, parameters, sizes, block):
+    for operator in REGISTRY.values():
+        getattr(operator, "_calls", {}).clear()
+    found = []
+    for size in sizes:
+        with block():
+            loss = step(size)
+            gradients = paddle.grad(loss, parameters, allow_unused=True)
+        found.append([y.numpy().tobytes() for y in (loss, *gradients) if y is not None])
+    return found
+
+
+@pytest.mark.parametrize("block", [contextlib.nullcontext, recorded])
+@pytest.mark.parametrize(
+    ("model", "sizes"), [(attention, [37, 21, 64, 150, 12, 24, 9]), (images, [41, 57, 30, 23, 64])]
+)
+def test_templates_change_no_bit(model, sizes, block, monkeypatch):
+    step, parameters = model()
+    general = results(step, parameters, sizes, block)
+    monkeypatch.setattr(families.Family, "answer", lambda *_: None)
+    assert general == results(step, parameters, sizes, contextlib.nullcontext)
+
+
+def test_a_new_length_is_planned_without_tracing(monkeypatch):
+    step, parameters = attention()
+    results(step, parameters, [43, 51, 47], recorded)
+    traced, trace = [], Signature.trace
+    monkeypatch.setattr(Signature, "trace", lambda signature: traced.append(signature) or trace(signature))
+    results(step, parameters, [53], recorded)
+    assert not [signature for signature in traced if "53" in repr(signature)]
+
+
+def test_a_member_with_wrong_sizes_still_gets_its_error():
+    for size in (11, 13, 17):
+        paddle.ones([size, 10]) + paddle.ones([size, 10])
+    with pytest.raises(ValueError, match=r"\[19, 10\] and \[23, 10\]"):
+        paddle.ones([19, 10]) + paddle.ones([23, 10])
+
+
+def test_decisions_become_guards():
+    with dims.keeping_guards() as guards:
+        n = dims.symbol("n", 20)
+        result = [n * n + 1, (n // 3 if n > 10 else 0, dims.lift(pow, 2, n))]
+    formula = Formula(result, ["n"], guards)
+    assert (formula(12), formula(10)) == ([145, (4, 4096)], None)
