@@ -1,40 +1,34 @@
-"""Layer functions with PyTorch's arguments and layouts."""
+"""The functions of `nn.functional` whose signatures differ in PyTorch."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from oarlock.core.tensor import Tensor
-from oarlock.ops import padding
 from oarlock.paddle.nn import functional as F
-from oarlock.paddle.tensor.construction import ones
-from oarlock.paddle.tensor.special import softmax
-
-__all__ = ["linear", "pad", "scaled_dot_product_attention", "softmax", "unfold"]
+from oarlock.paddle.nn.functional.flash_attention import attend, scores_of
+from oarlock.paddle.tensor._api import into
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return `input @ weight.T + bias`."""
-    product = input.matmul(weight, transpose_y=True)
-    return product if bias is None else product + bias
+    return F.linear(input, weight.t(), bias)
 
 
 def pad(input: Tensor, pad: Any, mode: str = "constant", value: float = 0.0) -> Tensor:
-    """Pad by (before, after) pairs that start from the last axis."""
-    return padding.pad(input, value, mode=mode, widths=pad, from_left=False)
+    """Pad by (before, after) pairs, starting from the last axis."""
+    return F.pad(input, pad, mode, value or 0.0, pad_from_left_axis=False)
+
+
+def softmax(input: Tensor, dim: int | None = None, dtype: Any = None, *, out: Tensor | None = None) -> Tensor:
+    """Return the softmax along `dim`: by default the first axis of 0, 1 or 3, and otherwise the second."""
+    result = F.softmax(input, int(input.ndim not in (0, 1, 3)) if dim is None else dim, dtype)
+    return result if out is None else into(out, result)
 
 
 def unfold(input: Tensor, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1) -> Tensor:
-    """Return each patch of an image as a column."""
+    """Return each patch of images as a column."""
     return F.unfold(input, kernel_size, stride, padding, dilation)
-
-
-def attention_weights(query: Tensor, key: Tensor, biases: list[Tensor], is_causal: bool, scale: float | None) -> Tensor:
-    """Return the softmax of the scores, to which each bias is added. A bool bias says which scores count."""
-    scores = query.matmul(key, transpose_y=True) * (query.shape[-1] ** -0.5 if scale is None else scale)
-    for bias in [*biases, *[ones(scores._shape[-2:], "bool").tril()] * is_causal]:
-        scores = scores.masked_fill(~bias, -float("inf")) if bias.dtype.name == "bool" else scores + bias
-    return scores.softmax(-1)
 
 
 def scaled_dot_product_attention(
@@ -47,8 +41,7 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Tensor:
-    """Attend with tensors [batch, heads, length, size]. With `enable_gqa`, groups of heads share keys and values."""
-    if enable_gqa:
-        key, value = (x.repeat_interleave(query.shape[-3] // x.shape[-3], -3) for x in (key, value))
-    weights = attention_weights(query, key, [] if attn_mask is None else [attn_mask], is_causal, scale)
-    return F.dropout(weights, dropout_p) @ value
+    """Attend with tensors of shape [batch, heads, length, size]."""
+    if not enable_gqa and key._shape[-3:-2] not in ((1,), query._shape[-3:-2]):
+        raise ValueError(f"attention: without enable_gqa, {query.shape} and {key.shape} need the same heads.")
+    return attend(scores_of(query, key, scale), value, attn_mask, is_causal, dropout_p)[0]
