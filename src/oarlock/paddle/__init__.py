@@ -16,7 +16,7 @@ _HOMES = {
     "is_compiled_with_cuda is_compiled_with_rocm is_compiled_with_xpu is_compiled_with_ipu is_compiled_with_cinn "
     "is_compiled_with_custom_device is_compiled_with_distribute get_cudnn_version",
     "distributed": "DataParallel",
-    "framework": "seed manual_seed get_rng_state set_rng_state get_cuda_rng_state set_cuda_rng_state get_flags "
+    "framework": "in_dynamic_mode seed manual_seed get_rng_state set_rng_state get_cuda_rng_state set_cuda_rng_state get_flags "
     "set_flags disable_signal_handler",
     "hapi": "Model summary flops",
     "linalg": "cholesky eigvalsh inverse norm",
@@ -25,7 +25,7 @@ _HOMES = {
     "nn": "ParamAttr create_parameter LazyGuard",
     "reader": "batch",
     "serialization": "save load async_save clear_async_save_task_queue",
-    "static": "enable_static disable_static in_dynamic_mode",
+    "static": "enable_static disable_static",
     "version": "__version__",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
