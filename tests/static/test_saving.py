@@ -104,9 +104,9 @@ def test_damaged_programs_are_refused(exe, exported, spoil, message):
 
 def test_what_cannot_be_saved_is_named(exe, tmp_path):
     x, other = static.data("x", [2]), static.data("other", [2])
-    with pytest.raises(ValueError, match="also depend on.*other"):
+    with pytest.raises(ValueError, match=r"also depend on.*other"):
         static.save_inference_model(tmp_path / "net", [x], [x + other], exe)
-    with pytest.raises(ValueError, match="net.pdmodel does not exist"):
+    with pytest.raises(ValueError, match=r"net.pdmodel does not exist"):
         static.load_inference_model(tmp_path / "net", exe)
 
 
@@ -151,6 +151,6 @@ def test_a_checkpoint_of_another_model_names_the_variable_and_changes_nothing(ex
     with pytest.raises(ValueError, match=r"linear_0.w_0 is float32\[3, 2\] in the program, but float32\[4, 2\]"):
         static.load(main, tmp_path / "other")
     nn.Linear(2, 2)
-    with pytest.raises(ValueError, match="no value for linear_1.w_0"):
+    with pytest.raises(ValueError, match=r"no value for linear_1.w_0"):
         static.load(main, tmp_path / "other")
     np.testing.assert_array_equal(layer.weight.numpy(), before)

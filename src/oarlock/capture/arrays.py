@@ -23,6 +23,10 @@ class TensorArray(Variable):
 
     is_written = False
 
+    @property
+    def type(self) -> str:
+        return "tensor_array"
+
     def note_element(self, element: Tensor) -> None:
         shape = element._shape
         if self.is_written and len(shape) == self.ndim:

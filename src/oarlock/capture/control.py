@@ -8,6 +8,7 @@ from typing import Any
 
 from oarlock.capture import nest, sizes
 from oarlock.capture.arrays import TensorArray
+from oarlock.capture.program import Program
 from oarlock.capture.variable import Variable
 from oarlock.core import basic
 from oarlock.core.state import Defaults, state
@@ -105,16 +106,21 @@ def while_loop(
         leaves[at] = variable
     arguments = nest.refill(loop_vars, leaves)
     tracer.declare(carried)
-    with tracer.sub_block() as test:
-        predicate = cond(*arguments)
-        _check_predicate(predicate, "while_loop")
-    with tracer.sub_block() as step:
-        returned = nest.leaves(_next_values(body, nest.refill(loop_vars, leaves)))
-        results = [_as_tensor(returned[at], leaves[at], "while_loop") for at in moving]
-    if any(at not in moving and new is not old for at, (new, old) in enumerate(zip(returned, leaves))):
-        raise ValueError("while_loop: the body must hand back tensor arrays and Python objects as it got them.")
-    for variable, result in zip(carried, results):
-        _widen(variable, result)
+    rewind, has_widened = tracer.rewinder(), True
+    # What was traced may have relied on a size that the body turns out to change. Then it is traced again.
+    while has_widened:
+        rewind()
+        with tracer.sub_block() as test:
+            predicate = cond(*nest.refill(loop_vars, leaves))
+            _check_predicate(predicate, "while_loop")
+        with tracer.sub_block() as step:
+            returned = nest.leaves(_next_values(body, nest.refill(loop_vars, leaves)))
+            results = [_as_tensor(returned[at], leaves[at], "while_loop") for at in moving]
+        if any(at not in moving and new is not old for at, (new, old) in enumerate(zip(returned, leaves))):
+            raise ValueError("while_loop: the body must hand back tensor arrays and Python objects as it got them.")
+        has_widened = sum(map(_widen, carried, results)) > 0
+    for variable, first, result in zip(carried, initial, results):
+        _keep_offsets(tracer.program, variable, first, result)
     tracer.add_while(initial, carried, test, predicate, step, results)
     return arguments
 
@@ -128,20 +134,27 @@ def _next_values(body: Callable[..., Any], values: Sequence[Any]) -> Any:
     return nest.rebuild(values, returned)
 
 
-def _widen(carried: Variable, result: Tensor) -> None:
-    """Make unknown the sizes that the body changes."""
+def _widen(carried: Variable, result: Tensor) -> bool:
+    """Make unknown the sizes that the body changes, and tell whether there were any."""
     if result.dtype is not carried.dtype or (result.ndim != carried.ndim and (result.size, carried.size) != (1, 1)):
         raise ValueError(
             f"while_loop: a value enters the body as {carried.dtype.name}{list(carried.shape)}, "
             f"but leaves it as {result.dtype.name}{list(result.shape)}. Only its sizes may change."
         )
     carried._stops &= result.stop_gradient
-    shape = list(carried._shape)
+    shape, count = list(carried._shape), len(carried._measures)
     for axis, (before, after) in enumerate(zip(shape, result._shape)):
         if not isinstance(before, Dim) and not sizes.same(before, after):
             shape[axis] = sizes.fresh()
             carried._measures += ((axis, sizes.bare_symbol(shape[axis]) or ""),)
     carried._describe(shape, carried.dtype)
+    return len(carried._measures) > count
+
+
+def _keep_offsets(program: Program, carried: Variable, first: Tensor, result: Tensor) -> None:
+    """A ragged value whose rows the body keeps is still ragged after the loop."""
+    if (levels := program.offsets_of(first)) and sizes.same(carried._shape[0], result._shape[0]):
+        program.offsets[sizes.bare_symbol(carried._shape[0]) or ""] = levels
 
 
 def _either(a: Tensor, b: Tensor) -> Variable:

@@ -8,11 +8,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from oarlock.capture import nest, sizes
+from oarlock.capture import nest, routine, sizes
+from oarlock.capture.type_names import PADDLE_TYPES
 from oarlock.capture.variable import Variable
+from oarlock.core.state import Defaults
 from oarlock.core.tensor import Parameter, Tensor
 from oarlock.ir.cache import BoundedCache
-from oarlock.ir.dtypes import DType
+from oarlock.ir.dtypes import DType, as_dtype
 
 _serials = itertools.count()
 
@@ -49,7 +51,8 @@ class Instruction:
 
     @property
     def type(self) -> str:
-        return self.action.name
+        """The operator's name as Paddle has it."""
+        return PADDLE_TYPES.get(self.action.name, self.action.name)
 
     @property
     def input_arg_names(self) -> list[str]:
@@ -76,6 +79,7 @@ class Instruction:
     def __repr__(self) -> str:
         arguments = [_show(x) for x in self.inputs] + [f"{name}={_show(x)}" for name, x in self.attrs.items()]
         arguments += [f"block {block.idx}" for block in self.blocks]
+        arguments += [] if self.amp is None else [f"precision={self.amp.dtype.name}"]
         results = ", ".join(f"{y.name}: {y.dtype.name}{list(y.shape)}" for y in self.outputs if y is not None)
         return f"{results}{' = ' if results else ''}{self.type}({', '.join(arguments)})"
 
@@ -126,6 +130,32 @@ class Block:
     def all_parameters(self) -> list[Parameter]:
         return [x for x in self.vars.values() if isinstance(x, Parameter)]
 
+    def iter_parameters(self) -> Iterator[Parameter]:
+        return iter(self.all_parameters())
+
+    def create_var(
+        self,
+        name: str | None = None,
+        shape: Sequence[Any] | None = None,
+        dtype: Any = None,
+        persistable: bool = False,
+        stop_gradient: bool = False,
+        **description: Any,
+    ) -> Tensor:
+        """Add a variable for a feed, an assignment or `py_func` to fill. Until then it holds zeros."""
+        if name in self.vars:
+            return self.vars[name]
+        variable = Variable(shape or (), as_dtype(dtype or Defaults.dtype), stop_gradient)
+        variable.name, variable.persistable = name or self.program.new_name("var"), bool(persistable)
+        attrs = {"shape": tuple(max(size, 0) for size in variable.shape), "dtype": variable.dtype}
+        variable.op, variable.need_check_feed = Instruction(routine.blank, (), attrs, [variable]), False
+        variable.op.single = True
+        self.ops.append(variable.op)
+        return self.program.own(variable, self)
+
+    def to_string(self, throw_on_error: bool = False, with_details: bool = False) -> str:
+        return str(self)
+
     def _copy_for(self, program: Program, parent: Block | None) -> Block:
         twin = copy.copy(self)
         twin.program, twin.parent = program, parent
@@ -155,7 +185,7 @@ class Program:
         # The names of the persistables that running this Program creates.
         self.initialized: set[str] = set()
         # For the symbol that counts a ragged batch's rows, the variables with its offsets, outermost level first.
-        self.offsets: dict[str, tuple[Variable, ...]] = {}
+        self.offsets: dict[str, tuple[Any, ...]] = {}
         # Each variable by id, with the index of its block.
         self._owned: dict[int, tuple[Variable, int]] = {}
         self._serial = next(_serials)
@@ -204,6 +234,13 @@ class Program:
         self._owned[id(variable)] = variable, block.idx
         self.changed()
         return variable
+
+    def forget_definition(self, variable: Variable) -> None:
+        """Let another instruction define an input, or a variable from `create_var`."""
+        if not variable.is_data and getattr(variable.op, "action", None) is not routine.blank:
+            raise ValueError(f"{variable.name} is already computed. Make a new variable with Block.create_var.")
+        self.inputs, variable.is_data = [x for x in self.inputs if x is not variable], False
+        variable.block.ops[:] = [op for op in variable.block.ops if op is not variable.op]
 
     def owns(self, tensor: Any) -> bool:
         return id(tensor) in self._owned

@@ -6,9 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.backends.array import Array
-from oarlock.core import autograd, mutation
+from oarlock.core import autograd, basic, mutation
 from oarlock.core.operator import register
+from oarlock.core.state import state
 from oarlock.core.tensor import Tensor, wrap
+from oarlock.ir.dtypes import DType
+from oarlock.ops import sequence
 
 
 class Routine:
@@ -69,6 +72,19 @@ def overwrite(target: Tensor, source: Tensor) -> None:
         mutation.set_data(target, source)
     else:
         mutation.assign(target, source)
+
+
+@routine("lod_reset")
+def reset_offsets(x: Tensor, levels: list[Tensor]) -> Tensor:
+    """Return `x` again, as the variable to which these offsets belong."""
+    for level, count in zip(levels, [*[inner.size - 1 for inner in levels[1:]], len(x)]):
+        sequence.require_offsets(level._array.view(), count)
+    return mutation.second_handle(x, state.grad_enabled)
+
+
+@routine("create_var")
+def blank(*, shape: tuple[int, ...], dtype: DType) -> Tensor:
+    return basic.full.run((0,), {"shape": shape, "dtype": dtype})
 
 
 @routine("assign_value")

@@ -78,6 +78,10 @@ class Tracer:
         finally:
             self.labels = outer
 
+    def rewinder(self) -> Callable[[], None]:
+        """Return a function to call before tracing the same code again, so that it makes the same parameters."""
+        return lambda: None
+
     def declare(self, variables: Sequence[Variable]) -> None:
         """Make the variables that a loop will carry usable, before its blocks are traced."""
         for variable in variables:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import math
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -63,11 +64,11 @@ class Variable(Tensor):
     _stops = True
     _has_history = False
     # Set when the run-time value is a Python number of this type, and not a tensor.
-    number_type: type | None = None
+    number_type: builtins.type | None = None
     # The block that defined it, and the instruction, if it is not an input.
     block: Any = None
     op: Any = None
-    is_data = False
+    is_data = is_parameter = False
     # Whether a feed must have the declared shape and dtype. Without the check it is converted.
     need_check_feed = True
 
@@ -108,6 +109,13 @@ class Variable(Tensor):
     @property
     def lod_level(self) -> int:
         return len(self.block.program.offsets_of(self))
+
+    @property
+    def type(self) -> str:
+        return "dense_tensor"
+
+    def to_string(self, throw_on_error: bool = False, with_details: bool = False) -> str:
+        return repr(self)
 
     def __len__(self) -> int:
         if self._shape and isinstance(self._shape[0], Dim):

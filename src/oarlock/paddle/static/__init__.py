@@ -3,8 +3,9 @@
 from oarlock.capture.variable import Variable
 from oarlock.paddle.framework import in_dynamic_mode
 
-from . import nn
+from . import amp, nn
 from .backward import append_backward, gradients
+from .callouts import Print, py_func
 from .checkpoints import (
     is_parameter,
     is_persistable,
@@ -17,6 +18,7 @@ from .checkpoints import (
 )
 from .compiler import BuildStrategy, CompiledProgram, ExecutionStrategy, cpu_places, cuda_places, xpu_places
 from .executor import Executor
+from .executor import initialize_pending as _initialize_pending
 from .inputs import InputSpec, create_global_var, data
 from .io import (
     deserialize_persistables,
@@ -29,6 +31,7 @@ from .io import (
     serialize_persistables,
     serialize_program,
 )
+from .ipu import IpuCompiledProgram, IpuStrategy, ipu_shard_guard, set_ipu_shard
 from .modes import (
     default_main_program,
     default_startup_program,
@@ -38,5 +41,8 @@ from .modes import (
     name_scope,
     program_guard,
 )
+from .nn import create_parameter
+from .nn.common import WeightNormParamAttr
 from .program import Program
 from .scope import Scope, global_scope, scope_guard
+from .statistics import ExponentialMovingAverage, accuracy, auc, ctr_metric_bundle

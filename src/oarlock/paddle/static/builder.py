@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -15,6 +16,7 @@ from oarlock.core import basic, mutation
 from oarlock.core.state import using
 from oarlock.core.tensor import Parameter, Tensor
 from oarlock.ir import dtypes
+from oarlock.paddle.utils import unique_name
 
 from .program import Program
 from .scope import global_scope, is_lent
@@ -23,14 +25,24 @@ Pairs = Sequence[tuple[Tensor, Any]]
 GRADIENT_SUFFIX = "@GRAD"
 
 
-def _update(parameters: list[Tensor], gradients: list[Tensor], state: Any, settings: Any, *, optimizer: Any) -> None:
+def _update(
+    parameters: list[Tensor], gradients: list[Tensor], state: Any, settings: Any, *, optimizer: Any, scaler: Any
+) -> None:
     """Step the optimizer, which sees this run's value of any setting that is a variable, such as the rate."""
     variables = {name: getattr(optimizer, name) for name in settings}
     vars(optimizer).update(settings)
+    pairs = [pair for pair in zip(parameters, gradients) if not routine.is_absent(pair[1])]
     try:
-        optimizer._apply_gradients([pair for pair in zip(parameters, gradients) if not routine.is_absent(pair[1])])
+        optimizer._apply_gradients(pairs) if scaler is None else scaler._apply_gradients(optimizer, pairs)
     finally:
         vars(optimizer).update(variables)
+
+
+def _current_rate(*, optimizer: Any) -> Tensor:
+    return basic.full.run((optimizer.get_lr(),), {"shape": (1,), "dtype": dtypes.float32})
+
+
+_SHOW_RATE = Routine(_current_rate, "learning_rate", for_training=True)
 
 
 class Builder(Tracer):
@@ -64,11 +76,16 @@ class Builder(Tracer):
         parameter.persistable = parameter._needs_startup = True
         self.capture(parameter)
         with self._in_startup(startup):
+            parameter._startup = self.program
             if parameter.name not in self.program.initialized:
                 self.program.initialized.add(parameter.name)
                 self.capture(parameter)
                 initialize()
         return parameter
+
+    def rewinder(self) -> Callable[[], None]:
+        counts = unique_name.generator.ids.copy()
+        return lambda: setattr(unique_name.generator, "ids", counts.copy())
 
     def _is_constant(self, tensor: Tensor) -> bool:
         return not tensor.persistable and tensor._born_in is not None
@@ -98,6 +115,10 @@ class Builder(Tracer):
         owner.changed()
 
     def mutate(self, write: Callable[..., Any], target: Tensor, source: Tensor) -> Tensor:
+        if isinstance(target, Variable) and getattr(target.op, "action", None) is routine.blank:
+            write, target._stops = mutation.rebind, source.stop_gradient
+        elif write is mutation.assign and isinstance(target, Variable) and self.program.current_block().parent is None:
+            target._describe(source._shape, target.dtype)
         sets_value = write is mutation.set_data and target.persistable and not isinstance(source, Variable)
         if not sets_value or isinstance(target, Variable) or self._is_initializing or self.program.initialized:
             return super().mutate(write, target, source)
@@ -167,33 +188,51 @@ class Builder(Tracer):
             return self
         return Builder(variable.block.program, self.startup)
 
-    def apply_gradients(self, optimizer: Any, pairs: Pairs, startup: Program | None = None) -> list[Instruction]:
+    def apply_gradients(
+        self,
+        optimizer: Any,
+        pairs: Pairs,
+        startup: Program | None = None,
+        scaler: Any = None,
+        counters: Sequence[Tensor] = (),
+    ) -> list[Instruction]:
         pairs = [(self.capture(parameter), gradient) for parameter, gradient in pairs if gradient is not None]
         parameters, gradients = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-        state = self.add_optimizer_state(optimizer, parameters, startup)
-        settings = {name: value for name, value in vars(optimizer).items() if isinstance(value, Tensor)}
-        action = Routine(_update, type(optimizer).__name__.lower(), writes=(0, 2), effect=True, for_training=True)
-        self.emit(action, [parameters, gradients, state, settings], {"optimizer": optimizer})
+        state = [*self.add_optimizer_state(optimizer, parameters, startup), *counters]
         if optimizer not in self.program.optimizers:
             self.program.optimizers.append(optimizer)
+            self._show_rate(optimizer)
+        settings = {name: value for name, value in vars(optimizer).items() if isinstance(value, Tensor)}
+        name = type(optimizer).__name__.lower().removesuffix("optimizer")
+        action = Routine(_update, name, writes=(0, 2), effect=True, for_training=True)
+        self.emit(action, [parameters, gradients, state, settings], {"optimizer": optimizer, "scaler": scaler})
         return self.program.current_block().ops[-1:]
+
+    def _show_rate(self, optimizer: Any) -> None:
+        """Add the variable, such as learning_rate_0, by which the rate can be fetched."""
+        rate = optimizer._learning_rate
+        if isinstance(rate, Tensor):
+            return
+        variable = Variable((1,), dtypes.float32, name=unique_name.generate("learning_rate"))
+        with self.sub_block(self.program.global_block()):
+            self.emit(_SHOW_RATE, (), {"optimizer": optimizer}, variable)
+        self.program.rate_names[variable.name] = optimizer
+        if hasattr(rate, "state_dict"):
+            rate._var_name = variable.name
 
     def add_optimizer_state(self, optimizer: Any, parameters: list[Tensor], startup: Any = None) -> list[Tensor]:
         """Return the optimizer's state, as persistables that the startup program resets."""
-        state = optimizer._state_tensors(parameters)
-        masters = (
-            {id(optimizer._master_weights.get(x.name)): x for x in parameters} if optimizer._master_weights else {}
-        )
-        for slot in state.values():
+        state, masters = list(optimizer._state_tensors(parameters).values()), optimizer._master_weights
+        for x in parameters:
+            if (master := masters.get(x.name)) is not None:
+                self.create_parameter(master, functools.partial(copy_to_master, x, master), startup)
+        self.add_state(state, startup)
+        return state
 
-            def reset(slot: Tensor = slot) -> None:
-                if id(slot) in masters:
-                    mutation.set_data(slot, basic.cast(masters[id(slot)], dtype=dtypes.float32))
-                elif slot.size:
-                    mutation.set_data(slot, basic.full_like(slot, _first_fill(slot)))
-
-            self.create_parameter(slot, reset, startup)
-        return list(state.values())
+    def add_state(self, slots: Sequence[Tensor], startup: Any = None) -> None:
+        """Add persistables that the startup program refills with the one number that each now holds."""
+        for slot in slots:
+            self.create_parameter(slot, functools.partial(_refill, slot), startup)
 
     def minimize(  # type: ignore[override]
         self, optimizer: Any, loss: Tensor, startup: Program | None, parameters: Any, no_grad_set: Any
@@ -209,6 +248,11 @@ def is_update(op: Instruction) -> bool:
     return getattr(op.action, "function", None) is _update
 
 
-def _first_fill(slot: Tensor) -> float:
-    """Return the number that filled a slot when it was made, which another Program may have trained since."""
-    return vars(slot).setdefault("_first_fill", slot.item(0))
+def copy_to_master(parameter: Tensor, master: Tensor) -> None:
+    mutation.set_data(master, basic.cast(parameter, dtype=master.dtype))
+
+
+def _refill(slot: Tensor) -> None:
+    if slot.size:
+        # Another Program may have trained the slot since it was made.
+        mutation.set_data(slot, basic.full_like(slot, vars(slot).setdefault("_first_fill", slot.item(0))))

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from oarlock.backends.select import Options
 from oarlock.capture import nest, routine
@@ -17,13 +19,14 @@ from oarlock.core.random import Generator, default_generator
 from oarlock.core.recording import recorded
 from oarlock.core.state import using
 from oarlock.core.tensor import Tensor, wrap
+from oarlock.ir import dtypes
 from oarlock.paddle.device import CPUPlace, as_place
 
 from . import feeding
 from .builder import GRADIENT_SUFFIX
 from .compiler import BuildStrategy, CompiledProgram
 from .inputs import OFFSETS_SUFFIX
-from .lod import holding
+from .lod import holding, plain_tensor
 from .modes import default_main_program
 from .program import Program
 from .scope import Scope, global_scope
@@ -39,6 +42,7 @@ class Job:
     ) -> None:
         self.program, self.fetch_list = program, fetch_list
         fetched = [_fetched_variable(program, x) for x in fetch_list]
+        self.singles = [at for at, x in enumerate(fetched) if x is not None and x.dtype is dtypes.float32]
         names = program.global_block().vars
         for name in feed_names:
             if name not in names:
@@ -93,6 +97,10 @@ class Job:
         with _own_generator(self.program), modes, recorded(options) as recording:
             # Only bare arrays may outlive the block, or the plan would keep all that the tape refers to.
             fetched, lods, kept = nest.map_leaves(_without_history, self.schedule.run(given))
+        # NumPy has no bfloat16, so what mixed precision computed in it is fetched as declared.
+        for at in self.singles:
+            if getattr(fetched[at], "dtype", None) is dtypes.bfloat16:
+                fetched[at] = plain_tensor(fetched[at]._array.view().astype(np.float32))
         for variable, tensor in zip(self.kept, kept):
             scope.var(variable.name).value.tensor = tensor
         return fetched, lods, recording.last_plan
@@ -160,6 +168,23 @@ def _add_gradient(program: Program, name: str) -> Tensor | None:
 def job_for(program: Program, names: Sequence[str], fetch_list: Sequence[Any], prune: bool, with_lod: bool) -> Job:
     key = tuple(names), tuple([x if isinstance(x, str) else id(x) for x in fetch_list]), prune, with_lod
     return program._cache.get(key) or program._cache.remember(key, Job(program, names, fetch_list, prune, with_lod))
+
+
+def initialize_pending(tensors: Iterable[Tensor]) -> None:
+    """Give tensors their values in the global scope. Those that have none yet get them from their startup programs."""
+    scope, tensors = global_scope(), list(tensors)
+    pending: dict[Program, list[Tensor]] = {}
+    for x in tensors:
+        if "_startup" in vars(x) and not scope.has_value(x.name):
+            pending.setdefault(x._startup, []).append(x)
+    for startup, own in pending.items():
+        for x in own:
+            scope.adopt(x)
+        with _own_generator(startup), using(tracer=None, amp=None, grad_enabled=False):
+            Schedule(startup, [], own, effects=False).run([])
+    for x in tensors:
+        if x.persistable:
+            scope.lend(x)
 
 
 class Executor:

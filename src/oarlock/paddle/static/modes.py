@@ -24,6 +24,17 @@ def disable_static(place: Any = None) -> None:
     State.tracer = None
 
 
+@contextmanager
+def static_mode(is_on: bool) -> Iterator[None]:
+    """Turn static mode on or off for a block."""
+    was_on = State.tracer is not None
+    enable_static() if is_on else disable_static()
+    try:
+        yield
+    finally:
+        enable_static() if was_on else disable_static()
+
+
 def default_main_program() -> Any:
     """Return the Program that operators are added to."""
     return (state.tracer or _builders[-1]).program

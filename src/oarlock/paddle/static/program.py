@@ -51,6 +51,17 @@ class Program(capture.Program):
         }
         return twin
 
+    def global_seed(self, seed: int = 0) -> None:
+        """Set `random_seed`."""
+        self.random_seed = seed
+
+    @staticmethod
+    def parse_from_string(binary_str: bytes) -> Program:
+        """Return the Program in the bytes of a saved one."""
+        from .io import deserialize_program  # Loading makes Programs, so it imports this file.
+
+        return deserialize_program(binary_str)
+
     def find(self, name: str) -> Tensor | None:
         """Return the variable called `name` in the outermost block."""
         return self.global_block().vars.get(name)

@@ -2,3 +2,4 @@
 
 from . import datasets
 from .datasets import Imdb, Imikolov, UCIHousing
+from .decoding import ViterbiDecoder, viterbi_decode

@@ -1,0 +1,106 @@
+"""The names that programs take from Paddle's compiled extension."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import Any
+
+from oarlock.core import random
+from oarlock.core.state import state
+from oarlock.core.tensor import Tensor as _Tensor
+from oarlock.ir import dtypes
+from oarlock.paddle.framework.flags import flag, set_flags
+from oarlock.paddle.static.lod import LoDTensor
+from oarlock.paddle.static.scope import Scope
+
+__all__ = """CPUPlace CUDAPinnedPlace CUDAPlace CustomPlace IPUPlace XPUPlace Place is_compiled_with_cinn
+is_compiled_with_cuda is_compiled_with_custom_device is_compiled_with_ipu is_compiled_with_rocm is_compiled_with_xpu
+BuildStrategy ExecutionStrategy LoDTensor LoDTensorArray DenseTensor Scope VarDesc DataType EOFException""".split()
+
+_Scope = Scope
+Tensor = DenseTensor = LoDTensor
+LoDTensorArray = DenseTensorArray = list
+eager = SimpleNamespace(Tensor=_Tensor)
+Generator = random.Generator
+
+
+class EOFException(Exception):
+    """A Program's reader has no more batches."""
+
+
+class _OfDtypes(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, dtypes.DType)
+
+
+class DataType(metaclass=_OfDtypes):
+    """The dtypes, by Paddle 3's names."""
+
+    BOOL, UINT8, INT8, INT16, INT32, INT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128 = dtypes.ALL
+
+
+class VarDesc:
+    class VarType(metaclass=_OfDtypes):
+        """The dtypes by Paddle 2's names, and what a variable's `type` can be."""
+
+        BOOL, UINT8, INT8, INT16, INT32, INT64, FP16, BF16, FP32, FP64, COMPLEX64, COMPLEX128 = dtypes.ALL
+        LOD_TENSOR = DENSE_TENSOR = "dense_tensor"
+        LOD_TENSOR_ARRAY = DENSE_TENSOR_ARRAY = "tensor_array"
+        SELECTED_ROWS, FEED_MINIBATCH, FETCH_LIST = "selected_rows", "feed_minibatch", "fetch_list"
+        READER, RAW, STEP_SCOPES = "reader", "raw", "step_scopes"
+
+
+class _Flags:
+    def __getitem__(self, name: str) -> Any:
+        return flag(name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        set_flags({name: value})
+
+
+def globals() -> _Flags:
+    """Return the flags, to read and set by name."""
+    return _Flags()
+
+
+def default_cpu_generator() -> random.Generator:
+    return random.default_generator
+
+
+def size_of_dtype(dtype: Any) -> int:
+    return dtypes.as_dtype(dtype).itemsize
+
+
+def get_cuda_device_count() -> int:
+    return 0
+
+
+def get_custom_device_count(device_type: str) -> int:
+    return 0
+
+
+def is_compiled_with_mkldnn() -> bool:
+    return False
+
+
+is_compiled_with_npu = is_compiled_with_mlu = is_compiled_with_onednn = is_compiled_with_dist = is_compiled_with_mkldnn
+
+
+def supports_bfloat16() -> bool:
+    """Tell whether bfloat16 works here. It does on every CPU, as float16 does."""
+    return True
+
+
+def is_bfloat16_supported(place: Any = None) -> bool:
+    return True
+
+
+is_float16_supported = is_bfloat16_supported
+
+
+def _has_grad() -> bool:
+    return state.grad_enabled
+
+
+def _set_has_grad(enabled: bool) -> None:
+    state.grad_enabled = bool(enabled)
