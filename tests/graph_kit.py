@@ -13,7 +13,10 @@ from oarlock.ir import dtypes, layout
 from oarlock.ir.graph import Graph
 from oarlock.ir.value import Value, placeholder
 
+# Spelling the bfloat16 dot instruction out lets any machine test the kernels that are built around it.
+TARGETS = {**isa.available(), "paired": isa.chosen()._replace(bfloat16_dot="emulated")}
 each_isa = pytest.mark.parametrize("target", isa.available().values(), ids=isa.available())
+each_product_isa = pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 NO_PASSES = Options(False, False, False)
 
 

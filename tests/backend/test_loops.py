@@ -127,6 +127,13 @@ def test_gathers_and_scatters(target, width):
     agree(body, normal(9, width), array(ids), normal(40, width), target=target)
 
 
+def test_a_few_rows_added_to_a_table_of_zeros():
+    def body(ids, rows):
+        return prims.scatter(prims.full((9000, 40), 0, dtypes.float32), rows, ids) + 1
+
+    agree(body, array(np.random.default_rng(0).integers(8900, 9000, (6, 50, 1))), normal(6, 50, 40))
+
+
 @each_isa
 def test_random_bits(target):
     agree(lambda key: prims.random_bits(key, (5, 13)), -(2**50) - 12345, target=target)
@@ -151,15 +158,15 @@ def test_ragged_rows_can_be_overwritten_in_place(target):
 
 
 @pytest.mark.parametrize("reverse", [False, True])
-@pytest.mark.parametrize("length", [1, 6])
-def test_scan(reverse, length):
+@pytest.mark.parametrize(("length", "rows", "width"), [(1, 5, 12), (6, 5, 12), (3, 35, 192)])
+def test_scan(reverse, length, rows, width):
     def step(state, row, weight):
-        mixed = prims.matmul(state, weight) + row
-        return prims.tanh(mixed), mixed.sum(1)
+        mixed = prims.matmul(state, weight * 0.05) + row
+        return prims.tanh(mixed), mixed.sum(1), weight + 1
 
     agree(
         lambda h, xs, w: prims.scan(step, [h], [xs * 2], [w], reverse),
-        normal(5, 12),
-        normal(length, 5, 12),
-        normal(12, 12),
+        normal(rows, width),
+        normal(length, rows, width),
+        normal(width, width),
     )

@@ -3,12 +3,13 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from graph_kit import agree, array, each_isa, normal
+from graph_kit import agree, array, each_isa, each_product_isa, normal
 
 from oarlock.backends.cpu import timing, winograd
 from oarlock.ir import layout, prims
 from oarlock.ir.prims import Window
 
+BF16 = ml_dtypes.bfloat16
 IMAGE, FILTER = layout.channels_last(4), layout.filter_order(4)
 
 
@@ -34,13 +35,22 @@ def test_products_in_every_layout(target, rows, depth, columns):
             agree(prims.matmul, normal(rows, depth, order=first), normal(depth, columns, order=second), target=target)
 
 
-@each_isa
+@each_product_isa
 @pytest.mark.parametrize("dtype", [np.float64, np.float16, ml_dtypes.bfloat16])
 def test_products_of_other_floats(target, dtype):
     for order in (None, (1, 0)):
         agree(
             prims.matmul, *[normal(*shape, order=order, dtype=dtype) for shape in ((130, 75), (75, 41))], target=target
         )
+
+
+@each_product_isa
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(7, 2, 5), (40, 131, 70), (200, 1702, 33), (30, 3001, 20)])
+def test_bfloat16_products_in_every_layout(target, rows, depth, columns):
+    for first in (None, (1, 0)):
+        for second in (None, (1, 0)):
+            a, b = normal(rows, depth, order=first, dtype=BF16), normal(depth, columns, order=second, dtype=BF16)
+            agree(prims.matmul, a, b, target=target)
 
 
 def test_products_of_integers():

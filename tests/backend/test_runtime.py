@@ -22,7 +22,7 @@ def a_bit_of_everything(x, weight, filters):
     grouped = WINDOW._replace(groups=16)
     z = prims.conv(y.astype(dtypes.bfloat16), filters, grouped)
     gradients = prims.conv_weight_grad(x, y, (3, 3), WINDOW), prims.conv_weight_grad(y, z, (3, 3), grouped)
-    rows = y.permute((0, 2, 3, 1)).reshape((-1, 64))
+    rows = y.permute((0, 2, 3, 1)).reshape((-1, 64)).astype(dtypes.bfloat16)
     return z.sum(), z.sum((0, 2, 3)), z.astype(dtypes.float16), *gradients, prims.matmul(rows.permute((1, 0)), rows)
 
 
@@ -90,7 +90,7 @@ def test_a_container_quota_limits_the_threads(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "instruction"),
-    [("avx512", "zmm"), ("avx512_bf16", "zmm"), ("avx2", "vfmadd"), ("neon", "fmla"), ("generic", "mulps")],
+    [("avx512", "zmm"), ("avx512_bf16", "vdpbf16ps"), ("avx2", "vfmadd"), ("neon", "fmla"), ("generic", "mulps")],
 )
 def test_every_instruction_set_compiles(monkeypatch, name, instruction):
     # A description of its own keeps these kernels, which are never linked, out of the caches that others use.

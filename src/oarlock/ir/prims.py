@@ -323,7 +323,10 @@ def scan(
     specs = [layout.dense_spec(x.shape, x.dtype) for x in state]
     specs += [layout.Spec(x.shape[1:], x.dtype, x.strides[1:]) for x in sequences] + [x.spec for x in constants]
     inputs = [placeholder(spec) for spec in specs]
-    outputs = [x.copy() for x in step(*inputs)]
+    outputs: list[Value] = []
+    for y in step(*inputs):
+        is_new = y.prim in ("assemble", "contract") and y not in outputs
+        outputs.append(y if is_new and y.strides == layout.dense_strides(y.shape) else y.copy())
     assert [x.spec for x in outputs[: len(state)]] == specs[: len(state)], "a step must keep its state's specs"
     attrs = Graph(inputs, outputs), length, len(state), len(sequences), reverse
     loop = Value("scan", (*state, *sequences, *constants), attrs, (), outputs[0].dtype, ())

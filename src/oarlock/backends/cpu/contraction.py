@@ -6,12 +6,14 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from oarlock.backends.cpu.isa import Isa
 from oarlock.backends.cpu.offsets import extent, group_of
-from oarlock.backends.cpu.tile_plan import Contraction
+from oarlock.backends.cpu.tile_plan import Contraction, choose_columns
 from oarlock.ir import dims, layout
 from oarlock.ir.dims import Dim, ceil_div
 from oarlock.ir.layout import Order, Shape
 from oarlock.ir.value import Value
+from oarlock.passes.invariants import root_of
 
 # Elements in each partial sum of a long reduction, and the fewest rows in one that runs down columns.
 _CHUNK_ELEMENTS, _CHUNK_ROWS = 1 << 14, 64
@@ -112,5 +114,26 @@ def _blocks(work: Contraction) -> Any:
 
 def _count_parts(blocks: int, depth: int) -> int:
     """Split a long sum with a small result, such as a weight gradient, so that it too can feed many threads."""
-    parts = min(depth // _LEAST_PART, max(16 // blocks, depth // (blocks * 4096)))
-    return 1 if parts < 2 else ceil_div(depth, ceil_div(depth, parts))
+    parts = min(depth // _LEAST_PART, max(16 // blocks, depth // (blocks * 4096)), _LEAST_PART // 4)
+    return max(parts, 1)
+
+
+def with_panels(node: Value, isa: Isa) -> Value:
+    """Return a `tiles` node that reads B from a copy in the microkernel's own order, where its shape allows."""
+    (a, b), work = node.inputs, node.attrs[0]
+    vectors, width = choose_columns(isa, node.dtype, int(work.columns.size))
+    wide, depth, columns = vectors * width, extent(work.depth), work.columns
+    if columns.size % wide or width * node.dtype.itemsize != isa.vector_bytes or root_of(b).dtype is not node.dtype:
+        return node
+    batch = [dimension for dimension in reversed(work.batch) if dimension.b]
+    walk = [*[(d.size, d.b) for d in batch], (columns.size // wide, wide * columns.b)]
+    walk += [*[(d.size, d.b) for d in reversed(work.depth)], (wide, columns.b)]
+    panels = strided(b, *zip(*walk)).copy()
+    steps = iter(reversed(panels.strides[: len(batch)]))
+    work = work._replace(
+        batch=tuple(d._replace(b=next(steps) if d.b else 0) for d in work.batch),
+        columns=columns._replace(b=depth),
+        depth=tuple(d._replace(b=wide * extent(work.depth[:at])) for at, d in enumerate(work.depth)),
+        in_panels=True,
+    )
+    return Value("tiles", (a, panels), (work,), *node.spec)

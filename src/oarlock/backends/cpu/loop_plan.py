@@ -25,12 +25,12 @@ from oarlock.ir.prims import Failure
 from oarlock.passes.schedule import Expression, Loop
 
 # A task is about this many cheap operations on elements: a few microseconds, which pays for handing it over.
-_TASK_COST = 1 << 16
+_TASK_COST = 1 << 17
 _COSTS = dict.fromkeys(("exp", "log", "tanh", "erf", "expm1", "log1p"), 12) | {"philox": 40, "div": 4, "sqrt": 4}
 _TRANSPOSE_BLOCK = 64
 
 
-def plan_loop(loop: Loop, isa: Isa, failures: list[Failure]) -> Launch:
+def plan_loop(loop: Loop, isa: Isa, threads: int, failures: list[Failure]) -> Launch:
     """Return the launch for `loop`, adding what its checks may raise to `failures`."""
     reads = [e for e in loop.body if e.access is not None]
     accesses: list[Any] = [e.access for e in reads] + [write.access for write in loop.writes]
@@ -70,7 +70,14 @@ def plan_loop(loop: Loop, isa: Isa, failures: list[Failure]) -> Launch:
         row = "ragged" if isinstance(sizes[-1], Dim) or sizes[-1] % lanes else "even"
     serial = [not step for step in strides[-1]] if scatters else list(reduced)
     cost = sum([_COSTS.get(e.op, 1) for e in loop.body]) + 2 * len(accesses)
-    cuts = _cut(sizes, serial, strides, _TASK_COST * 2 // cost, lanes, keeps_columns=bool(folds) and not reduced[-1])
+    cuts = _cut(
+        sizes,
+        serial,
+        strides,
+        dims.lift(_task_elements, math.prod(sizes), cost, threads),
+        lanes,
+        keeps_columns=bool(folds) and not reduced[-1],
+    )
     if folds and loop.reduction and loop.reduction.chunk is not None:
         first = reduced.index(True)
         cuts[first] = loop.reduction.chunk, dims.larger(sizes[first] // loop.reduction.chunk, 1)
@@ -78,6 +85,16 @@ def plan_loop(loop: Loop, isa: Isa, failures: list[Failure]) -> Launch:
     kernel = loop_kernel(isa, program)
     header = [word for size, cut in zip(sizes, cuts) for word in (size, *cut)]
     return Launch(kernel, math.prod([count for _, count in cuts]), operands, header + words, (program, sizes))
+
+
+def _task_elements(elements: int, cost: int, threads: int) -> int:
+    """Share a loop out evenly, so that each thread gets the part that it had in the loop before."""
+    tasks = max(elements * cost // _TASK_COST, 1)
+    if tasks >= threads:
+        tasks -= tasks % threads
+    elif elements * cost >= _TASK_COST // 2:
+        tasks = min(2 * tasks, threads)
+    return dims.ceil_div(elements, tasks)
 
 
 def _runs(loop: Loop, accesses: list[Strides]) -> list[Order]:
@@ -96,20 +113,20 @@ def _runs(loop: Loop, accesses: list[Strides]) -> list[Order]:
 
 
 def _cut(
-    sizes: layout.Shape, serial: list[bool], strides: list[list[Any]], budget: int, lanes: int, keeps_columns: bool
+    sizes: layout.Shape, serial: list[bool], strides: list[list[Any]], budget: Any, lanes: int, keeps_columns: bool
 ) -> list[tuple[Any, Any]]:
     """Return each dimension's block and block count, for tasks of about `budget` elements. The last takes the rest."""
     cuts = [(size, 1) for size in sizes]
     taken: Any = math.prod([size for size, whole in zip(sizes, serial) if whole])
     if not serial[-1]:
         transposes = len(sizes) > 1 and any(abs(steps[-1]) > 16 and steps[-2] == 1 for steps in strides)
-        block = _TRANSPOSE_BLOCK if transposes else WIDEST_BLOCK if keeps_columns else max(budget // 256, 1) * 256
+        block = _TRANSPOSE_BLOCK if transposes else WIDEST_BLOCK if keeps_columns else dims.ceil_div(budget, 64) * 64
         # No block is shorter than a vector, since its last one must overlap only its own elements.
         cuts[-1] = dims.smaller(block, sizes[-1]), (sizes[-1] - lanes) // block + 1
         taken = taken * cuts[-1][0]
     for level in reversed(range(len(sizes) - 1)):
         if not serial[level]:
-            block = dims.smaller(dims.larger(budget // taken, 1), sizes[level])
+            block = dims.smaller(dims.ceil_div(budget, taken), sizes[level])
             cuts[level], taken = (block, dims.ceil_div(sizes[level], block)), taken * block
     return cuts
 

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 from oarlock.backends.cpu import contraction
 from oarlock.backends.cpu.convolution import Convolutions
 from oarlock.backends.cpu.isa import Isa
+from oarlock.ir import dims, dtypes, prims
 from oarlock.ir.graph import Graph
-from oarlock.ir.value import Value
+from oarlock.ir.value import VIEWS, Value
+from oarlock.passes import invariants
 from oarlock.passes.simplify import simplify
 
 
-def lower(graph: Graph, isa: Isa) -> Graph:
-    convolutions = Convolutions(isa)
+def lower(graph: Graph, isa: Isa, plan_step: Callable[[Graph], tuple[Any, ...]], fixed: Sequence[Value] = ()) -> Graph:
+    """`plan_step` gives the extra attributes for a scan with a lowered step. The `fixed` inputs serve many runs, so
+    products read them from a packed copy."""
+    convolutions, unchanging = Convolutions(isa), set(fixed)
 
     def rule(node: Value) -> Value:
         if (simpler := simplify(node)) is not node or 0 in node.shape:
@@ -23,6 +30,62 @@ def lower(graph: Graph, isa: Isa) -> Graph:
                 return contraction.contract(node.inputs[0], node.inputs[1], node.attrs[0], node.order)
             case "conv" | "conv_input_grad" | "conv_weight_grad":
                 return getattr(convolutions, node.prim)(node)
+            case "scatter":
+                return _by_touched_rows(node)
+            case "scan":
+                return _lower_scan(node, isa, plan_step)
         return node
 
-    return graph.rewrite(rule)
+    lowered = graph.rewrite(rule)
+    if not fixed:
+        return lowered
+
+    def pack_once(node: Value) -> Value:
+        if node.prim == "tiles" and node.inputs[1] in invariants.invariant_values(
+            Graph(lowered.inputs, node.inputs[1:]), unchanging
+        ):
+            return contraction.with_panels(node, isa)
+        return node
+
+    return lowered.rewrite(pack_once)
+
+
+def _lower_scan(node: Value, isa: Isa, plan_step: Callable[[Graph], tuple[Any, ...]]) -> Value:
+    step, _, carried, sliced, _ = node.attrs
+    moving = carried + sliced
+    before, step = invariants.split(lower(step, isa, plan_step, step.inputs[moving:]), len(step.inputs) - moving)
+    copies = before.inline(node.inputs[moving:])
+    # A step's results each need storage of their own.
+    results = [y.copy() if invariants.root_of(y) in step.inputs else y for y in step.outputs]
+    step = Graph(step.inputs, results, step.checks)
+    inputs = *node.inputs[:moving], *[copies[y] for y in before.outputs]
+    return Value("scan", inputs, (step, *node.attrs[1:], *plan_step(step)), (), node.dtype, ())
+
+
+def _by_touched_rows(node: Value) -> Value:
+    """Keep a sum of a few rows into a large table of zeros, such as an embedding's gradient, as those rows alone.
+
+    The table becomes a gather from them, which fuses into the optimizer and is never stored. Sums keep their order.
+    """
+    base, updates, *indices = node.inputs
+    fill = base
+    while fill.prim in VIEWS or fill.prim == "cast":
+        fill = fill.inputs[0]
+    if (
+        node.attrs[0] != "add"
+        or len(indices) != 1
+        or fill.prim != "constant"
+        or type(fill.attrs[0]) is not int
+        or fill.attrs[0]
+    ):
+        return node
+    (index,), rows, width = indices, node.shape[0], node.shape[-1]
+    is_table = node.size == rows * width and node.strides[-1] == 1 and width >= 16 and node.size >= 1 << 18
+    if not is_table or index.shape != (*updates.shape[:-1], 1) or 3 * dims.example(index.size) > dims.example(rows):
+        return node
+    count, flat = index.size, index.reshape((-1,))
+    # Each row's slot is the last position that names it. Rows that none names share one that stays zero.
+    slots = prims.scatter(prims.full((rows,), count, dtypes.int64), prims.iota(count), flat, combine="set")
+    zeros = prims.full((count + 1, width), 0, node.dtype)
+    touched = prims.scatter(zeros, updates, prims.gather(slots, index))
+    return prims.gather(touched, slots.unsqueeze(-1)).reshape(node.shape)

@@ -54,52 +54,63 @@ def _transpose(rows: list[Register]) -> list[Register]:
 
 
 @launch.compiled
-def pack_panels(isa: Isa, dtype: DType, width: int, vectors: int, transposes: bool) -> Function:
+def pack_panels(isa: Isa, dtype: DType, width: int, vectors: int, transposes: bool, pairs: bool = False) -> Function:
     """Write panels of `vectors * width` lines, each with its lines side by side at every depth.
 
-    `transposes` says that the source is likely to be contiguous in depth, and not across lines.
+    `transposes` says that the source is likely to be contiguous in depth, and not across lines. With `pairs`, each word
+    written holds the bfloat16 at two depths, and an odd depth ends with a zero.
     """
     code, read = Function("kernel", _PARAMETERS), _reader(isa, dtype)
     target, source, lines, count, depths, depth = code.parameters
-    stored, element = elements.in_memory(dtype), elements.in_register(dtype)
+    stored, element, grain = elements.in_memory(dtype), elements.in_register(dtype), 2 if pairs else 1
     lanes, row = isa.vector_bytes // dtypes.compute_type(dtype).itemsize, vectors * width
+    words = (depth + grain - 1) // grain
 
     def start_of(line: Register) -> Register:
-        return target.at(line // row * (depth * row) + line % row, element)
+        return target.at(line // row * (words * row) + line % row, element)
+
+    def across(place: Register, word: Register, count: int) -> Register:
+        if not pairs:
+            return read(place.at(depths.at(word).load(), stored), count)
+        low, high = (
+            place.at(depths.at(word * 2 + k).load(), stored).load(stored, count).convert("zext", "i32") for k in (0, 1)
+        )
+        return elements.float_from(low | (word * 2 + 1 < depth).select(high << 16, 0))
 
     def one_by_one(line: Register, first: Register, last: Register) -> None:
-        start, places = start_of(line), [source.at(lines.at(line + at).load(), stored) for at in range(width)]
-        with code.loop(first, last) as k:
-            offset = depths.at(k).load()
-            for at, place in enumerate(places):
-                start.at(k * row + at, element).store(read(place.at(offset, stored), 1))
+        with code.loop(0, width) as at:
+            start, place = start_of(line).at(at, element), source.at(lines.at(line + at).load(), stored)
+            with code.loop(first, last) as word:
+                start.at(word * row, element).store(across(place, word, 1))
 
-    if transposes and width <= lanes:
+    if transposes:
         with code.loop(0, count, width) as line:
             start, places = start_of(line), [source.at(lines.at(line + at).load(), stored) for at in range(width)]
-            with code.loop(0, depth, lanes) as k:
-                for whole in code.either((k + lanes <= depth) & _is_run(depths.at(k), lanes)):
+            with code.loop(0, words, lanes) as word:
+                k, span = word * grain, lanes * grain
+                for whole in code.either((k + span <= depth) & _is_run(depths.at(k), span)):
                     if not whole:
-                        one_by_one(line, k, (k + lanes).min(depth))
+                        one_by_one(line, word, (word + lanes).min(words))
                         continue
-                    offset = depths.at(k).load()
-                    square = [read(place.at(offset, stored), lanes) for place in places]
+                    runs = [place.at(depths.at(k).load(), stored) for place in places]
+                    square = [run.load("float", lanes) if pairs else read(run, lanes) for run in runs]
                     for at, column in enumerate(_transpose(square + square[-1:] * (lanes - width))):
-                        start.at((k + at) * row, element).store(column.shuffle(range(width)))
+                        start.at((word + at) * row, element).store(column.shuffle(range(width)))
         return code
 
     # Taking a few depths at a time reads the source along its lines, and writes whole cache lines.
     band = 8
-    with code.loop(0, depth, band) as first, code.loop(0, count, width) as line:
-        last = (first + band).min(depth)
+    with code.loop(0, words, band) as first, code.loop(0, count, width) as line:
+        last = (first + band).min(words)
         for whole in code.either(_is_run(lines.at(line), width)):
             if not whole:
                 one_by_one(line, first, last)
                 continue
             start, place = start_of(line), source.at(lines.at(line).load(), stored)
-            with code.loop(first, last) as k:
-                place.at(depths.at(k + band).load(), stored).prefetch(2)
-                start.at(k * row, element).store(read(place.at(depths.at(k).load(), stored), width))
+            with code.loop(first, last) as word:
+                for k in range(grain):
+                    place.at(depths.at((word + band) * grain + k).load(), stored).prefetch(2)
+                start.at(word * row, element).store(across(place, word, width))
     return code
 
 

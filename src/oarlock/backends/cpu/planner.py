@@ -17,7 +17,6 @@ from oarlock.ir import debug
 from oarlock.ir.dims import ceil_div
 from oarlock.ir.graph import Graph
 from oarlock.ir.prims import Failure
-from oarlock.ir.value import Value
 from oarlock.passes import memory
 from oarlock.passes.fuse import fuse
 from oarlock.passes.schedule import Invocation, Loop, Output, Storage
@@ -40,16 +39,21 @@ class Planner:
         self.failures: list[Failure] = []
 
     def draft(self, graph: Graph, donated: tuple[int, ...] = ()) -> Draft:
-        if any(node.prim == "scan" for node in graph.nodes):
-            graph = graph.rewrite(self._draft_step)
-        schedule, hosts = fuse(debug.after_pass("lowering", lower(graph, self.isa)), self.options.fuse), {}
+        return self._draft_lowered(debug.after_pass("lowering", lower(graph, self.isa, self._draft_step)), donated)
+
+    def _draft_step(self, step: Graph) -> tuple[Draft, Any]:
+        draft = self._draft_lowered(step, ())
+        return draft, _end_to_end(draft)[-1]
+
+    def _draft_lowered(self, graph: Graph, donated: tuple[int, ...]) -> Draft:
+        schedule, hosts = fuse(graph, self.options.fuse), {}
         if self.options.reuse_in_place:
             memory.hoist_final_writes(schedule, donated)
             hosts = memory.reuse_in_place(schedule, donated)
         launches: list[Launch] = []
         for step in schedule.steps:
             if isinstance(step, Loop):
-                launches.append(plan_loop(step, self.isa, self.failures))
+                launches.append(plan_loop(step, self.isa, self.threads, self.failures))
             elif step.node.prim == "scan":
                 launches += _unroll(step)
             else:
@@ -60,12 +64,6 @@ class Planner:
         }
         spans = spans if self.options.share_buffers else dict.fromkeys(spans, (0, 0))
         return Draft(launches, schedule.outputs, hosts, spans)
-
-    def _draft_step(self, node: Value) -> Value:
-        if node.prim == "scan":
-            draft = self.draft(node.attrs[0])
-            node.attrs = (*node.attrs, draft, _end_to_end(draft)[-1])
-        return node
 
 
 def _end_to_end(draft: Draft) -> list[Any]:

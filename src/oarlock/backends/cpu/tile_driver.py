@@ -22,6 +22,8 @@ class Product(NamedTuple):
     pack_a: Any
     pack_b: Any
     a_in_panels: Any
+    # 2 if elements are packed in pairs along the depth, and otherwise 1.
+    grain: Any
     tile_rows: Any
     tile_vectors: Any
     width: Any
@@ -100,7 +102,9 @@ def _fill_packed(product: Product, scratch: _Scratch, depth: Register) -> None:
         scratch.packed_depth.at(k).store(in_panels.select(k * rows, k))
     with code.loop(0, PACKED_TILES) as tile, code.loop(0, rows) as within:
         row = tile * rows + within
-        scratch.packed_rows.at(row).store(in_panels.select(tile * rows * depth + within, row * (depth + ROW_GAP)))
+        scratch.packed_rows.at(row).store(
+            in_panels.select(tile * rows * depth + within * product.grain, row * (depth + ROW_GAP))
+        )
 
 
 @launch.compiled
@@ -133,13 +137,14 @@ def tile_driver(isa: Isa) -> Function:
     vectors, arguments = memory.at(1).load(), code.stack("i64", len(Strip._fields))
     with code.loop(first, last, product.depth_block) as start:
         depth, wide = (last - start).min(product.depth_block), product.width * product.tile_vectors
+        padded = depth + depth % product.grain
         with code.when(is_new):
             offsets.fill(groups[2], start, depth, scratch.a_depth, scratch.b_depth, scratch.unused)
             with code.when(packs_b):
                 lines = scratch.b_columns, vectors * product.width
                 code.call(product.pack_b, [scratch.packed_b, b, *lines, scratch.b_depth, depth])
             with code.when(packs_a):
-                _fill_packed(product, scratch, depth)
+                _fill_packed(product, scratch, padded)
         in_place = b.at((scratch.b_depth.load() + scratch.b_columns.load()) * product.b_itemsize, "i8")
         step = packs_a.select(product.tile_rows * PACKED_TILES, rows)
         with code.loop(0, rows, step) as row:
@@ -152,14 +157,14 @@ def tile_driver(isa: Isa) -> Function:
                 packs_a.select(scratch.packed_rows, scratch.a_rows),
                 packs_a.select(scratch.packed_depth, scratch.a_depth),
                 packs_b.select(scratch.packed_b, in_place),
-                packs_b.select(wide * depth, wide),
+                packs_b.select(wide * padded, wide * product.column_stride),
                 groups[2].at(3).load(),
                 c,
                 scratch.c_rows.at(row),
                 scratch.c_columns,
                 count,
                 vectors,
-                depth,
+                padded,
                 start - first,
             )
             for at, value in enumerate(strip):

@@ -25,6 +25,8 @@ class Tile(NamedTuple):
     width: int
     # Whether B is packed in panels, or read where it lies.
     packed: bool
+    # Whether A and B hold pairs of bfloat16, which the CPU's dot instruction multiplies at once.
+    pairs: bool = False
 
 
 class Strip(NamedTuple):
@@ -49,14 +51,27 @@ class Strip(NamedTuple):
 _ADDRESSES = "a", "a_rows", "a_depth", "b", "c", "c_rows", "c_columns"
 
 
+def _dot(a: Register, b: Register, total: Register, isa: Isa) -> Register:
+    """Add to each lane of `total` the products of the two bfloat16 that it holds in `a` and `b`."""
+    if isa.bfloat16_dot == "native":
+        pairs = [x.convert("bitcast", "bfloat", 2 * x.lanes) for x in (a, b)]
+        return total.code.call("llvm.x86.avx512bf16.dpbf16ps.512", [total, *pairs], "float", total.lanes)
+    a, b = elements.bits_of(a), elements.bits_of(b)
+    for halves in ((a & 0xFFFF0000, b & 0xFFFF0000), (a << 16, b << 16)):
+        total = functions.fma(elements.float_from(halves[0]), elements.float_from(halves[1]), total, isa)
+    return total
+
+
 @launch.compiled
 def tile_kernel(isa: Isa, tile: Tile) -> Function:
     code = Function("kernel", ("ptr",))
     strip = launch.read_words(code.parameters[0], Strip, _ADDRESSES)
     element, lanes = elements.in_memory(tile.dtype), isa.vector_bytes // tile.dtype.itemsize
     b_step = tile.vectors * tile.width if tile.packed else strip.b_step
+    stored, grain = ("i16", 2) if tile.pairs else (element, 1)
+    multiply_add = _dot if tile.pairs else functions.fma
     with code.loop(0, strip.rows, tile.rows) as top:
-        rows = [strip.a.at(strip.a_rows.at(top + row).load(), element) for row in range(tile.rows)]
+        rows = [strip.a.at(strip.a_rows.at(top + row).load(), stored) for row in range(tile.rows)]
         panel = code.variable(strip.b)
         with code.loop(0, strip.vectors, tile.vectors) as left:
 
@@ -75,19 +90,19 @@ def tile_kernel(isa: Isa, tile: Tile) -> Function:
                 offset = strip.a_depth.at(depth).load()
                 columns = [b.get().at(vector * lanes, element).load(element, lanes) for vector in range(tile.vectors)]
                 for row, start in enumerate(rows):
-                    factor = start.at(offset, element).load(element).splat(lanes)
+                    factor = start.at(offset, stored).load(element).splat(lanes)
                     for total, column in zip(sums[row * tile.vectors :], columns):
-                        total.set(functions.fma(factor, column, total.get(), isa))
+                        total.set(multiply_add(factor, column, total.get(), isa))
                 for line in range(0, 0 if tile.packed else tile.vectors * isa.vector_bytes, 64):
                     b.get().at(b_step * 8, element).at(line, "i8").prefetch()
                 b.set(b.get().at(b_step, element))
 
-            odd = strip.depth % _UNROLL
-            with code.loop(0, odd) as depth:
+            odd = strip.depth % (_UNROLL * grain)
+            with code.loop(0, odd, grain) as depth:
                 multiply(depth)
-            with code.loop(odd, strip.depth, _UNROLL) as depth:
+            with code.loop(odd, strip.depth, _UNROLL * grain) as depth:
                 for more in range(_UNROLL):
-                    multiply(depth + more)
+                    multiply(depth + more * grain)
             results = [total.get() if tile.width == lanes else total.get().shuffle(range(tile.width)) for total in sums]
             for accumulates in code.either(strip.accumulates.ne(0)):
                 targets = places()
@@ -95,5 +110,5 @@ def tile_kernel(isa: Isa, tile: Tile) -> Function:
                 values = [x + at.load(element, tile.width) if accumulates else x for x, at in zip(results, targets)]
                 for value, place in zip(values, targets):
                     place.store(value)
-            panel.set(panel.get().at(strip.panel_step, element))
+            panel.set(panel.get().at(strip.panel_step, stored))
     return code

@@ -14,7 +14,7 @@ from oarlock.backends.cpu.launch import Launch, Operand
 from oarlock.backends.cpu.offsets import Dimension, Group, as_words, extent
 from oarlock.backends.cpu.tile_driver import Product
 from oarlock.backends.cpu.tile_kernel import Tile, tile_kernel
-from oarlock.ir import dims
+from oarlock.ir import dims, dtypes
 from oarlock.ir.dims import ceil_div
 from oarlock.ir.dtypes import DType
 from oarlock.passes.schedule import Invocation
@@ -32,6 +32,8 @@ class Contraction(NamedTuple):
     columns: Dimension
     depth: Group
     parts: Any = 1
+    # Whether B has been packed already.
+    in_panels: bool = False
 
 
 class _Problem(NamedTuple):
@@ -48,6 +50,9 @@ class _Problem(NamedTuple):
     columns: int
     depth: int
     depth_rank: int
+    # The size of the depth's innermost dimension.
+    run: int
+    in_panels: bool
     # Strides along the innermost dimension of each group.
     a_batch: int
     a_row: int
@@ -62,14 +67,27 @@ def plan_tiles(step: Invocation, isa: Isa, threads: int) -> Launch:
     types = [operand.storage.dtype for operand in operands]
     batch, rows, columns, depth = extent(work.batch), extent(work.rows), work.columns.size, extent(work.depth)
     strides = work.batch[0].a, work.rows[0].a, work.depth[0].a, work.columns.b, work.depth[0].b
-    problem = isa, threads, *types, batch, work.parts, rows, columns, depth, len(work.depth), *strides
+    problem = (
+        isa,
+        threads,
+        *types,
+        batch,
+        work.parts,
+        rows,
+        columns,
+        depth,
+        len(work.depth),
+        work.depth[0].size,
+        work.in_panels,
+        *strides,
+    )
     *chosen, row_block, column_block, depth_block, side_by_side = dims.lift(_choose, *problem)
     row_blocks, column_blocks = ceil_div(rows, row_block), (columns - chosen[-1]) // column_block + 1
     product = Product(
         *chosen,
         *[dtype.itemsize for dtype in types],
         *(rows, row_block, row_blocks, columns, column_block, column_blocks, work.columns.b),
-        *(depth, depth_block, ceil_div(depth, work.parts), work.parts, batch * rows * columns),
+        *(depth, depth_block, _part_depth(depth, work.parts), work.parts, batch * rows * columns),
         *[side_by_side * (work.batch[0].size - 1) + 1],
     )
     words, tasks = (
@@ -84,7 +102,7 @@ def _choose(*fields: Any) -> tuple[int, ...]:
     problem = _Problem(*fields)
     budget = min(level2_bytes(), tile_driver.PACKED_B_BYTES) // 2 // problem.c.itemsize
     tile = _choose_tile(problem, budget)
-    depth = ceil_div(problem.depth, problem.parts)
+    depth = _part_depth(problem.depth, problem.parts)
     depth_block = depth if depth <= _LONGEST_WHOLE_DEPTH else _even_block(depth, _DEPTH_BLOCK, 16)
     columns = _even_block(
         problem.columns, min(budget // depth_block, tile_driver.MOST_COLUMNS), tile.vectors * tile.width
@@ -100,14 +118,25 @@ def _choose(*fields: Any) -> tuple[int, ...]:
     )
 
 
+def _part_depth(depth: Any, parts: Any) -> Any:
+    """Parts are even, so that no pair of bfloat16 is split."""
+    return ceil_div(depth, 2 * parts) * 2
+
+
+def choose_columns(isa: Isa, dtype: DType, columns: int) -> tuple[int, int]:
+    """Return the vectors in a tile, and the columns in each."""
+    lanes = isa.vector_bytes // dtype.itemsize
+    if columns <= lanes:
+        return 1, columns
+    # Narrower tiles load more for each multiply, which matters less than idle columns do.
+    options = range(2, len(isa.tile_rows) + 1)
+    return min(options, key=lambda count: ceil_div(ceil_div(columns, lanes), count) * (count + 0.3)), lanes
+
+
 def _choose_tile(problem: _Problem, budget: int) -> Tile:
     isa, rows, columns = problem.isa, problem.rows, problem.columns
     lanes = isa.vector_bytes // problem.c.itemsize
-    vectors, width = 1, min(columns, lanes)
-    if columns > lanes:
-        # Narrower tiles load more for each multiply, which matters less than idle columns do.
-        options = range(2, len(isa.tile_rows) + 1)
-        vectors = min(options, key=lambda count: ceil_div(ceil_div(columns, lanes), count) * (count + 0.3))
+    vectors, width = choose_columns(isa, problem.c, columns)
     most = isa.tile_rows[vectors - 1]
     options = range(most, most - (1 if rows > 16 * most else 3), -1)
     height = min(rows, min(options, key=lambda height: ceil_div(rows, height) * (height + 0.4)))
@@ -115,7 +144,18 @@ def _choose_tile(problem: _Problem, budget: int) -> Tile:
     readable = (
         problem.b is problem.c and problem.b_column == problem.depth_rank == 1 and not columns % (vectors * lanes)
     )
-    return Tile(problem.c, height, vectors, width, not (readable and rows <= 32 and columns * problem.depth <= budget))
+    in_place = readable and rows <= 32 and columns * problem.depth <= budget and not problem.in_panels
+    # Pairs must lie side by side in A, or be cheap to put so.
+    pairs = (
+        bool(isa.bfloat16_dot)
+        and problem.a is problem.b is dtypes.bfloat16
+        and (_has_pairs(problem) or problem.a_row == 1)
+    )
+    return Tile(problem.c, height, vectors, width, not in_place, pairs)
+
+
+def _has_pairs(problem: _Problem) -> bool:
+    return problem.a_depth == 1 and problem.run % 2 == 0
 
 
 def _even_block(size: int, most: int, multiple: int) -> int:
@@ -124,18 +164,22 @@ def _even_block(size: int, most: int, multiple: int) -> int:
     return ceil_div(units, ceil_div(units, max(most // multiple, 1))) * multiple
 
 
-def _packers(problem: _Problem, tile: Tile) -> tuple[int, int, int]:
-    """Return the routines that pack A and B, or 0, and whether A goes into panels."""
+def _packers(problem: _Problem, tile: Tile) -> tuple[int, ...]:
+    """Return the routines that pack A and B, or 0; whether A goes into panels; and the depths in a packed word."""
     isa, pack_a, pack_b, in_panels = problem.isa, 0, 0, problem.a_row == 1 and abs(problem.a_depth) != 1
     # Reading A across its lines is fine until their distance makes them fight for the same cache sets.
     scattered = abs(problem.a_depth) * problem.a.itemsize >= 512 and problem.depth >= 32
-    if in_panels and (problem.a is not problem.c or (scattered and problem.columns >= 4 * tile.width)):
+    if tile.pairs:
+        in_panels = not _has_pairs(problem)
+        pack_a = packing.pack_panels(isa, problem.a, tile.rows, 1, False, True) if in_panels else 0
+    elif in_panels and (problem.a is not problem.c or (scattered and problem.columns >= 4 * tile.width)):
         pack_a = packing.pack_panels(isa, problem.a, tile.rows, 1, False)
     elif problem.a is not problem.c:
         pack_a = packing.pack_rows(isa, problem.a)
-    if tile.packed:
-        pack_b = packing.pack_panels(isa, problem.b, tile.width, tile.vectors, problem.b_depth == 1 != problem.b_column)
-    return pack_a, pack_b, int(in_panels)
+    if tile.packed and not problem.in_panels:
+        transposes = problem.b_depth == 1 != problem.b_column
+        pack_b = packing.pack_panels(isa, problem.b, tile.width, tile.vectors, transposes, tile.pairs)
+    return pack_a, pack_b, int(in_panels), 2 if tile.pairs else 1
 
 
 def _task_size(problem: _Problem, tile: Tile, columns: int, keeps_b: bool) -> tuple[int, int]:
@@ -149,6 +193,14 @@ def _task_size(problem: _Problem, tile: Tile, columns: int, keeps_b: bool) -> tu
     rows = _even_block(problem.rows, problem.rows if sums >= 4 * threads and problem.rows <= 768 else most, tile.rows)
     total = problem.batch * problem.rows * problem.columns * problem.depth // tile.width
     wanted = min(total // _LEAST_WORK, threads * (2 if keeps_b else 3)) if threads > 1 else 1
+    if (
+        (problem.in_panels or not tile.packed)
+        and 8 * threads <= problem.rows <= 64 * threads
+        and sums == 1
+        and wanted >= threads
+    ):
+        # With nothing to pack, each thread takes the rows that it has in the loops before and after.
+        return ceil_div(problem.rows, threads), columns
     while True:
         tasks = ceil_div(problem.rows, rows) * ceil_div(problem.columns, columns) * sums
         if tasks >= wanted and (tasks % threads == 0 or tasks >= 2 * wanted or wanted < threads):

@@ -66,12 +66,13 @@ def tile_size(isa: Isa, x: Value, window: Window, taps: Shape, outputs: Any, siz
         return 0
     if min(channels, outputs) < CHANNELS_AT_ONCE or max(channels, outputs) > MOST_CHANNELS:
         return 0
-    return int(dims.lift(_cheapest, isa.lanes, x.shape[0], *sizes, channels, outputs))
+    by_pairs = bool(isa.bfloat16_dot) and x.prim == "widen" and x.inputs[0].dtype is dtypes.bfloat16
+    return int(dims.lift(_cheapest, isa.lanes, 2 if by_pairs else 1, x.shape[0], *sizes, channels, outputs))
 
 
-def _cheapest(lanes: int, batch: int, height: int, width: int, channels: int, outputs: int) -> int:
+def _cheapest(lanes: int, direct_speed: int, batch: int, height: int, width: int, channels: int, outputs: int) -> int:
     pairs = channels * outputs
-    costs = {0: 9 * pairs * (batch * height * width / lanes + _MOVE_COST)}
+    costs = {0: 9 * pairs * (batch * height * width / lanes + _MOVE_COST) / direct_speed}
     for size in _POINTS:
         tiles = batch * ceil_div(height, size) * ceil_div(width, size)
         moved = 2 * tiles * (channels + outputs) + 3 * pairs
