@@ -4,8 +4,10 @@ A cases file has `CASES`, a dict of functions of a `Kit`. To record its results 
 `python tests/paddle_results.py CASES_FILE` with PaddlePaddle 3.3.1.
 """
 
+import multiprocessing
 import runpy
 import sys
+import tempfile
 import zlib
 from pathlib import Path
 
@@ -36,7 +38,7 @@ class Kit:
     def results(self, case):
         outputs = _leaves(case(self))
         if self.watched:
-            sum((y * self.floats(*y.shape)).sum() for y in outputs if not y.stop_gradient).backward()
+            sum((y * self.floats(*y.shape)).sum() for y in outputs if not getattr(y, "stop_gradient", True)).backward()
         return [np.asarray(y) for y in (*outputs, *[x.grad for x in self.watched])]
 
 
@@ -70,14 +72,25 @@ def matches_paddle(module):
     return test
 
 
+def _record(paddle, name, case, file):
+    np.savez(file, **{f"{name} {at}": y for at, y in enumerate(Kit(paddle, name).results(case))})
+
+
 if __name__ == "__main__":
     import paddle
 
     for path in sys.argv[1:]:
         arrays = {}
         for name, case in runpy.run_path(path)["CASES"].items():
-            try:
-                arrays |= {f"{name} {at}": y for at, y in enumerate(Kit(paddle, name).results(case))}
-            except Exception as error:
-                print(f"{name} is not recorded: {error!r:.400}")
+            # In a child, because Paddle may crash.
+            with tempfile.NamedTemporaryFile(suffix=".npz") as file:
+                child = multiprocessing.get_context("fork").Process(
+                    target=_record, args=(paddle, name, case, file.name)
+                )
+                child.start()
+                child.join()
+                if child.exitcode:
+                    print(f"{name} is not recorded.", file=sys.stderr)
+                else:
+                    arrays |= np.load(file.name)
         np.savez_compressed(_store(path), **arrays)

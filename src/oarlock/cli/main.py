@@ -12,6 +12,7 @@ from oarlock.cli import run
 COMMANDS = {
     "run": "run a Python program with `paddle` meaning Oarlock",
     "demo": "train, evaluate and use a digit classifier",
+    "check": "list the Paddle names that a project uses and Oarlock lacks, and the release that fits",
 }
 
 

@@ -73,9 +73,12 @@ def _images(boxes: np.ndarray, scores: np.ndarray, counts: np.ndarray | None) ->
 
 
 def _detections(
-    images: list[tuple[np.ndarray, ...]], dtype: Any, suppress: Suppress, by_class: bool, limits: Sequence[Any]
+    images: list[tuple[np.ndarray, ...]], dtype: Any, suppress: Suppress, sort_by: Sequence[int], limits: Sequence[Any]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return rows of `[class, score, *box]`, each row's position in the input, and the number of rows of each image."""
+    """Return rows of `[class, score, *box]`, each row's position in the input, and the number of rows of each image.
+
+    An image's rows come best first, unless `sort_by` names columns to sort by, the main one last.
+    """
     floor, per_class, per_image, background = limits
     tables = []
     for boxes, scores, positions in images:
@@ -88,8 +91,8 @@ def _detections(
                 at = order[kept]
                 rows.append(np.column_stack([np.full(len(at), label), final, boxes[label, at], positions[label, at]]))
         table = np.concatenate(rows)
-        best = _best_first(table[:, 1], per_image)
-        tables.append(table[np.sort(best) if by_class else best])
+        table = table[_best_first(table[:, 1], per_image)]
+        tables.append(table[np.lexsort(table.T[list(sort_by)])] if sort_by else table)
     table = np.concatenate([np.empty((0, 7)), *tables])
     return table[:, :6].astype(dtype), table[:, 6:].astype(np.int32), np.array([len(t) for t in tables], np.int32)
 
@@ -116,7 +119,9 @@ def multiclass_nms(
         kept = _greedy(boxes, threshold, not normalized, eta)
         return kept, scores[kept]
 
-    return _detections(_images(boxes, scores, counts), boxes.dtype, suppress, True, limits)
+    return _detections(
+        _images(boxes, scores, counts), boxes.dtype, suppress, [0] if scores.ndim == 3 else [6, 0], limits
+    )
 
 
 @host_operator(infer=_detection_specs)
@@ -138,7 +143,7 @@ def matrix_nms(
         scores = scores * np.fmin.reduce(decay, 1, initial=1)
         return np.flatnonzero(scores > threshold), scores[scores > threshold]
 
-    return _detections(_images(boxes, scores, None), boxes.dtype, suppress, False, limits)
+    return _detections(_images(boxes, scores, None), boxes.dtype, suppress, [], limits)
 
 
 @host_operator(infer=lambda x, *_, **__: (((-1, 4), x.dtype), ((-1, 1), x.dtype), (x.shape[:1], dtypes.int32)))

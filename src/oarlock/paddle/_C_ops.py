@@ -1,0 +1,166 @@
+"""The few of Paddle's raw kernels that client libraries call, with their positional signatures."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from oarlock import paddle
+from oarlock.core.state import using
+from oarlock.core.tensor import Tensor
+from oarlock.paddle.nn import functional as F
+
+# Kernels that take just what the public function of the same name does.
+_SAME = {
+    "": "abs add assign cast clip concat divide exp gather log matmul maximum minimum multiply numel reshape sqrt "
+    "square stack subtract tanh topk transpose where",
+    "nn.functional": "gelu relu sigmoid silu softmax swiglu",
+    "incubate.nn.functional": "fused_bias_act fused_rms_norm_ext",
+    "vision.ops": "nms",
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _SAME.items():
+        if name in names.split():
+            module: Any = paddle
+            for part in (*filter(None, home.split(".")), name):
+                module = getattr(module, part)
+            return module
+    raise AttributeError(f"Oarlock has no paddle._C_ops.{name}.")
+
+
+def argsort(x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False) -> tuple[Tensor, Tensor]:
+    order = paddle.argsort(x, axis, descending)
+    return paddle.take_along_axis(x, order, axis), order
+
+
+def layer_norm(x: Tensor, scale: Any, bias: Any, epsilon: float, begin_norm_axis: int) -> Tensor:
+    return F.layer_norm(x, x._shape[begin_norm_axis:], scale, bias, epsilon)
+
+
+def batch_norm(
+    x: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    scale: Any,
+    bias: Any,
+    is_test: bool,
+    momentum: float,
+    epsilon: float,
+    data_format: str,
+    use_global_stats: bool,
+    trainable_statistics: bool,
+) -> tuple[Any, ...]:
+    """The last three results, which Paddle keeps for its backward pass, are None."""
+    training = not use_global_stats and (trainable_statistics or not is_test)
+    y = F.batch_norm(x, mean, variance, scale, bias, training, momentum, epsilon, data_format)
+    return y, mean, variance, None, None, None
+
+
+def cross_entropy_with_softmax(
+    input: Tensor, label: Tensor, soft_label: bool, use_softmax: bool, stable: bool, ignore_index: int, axis: int
+) -> tuple[Tensor, Tensor]:
+    loss = F.cross_entropy(input, label, None, ignore_index, "none", soft_label, axis, use_softmax)
+    return F.softmax(input, axis) if use_softmax else input, loss
+
+
+def _gradients(function: Callable[..., Tensor], cotangent: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
+    leaves = [x.detach() for x in inputs]
+    for leaf in leaves:
+        leaf.stop_gradient = False
+    with using(grad_enabled=True):
+        return tuple(paddle.grad(function(*leaves), leaves, cotangent))
+
+
+def matmul_grad(x: Tensor, y: Tensor, dz: Tensor, transpose_x: bool = False, transpose_y: bool = False) -> Any:
+    return _gradients(lambda x, y: paddle.matmul(x, y, transpose_x, transpose_y), dz, x, y)
+
+
+def swiglu_grad(x: Tensor, y: Tensor | None, dz: Tensor) -> tuple[Any, ...]:
+    return (*_gradients(F.swiglu, dz, x), None) if y is None else _gradients(F.swiglu, dz, x, y)
+
+
+def fused_rms_norm_ext_grad(x: Tensor, scale: Tensor, invvar: Tensor, dy: Tensor, epsilon: float) -> Any:
+    return _gradients(lambda *xs: paddle.incubate.nn.functional.fused_rms_norm_ext(*xs, epsilon)[0], dy, x, scale)
+
+
+def gather_grad(x: Tensor, index: Tensor, dy: Tensor, axis: int = 0) -> Tensor:
+    return _gradients(lambda x: paddle.gather(x, index, axis), dy, x)[0]
+
+
+def reshape_grad(x: Tensor, dy: Tensor) -> Tensor:
+    return dy.reshape(x._shape)
+
+
+def box_coder(
+    priors: Tensor, variances: Any, targets: Tensor, code_type: str, box_normalized: bool, axis: int, variance: Any = ()
+) -> Tensor:
+    variances = variance if variances is None else variances
+    return paddle.vision.ops.box_coder(priors, variances, targets, code_type, box_normalized, axis)
+
+
+def prior_box(
+    input: Tensor,
+    image: Tensor,
+    min_sizes: Any,
+    max_sizes: Any,
+    aspect_ratios: Any,
+    variances: Any,
+    flip: bool,
+    clip: bool,
+    step_w: float,
+    step_h: float,
+    offset: float,
+    min_max_aspect_ratios_order: bool,
+) -> tuple[Tensor, Tensor]:
+    options = flip, clip, (step_w, step_h), offset, min_max_aspect_ratios_order
+    return paddle.vision.ops.prior_box(input, image, min_sizes, max_sizes, aspect_ratios, variances, *options)
+
+
+def multiclass_nms3(
+    bboxes: Tensor,
+    scores: Tensor,
+    rois_num: Any,
+    score_threshold: float,
+    nms_top_k: int,
+    keep_top_k: int,
+    nms_threshold: float = 0.3,
+    normalized: bool = True,
+    nms_eta: float = 1.0,
+    background_label: int = 0,
+) -> tuple[Tensor, ...]:
+    options = score_threshold, nms_top_k, keep_top_k, nms_threshold, normalized, nms_eta, background_label
+    rows, counts, index = paddle.vision.ops.multiclass_nms(bboxes, scores, *options, True, True, rois_num)
+    return rows, index, counts
+
+
+def matrix_nms(
+    bboxes: Tensor,
+    scores: Tensor,
+    score_threshold: float,
+    nms_top_k: int,
+    keep_top_k: int,
+    post_threshold: float = 0.0,
+    use_gaussian: bool = False,
+    gaussian_sigma: float = 2.0,
+    background_label: int = 0,
+    normalized: bool = False,
+) -> tuple[Tensor, ...]:
+    options = post_threshold, nms_top_k, keep_top_k, use_gaussian, gaussian_sigma, background_label, normalized
+    rows, counts, index = paddle.vision.ops.matrix_nms(bboxes, scores, score_threshold, *options, True)
+    return rows, index, counts
+
+
+def distribute_fpn_proposals(
+    fpn_rois: Tensor,
+    rois_num: Any,
+    min_level: int,
+    max_level: int,
+    refer_level: int,
+    refer_scale: int,
+    pixel_offset: bool,
+) -> tuple[Any, ...]:
+    levels = min_level, max_level, refer_level, refer_scale
+    boxes, restore, counts = paddle.vision.ops.distribute_fpn_proposals(fpn_rois, *levels, pixel_offset, rois_num)
+    return boxes, counts, restore

@@ -1,0 +1,141 @@
+"""Paddle runs most of these on GPUs only, so they are checked against their definitions."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import softmax
+
+from oarlock import paddle
+from oarlock.paddle import _C_ops, incubate, nn
+from oarlock.paddle.incubate.nn import functional as fused
+from oarlock.paddle.incubate.nn import memory_efficient_attention as efficient
+
+F = nn.functional
+
+
+def close(got, want):
+    assert_allclose(np.asarray(got), np.asarray(want), rtol=1e-4, atol=1e-5)
+
+
+def attention(q, k, v, bias=0):
+    q, k, v = map(np.asarray, (q, k, v))
+    return softmax(q @ k.swapaxes(-1, -2) / q.shape[-1] ** 0.5 + bias, -1) @ v
+
+
+def test_linear_and_activations():
+    x, layer = paddle.randn([2, 3]), incubate.nn.FusedLinear(3, 4, transpose_weight=True)
+    y = x @ layer.weight.T + layer.bias
+    close(layer(x), y)
+    close(fused.fused_linear_activation(x.T, layer.weight, layer.bias, True, True, "relu"), F.relu(y))
+    close(fused.fused_bias_act(y, y[0], act_method="geglu"), F.gelu((y + y[0])[:, :2]) * (y + y[0])[:, 2:])
+    close(incubate.nn.FusedDropoutAdd(1.0)(x, 2 * x), 2 * x)
+    with pytest.raises(NotImplementedError, match="quant_scale"):
+        fused.fused_bias_act(y, quant_scale=2.0)
+
+
+def test_norms():
+    x, residual, weight, bias = paddle.randn([2, 3, 4]), paddle.randn([2, 3, 4]), paddle.randn([4]), paddle.randn([4])
+    total = x + bias + residual
+    y, kept, _ = fused.fused_rms_norm(x, weight, bias, 1e-6, 2, bias, residual)
+    close(y, total / (total**2).mean(-1, True).sqrt() * weight + bias)
+    close(kept, total)
+    expected = F.layer_norm(total, [4], weight, bias)
+    close(fused.fused_layer_norm(x, weight, bias, 1e-5, 0.5, 2, bias, 2 * residual)[0], expected)
+    close(fused.fused_bias_dropout_residual_layer_norm(x, residual, bias, weight, bias, training=False), expected)
+
+
+@pytest.mark.parametrize("adjacent", [True, False])
+def test_rotary_embedding_multiplies_complex_pairs(adjacent):
+    q, positions = paddle.randn([2, 3, 2, 4]), paddle.to_tensor([[0, 1, 2], [5, 0, 7]])
+    real, imaginary = (np.s_[..., ::2], np.s_[..., 1::2]) if adjacent else (np.s_[..., :2], np.s_[..., 2:])
+    angles = np.arange(8)[:, None] * [1, 0.01]
+    expected = (q.numpy()[real] + 1j * q.numpy()[imaginary]) * np.exp(1j * angles[positions.numpy()][:, :, None])
+    table = paddle.to_tensor(angles.repeat(2, 1) if adjacent else np.tile(angles, 2), "float32")
+    for tables in ((None, None), (table.sin(), table.cos())):
+        y, absent, _ = fused.fused_rotary_position_embedding(q, None, None, *tables, positions, adjacent)
+        close(y.numpy()[real] + 1j * y.numpy()[imaginary], expected)
+        assert absent is None
+
+
+def test_attention_spellings():
+    q, k, v = paddle.randn([3, 2, 2, 4, 3])
+    causal = np.triu(np.full((4, 4), -np.inf), 1)
+    swapped = [x.transpose([0, 2, 1, 3]) for x in (q, k, v)]
+    y = efficient.memory_efficient_attention(*swapped, efficient.LowerTriangularMask())
+    close(y.transpose([0, 2, 1, 3]), attention(q, k, v, causal))
+    close(incubate.softmax_mask_fuse_upper_triangle(q @ k.mT), softmax((q @ k.mT).numpy() + causal, -1))
+    lengths = paddle.to_tensor([4, 2])
+    y = fused.variable_length_memory_efficient_attention(q, k, v, lengths, lengths)
+    close(y[1, :, :2], attention(q[1, :, :2], k[1, :, :2], v[1, :, :2]))
+    assert not y[1, :, 2:].any()
+
+
+def test_decoding_step_by_step_is_causal_attention():
+    x, cache = paddle.randn([3, 2, 2, 4, 3]), paddle.zeros([2, 2, 2, 5, 3])
+    expected = attention(*x, np.triu(np.full((4, 4), -np.inf), 1))
+    for step in range(4):
+        row = x[:, :, :, step].transpose([1, 0, 2, 3]).flatten(1)
+        y = fused.masked_multihead_attention(row, cache, src_mask=paddle.zeros([2, 1, 1, step + 1]))[0]
+        close(y, expected[:, :, step].reshape(2, -1))
+
+
+@pytest.mark.parametrize("before", [False, True])
+def test_fused_encoder_layer_is_the_plain_one(before):
+    plain = nn.TransformerEncoderLayer(4, 2, 6, 0.0, normalize_before=before)
+    layer = incubate.nn.FusedTransformerEncoderLayer(4, 2, 6, 0.0, normalize_before=before)
+    heads = plain.self_attn
+    weights = paddle.stack([part.weight.T for part in (heads.q_proj, heads.k_proj, heads.v_proj)])
+    layer.fused_attn.qkv_weight.set_value(weights.reshape([3, 2, 2, 4]))
+    layer.fused_attn.linear_weight.set_value(heads.out_proj.weight)
+    layer.ffn._linear1_weight.set_value(plain.linear1.weight)
+    layer.ffn._linear2_weight.set_value(plain.linear2.weight)
+    x, mask = paddle.randn([2, 3, 4]), paddle.ones([3, 3]).tril().astype("bool")
+    close(layer(x, mask), plain(x, mask))
+
+
+def test_counting_and_shuffling():
+    assert fused.int_bincount(paddle.to_tensor([1, 3, 3, 9]), 1, 5).tolist() == [1, 0, 2, 0]
+    rows = paddle.arange(40).reshape([20, 2])
+    shuffled = incubate.layers.shuffle_batch(rows).tolist()
+    assert shuffled != rows.tolist() == sorted(shuffled)
+
+
+def test_raw_gradient_kernels():
+    x, scale, dy = paddle.randn([2, 4]), paddle.randn([4]), paddle.randn([2, 4])
+    x.stop_gradient = scale.stop_gradient = False
+    y, inverse = fused.fused_rms_norm_ext(x, scale)
+    with paddle.no_grad():
+        found = _C_ops.fused_rms_norm_ext_grad(x, scale, inverse, dy, 1e-5)
+    for got, want in zip(found, paddle.grad(y, [x, scale], dy), strict=True):
+        close(got, want)
+    close(_C_ops.gather_grad(x, paddle.to_tensor([1, 1]), dy), [np.zeros(4), dy.sum(0).numpy()])
+
+
+@pytest.mark.parametrize("name", ["minimize_bfgs", "minimize_lbfgs"])
+def test_quasi_newton_finds_rosenbrocks_minimum(name):
+    minimize = getattr(incubate.optimizer.functional, name)
+    start = paddle.to_tensor([-1.2, 1.0], "float64")
+    converged, _, position, *_ = minimize(
+        lambda x: (1 - x[0]) ** 2 + 100 * (x[1] - x[0] ** 2) ** 2, start, dtype="float64"
+    )
+    assert converged
+    close(position, [1, 1])
+
+
+def test_look_ahead_resumes_exactly():
+    def build():
+        layer = nn.Linear(2, 2, paddle.ParamAttr(initializer=nn.initializer.Constant(0.5)))
+        return layer, incubate.LookAhead(paddle.optimizer.Adam(0.1, parameters=layer.parameters()), k=3)
+
+    def train(layer, optimizer):
+        for _ in range(4):
+            layer(paddle.ones([1, 2])).square().sum().backward()
+            optimizer.step()
+            optimizer.clear_grad()
+        return layer.weight.tolist()
+
+    first, second = build(), build()
+    train(*first)
+    for source, target in zip(first, second):
+        target.set_state_dict(source.state_dict())
+    assert train(*first) == train(*second)
