@@ -6,7 +6,7 @@ import importlib
 import importlib.util
 from typing import Any
 
-from oarlock.paddle import _aliases
+from oarlock.paddle import _aliases, framework
 from oarlock.paddle.tensor import *
 
 # Top-level names that live in a subpackage, which is imported when one of them is first used.
@@ -43,3 +43,5 @@ def __getattr__(name: str) -> Any:
 
 
 _aliases.install()
+if _release.current().starts_static:
+    __getattr__("enable_static")()

@@ -1,0 +1,1 @@
+"""Parts of fluid that never left incubation, but that many programs use."""

@@ -1,0 +1,91 @@
+"""Variables and inference models in folders, loaders, and the decorators of readers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from oarlock.core.tensor import Tensor
+from oarlock.formats.exported_weights import Files
+from oarlock.paddle import static
+from oarlock.paddle.static import (
+    is_parameter,
+    is_persistable,
+    load_vars,
+    save_vars,
+)
+
+__all__ = [
+    *("BatchSampler", "DataLoader", "Dataset", "IterableDataset", "PyReader", "batch", "buffered", "cache", "chain"),
+    *("compose", "default_collate_fn", "firstn", "get_program_parameter", "get_program_persistable_vars"),
+    *("is_parameter", "is_persistable", "load", "load_inference_model", "load_params", "load_persistables"),
+    *("load_program_state", "load_vars", "map_readers", "multiprocess_reader", "save", "save_inference_model"),
+    *("save_params", "save_persistables", "save_vars", "set_program_state", "shuffle", "xmap_readers"),
+]
+
+
+def get_program_parameter(program: static.Program) -> list[Tensor]:
+    """Return the Program's parameters."""
+    return list(filter(is_parameter, get_program_persistable_vars(program)))
+
+
+def get_program_persistable_vars(program: static.Program) -> list[Tensor]:
+    """Return the variables that keep their values between runs."""
+    return list(program.persistables.values())
+
+
+def save_params(executor: Any, dirname: Any, main_program: Any = None, filename: str | None = None) -> Any:
+    """Write the parameters into a folder: a file each, or all in `filename`."""
+    return save_vars(executor, dirname, main_program, None, is_parameter, filename)
+
+
+def save_persistables(executor: Any, dirname: Any, main_program: Any = None, filename: str | None = None) -> Any:
+    """Write the parameters, the optimizer's state and the step counters."""
+    return save_vars(executor, dirname, main_program, None, is_persistable, filename)
+
+
+def load_params(executor: Any, dirname: Any, main_program: Any = None, filename: str | None = None) -> None:
+    """Read what `save_params` wrote."""
+    load_vars(executor, dirname, main_program, None, is_parameter, filename)
+
+
+def load_persistables(executor: Any, dirname: Any, main_program: Any = None, filename: str | None = None) -> None:
+    """Read what `save_persistables` wrote."""
+    load_vars(executor, dirname, main_program, None, is_persistable, filename)
+
+
+def save_inference_model(
+    dirname: Any,
+    feeded_var_names: str | Sequence[str],
+    target_vars: Any,
+    executor: Any,
+    main_program: Any = None,
+    model_filename: str | None = None,
+    params_filename: str | None = None,
+    export_for_deployment: bool = True,
+    program_only: bool = False,
+) -> list[str]:
+    """Write the part of a Program that computes `target_vars`, as `__model__` and its weights. Return their names."""
+    program = getattr(main_program, "_program", main_program) or static.default_main_program()
+    names = [feeded_var_names] if isinstance(feeded_var_names, str) else feeded_var_names
+    feeds = [program.global_block().var(name) for name in names]
+    targets = list(target_vars) if isinstance(target_vars, list | tuple) else [target_vars]
+    files = Files.in_folder(dirname, model_filename, params_filename)
+    if program_only:
+        static.save_to_file(files.program, static.serialize_program(feeds, targets, program=program))
+    else:
+        static.save_inference_model(files, feeds, targets, executor, program=program)
+    return [x.name for x in targets]
+
+
+def load_inference_model(
+    dirname: Any,
+    executor: Any,
+    model_filename: str | None = None,
+    params_filename: str | None = None,
+    pserver_endpoints: Any = None,
+) -> list[Any]:
+    """Return `[program, feed names, fetch variables]`, and put the weights in the global scope."""
+    if pserver_endpoints:
+        raise NotImplementedError("load_inference_model: Oarlock has no parameter servers.")
+    return static.load_inference_model(dirname, executor, model_filename, params_filename)

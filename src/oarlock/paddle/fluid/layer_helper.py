@@ -1,0 +1,129 @@
+"""`LayerHelper`, with which old programs write layers of their own, and operators by the names of their types."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from oarlock.core.tensor import Parameter, Tensor
+from oarlock.paddle import static
+from oarlock.paddle.nn.parameters import ParamAttr, make_parameter
+from oarlock.paddle.utils import unique_name
+
+from . import layers
+from .layers._common import listed, stored
+from .layers.activations import _activate
+
+# Operators whose function has another name, and the inputs and attributes that functions call otherwise.
+_FUNCTIONS = {"reshape2": "reshape", "squeeze2": "squeeze", "top_k": "topk", "unsqueeze2": "unsqueeze"}
+_ARGUMENTS = {"transpose_X": "transpose_x", "transpose_Y": "transpose_y", "out_dtype": "dtype", "X": "input"}
+_WITHOUT_EFFECT = {"use_cudnn", "use_mkldnn", "in_dtype", "force_cpu", "op_role"}
+
+
+def append_op(
+    type: str,
+    inputs: Mapping[str, Any] | None = None,
+    outputs: Mapping[str, Any] | None = None,
+    attrs: Mapping[str, Any] | None = None,
+) -> None:
+    """Apply the function of `fluid.layers` that an operator is named after, and write its results to `outputs`."""
+    name = _FUNCTIONS.get(type, type)
+    if name not in layers.__all__:
+        raise NotImplementedError(f"append_op: Oarlock has no operator {type!r}.")
+    function = getattr(layers, name)
+    known, arguments = inspect.signature(function).parameters, {}
+    for key, value in {**(inputs or {}), **(attrs or {})}.items():
+        spelling = next((word for word in (key, key.lower(), _ARGUMENTS.get(key)) if word in known), None)
+        if spelling is not None:
+            is_wrapped = key in (inputs or {}) and isinstance(value, list) and len(value) == 1
+            arguments[spelling] = value[0] if is_wrapped else value
+        elif key not in _WITHOUT_EFFECT:
+            raise NotImplementedError(f"append_op: {type} cannot take {key!r} here. Call fluid.layers.{name} instead.")
+    targets = [x for key, group in (outputs or {}).items() if key != "XShape" for x in listed(group)]
+    for result, out in zip(listed(function(**arguments)), targets, strict=True):
+        stored(result, out)
+
+
+class LayerHelper:
+    """Makes a layer's parameters and variables. The keywords are usually the layer function's `locals()`."""
+
+    def __init__(self, layer_type: str, **kwargs: Any) -> None:
+        self.layer_type, self.kwargs = layer_type, kwargs
+        self.name = kwargs.get("name") or unique_name.generate(layer_type)
+
+    append_op = staticmethod(append_op)
+
+    @property
+    def main_program(self) -> static.Program:
+        return static.default_main_program()
+
+    @property
+    def startup_program(self) -> static.Program:
+        return static.default_startup_program()
+
+    @property
+    def param_attr(self) -> Any:
+        return ParamAttr._to_attr(self.kwargs.get("param_attr"))
+
+    @property
+    def bias_attr(self) -> Any:
+        return ParamAttr._to_attr(self.kwargs.get("bias_attr"))
+
+    def multiple_input(self, input_param_name: str = "input") -> list[Tensor]:
+        return listed(self.kwargs.get(input_param_name, []))
+
+    def input(self, input_param_name: str = "input") -> Tensor:
+        (only,) = self.multiple_input(input_param_name)
+        return only
+
+    def input_dtype(self, input_param_name: str = "input") -> Any:
+        return next((x.dtype for x in self.multiple_input(input_param_name)), None)
+
+    def create_parameter(
+        self,
+        attr: Any,
+        shape: Sequence[int],
+        dtype: Any = None,
+        is_bias: bool = False,
+        default_initializer: Any = None,
+        stop_gradient: bool = False,
+    ) -> Any:
+        """Return a new parameter named after the layer, or None if `attr` is False."""
+        parameter = make_parameter(self.name, shape, attr, dtype, is_bias, default_initializer)
+        if stop_gradient and parameter is not None:
+            parameter.stop_gradient = True
+        return parameter
+
+    def get_parameter(self, name: str) -> Parameter:
+        """Return the Program's parameter called `name`."""
+        return self.main_program.global_block().var(name)  # type: ignore[return-value]
+
+    def create_variable_for_type_inference(self, dtype: Any, stop_gradient: bool = False) -> Tensor:
+        """Return a variable for an operator to write to."""
+        return layers.create_tensor(dtype or "float32", unique_name.generate(f"{self.name}.tmp"))
+
+    def create_global_variable(
+        self, persistable: bool = False, name: str | None = None, shape: Any = (1,), dtype: Any = "float32"
+    ) -> Tensor:
+        """Return zeros that keep what each run writes to them."""
+        return static.create_global_var(shape, 0, dtype, persistable, name=name)
+
+    def create_or_get_global_variable(self, name: str, **options: Any) -> tuple[Tensor, bool]:
+        """Return the variable called `name`, and whether it had to be made."""
+        known = self.main_program.persistables.get(name)
+        return (self.create_global_variable(name=name, **options), True) if known is None else (known, False)
+
+    def set_variable_initializer(self, var: Tensor, initializer: Any) -> None:
+        """Have the startup program fill `var`."""
+        with static.program_guard(self.startup_program):
+            initializer(var)
+
+    def append_bias_op(self, input_var: Tensor, dim_start: int = 1, dim_end: int | None = None) -> Tensor:
+        """Add a new bias, unless `bias_attr` is False, over the axes from `dim_start` to `dim_end`."""
+        bias = self.create_parameter(self.bias_attr, input_var.shape[dim_start:dim_end], input_var.dtype, True)
+        return input_var if bias is None else layers.elementwise_add(input_var, bias, dim_start)
+
+    def append_activation(self, input_var: Tensor) -> Tensor:
+        """Apply the activation that `act` names."""
+        return _activate(input_var, self.kwargs.get("act"))

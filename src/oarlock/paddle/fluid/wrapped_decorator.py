@@ -1,0 +1,5 @@
+"""A decorator that clients borrow."""
+
+from contextlib import contextmanager
+
+signature_safe_contextmanager = contextmanager
