@@ -16,8 +16,8 @@ _HOMES = {
     "is_compiled_with_cuda is_compiled_with_rocm is_compiled_with_xpu is_compiled_with_ipu is_compiled_with_cinn "
     "is_compiled_with_custom_device is_compiled_with_distribute get_cudnn_version",
     "distributed": "DataParallel",
-    "framework": "in_dynamic_mode seed manual_seed get_rng_state set_rng_state get_cuda_rng_state set_cuda_rng_state get_flags "
-    "set_flags disable_signal_handler",
+    "framework": "in_dynamic_mode seed manual_seed get_rng_state set_rng_state get_cuda_rng_state set_cuda_rng_state "
+    "get_flags set_flags disable_signal_handler",
     "hapi": "Model summary flops",
     "linalg": "cholesky eigvalsh inverse norm",
     "nn.functional": "adaptive_avg_pool1d conv1d conv2d conv3d group_norm layer_norm",
