@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import itertools
 from collections.abc import Iterable
 from typing import Any
@@ -141,11 +142,30 @@ class _Rewriter(ast.NodeTransformer):
         return self.generic_visit(ast.copy_location(plain, node))
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        # `+=` changes a list in place. Looking at the target once more is safe unless that calls something.
+        current = copy.deepcopy(node.target)
+        current.ctx = ast.Load()
         self.generic_visit(node)
-        match node.target:
-            case ast.Name(name):
-                return [_statement(_call("augmenting", node, _name(name))), node]
+        if _has([current], ast.Call, ast.NamedExpr):
+            return node
+        if isinstance(current, ast.Subscript):
+            return [_statement(_call("augmenting_item", node, current.value)), node]
+        return [_statement(_call("augmenting", node, self.visit(current))), node]
+
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        self.generic_visit(node)
+        if node.handlers:
+            node.body = [ast.copy_location(ast.With([ast.withitem(_call("catching", node))], node.body), node)]
         return node
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
+        parts = [self.visit(part) for part in node.values]
+        return _call("text", node, *parts)
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
+        spec = self.visit(node.format_spec) if node.format_spec else ast.Constant("")
+        conversion = ast.Constant({-1: "", 97: "ascii", 114: "repr", 115: "str"}[node.conversion])
+        return _call("formatted", node, self.visit(node.value), conversion, spec)
 
     def visit_Global(self, node: ast.stmt) -> ast.AST:
         return ast.copy_location(ast.Pass(), node)
@@ -204,7 +224,7 @@ class _Rewriter(ast.NodeTransformer):
         operands = [_lambda(self.visit(operand)) for operand in node.comparators]
         return _call("compare", node, self.visit(node.left), relations, *operands)
 
-    def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
+    def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> ast.AST:
         if _has([node], ast.NamedExpr):
             return self.generic_visit(node)
         first, *others = node.generators
@@ -215,7 +235,10 @@ class _Rewriter(ast.NodeTransformer):
         # The comprehension that is left runs once, only to unpack the item into its target.
         once = ast.comprehension(first.target, ast.List([_name("_jit_item")], ast.Load()), [], 0)
         each = ast.copy_location(ast.ListComp(self.visit(ast.copy_location(items, node)), [once]), node)
-        return _call("collect", node, self.visit(first.iter), _lambda(each, "_jit_item"))
+        function = "collect" if isinstance(node, ast.ListComp) else "generate"
+        return _call(function, node, self.visit(first.iter), _lambda(each, "_jit_item"))
+
+    visit_GeneratorExp = visit_ListComp
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
@@ -229,8 +252,9 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         self.generic_visit(node)
-        if not isinstance(node.ctx, ast.Load):
-            node.value = _call("changing", node.value, node.value)
+        if isinstance(node.ctx, ast.Load):
+            return _call("attribute", node, node.value, ast.Constant(node.attr))
+        node.value = _call("changing", node.value, node.value)
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:

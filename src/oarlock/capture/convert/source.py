@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 import functools
+import itertools
 import linecache
 import types
 from collections.abc import Callable, Iterator
@@ -36,13 +37,9 @@ def converted_source(function: Any) -> str:
     return ast.unparse(tree)
 
 
-def has_source(filename: str) -> bool:
-    return bool(linecache.getlines(filename))
-
-
 def _class_name(function: Any) -> str:
     path = getattr(function.__code__, "co_qualname", function.__qualname__).split(".")
-    classes = [name for name, inner in zip(path, path[1:]) if "<locals>" not in (name, inner)]
+    classes = [name for name, inner in itertools.pairwise(path) if "<locals>" not in (name, inner)]
     return classes[-1].lstrip("_") if classes else ""
 
 

@@ -1,0 +1,29 @@
+"""The names that converted code calls."""
+
+# ruff: noqa: F401
+from oarlock.capture.convert.calls import (
+    attribute,
+    augmenting,
+    augmenting_item,
+    call,
+    changing,
+    changing_cells,
+    changing_item,
+    indexed,
+)
+from oarlock.capture.convert.flow import (
+    and_,
+    catching,
+    collect,
+    compare,
+    for_,
+    generate,
+    if_,
+    not_,
+    or_,
+    raised,
+    select,
+    truth,
+    while_,
+)
+from oarlock.capture.convert.python_builtins import formatted, text
