@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from oarlock.capture import sizes
 from oarlock.core.state import state
-from oarlock.core.tensor import Tensor
+from oarlock.core.tensor import Size, Tensor
 from oarlock.ir import layout
 from oarlock.ir.dims import Dim
 from oarlock.ir.dtypes import DType
@@ -32,28 +32,6 @@ class _Absent:
         )
 
     to_numpy = view
-
-
-class Shape(list[int]):
-    """A list that also passes for a tuple, since Paddle 2 gave one and Paddle 3 gives the other."""
-
-    def __eq__(self, other: object) -> bool:
-        return super().__eq__(list(other) if isinstance(other, tuple) else other)
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(tuple(self))
-
-    def __getitem__(self, index: Any) -> Any:
-        return Shape(super().__getitem__(index)) if isinstance(index, slice) else super().__getitem__(index)
-
-    def __add__(self, other: Any) -> Any:
-        return Shape([*self, *other]) if isinstance(other, list | tuple) else NotImplemented
-
-    def __radd__(self, other: Any) -> Any:
-        return Shape([*other, *self]) if isinstance(other, list | tuple) else NotImplemented
 
 
 class Variable(Tensor):
@@ -95,8 +73,8 @@ class Variable(Tensor):
             state.tracer.set_stop_gradient(self, self._stops)
 
     @property
-    def shape(self) -> list[int]:
-        return Shape(-1 if isinstance(size, Dim) else size for size in self._shape)
+    def shape(self) -> Size:
+        return Size(-1 if isinstance(size, Dim) else size for size in self._shape)
 
     @property
     def size(self) -> Any:

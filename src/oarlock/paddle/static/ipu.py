@@ -18,7 +18,6 @@ from oarlock.core.random import default_generator
 from oarlock.core.state import using
 from oarlock.core.tensor import Tensor
 from oarlock.ir import dtypes
-from oarlock.ops import elementwise
 
 from . import amp
 from .builder import is_update
@@ -128,7 +127,7 @@ class _Accumulator:
         return total if routine.is_absent(gradient) else basic.add(total, gradient)
 
     def _finished(self, total: Tensor) -> Tensor:
-        return elementwise.divide(total, self.count) if self.averages and not routine.is_absent(total) else total
+        return total / self.count if self.averages and not routine.is_absent(total) else total
 
 
 class _Compiled(CompiledProgram):
