@@ -6,7 +6,7 @@ import importlib
 import importlib.util
 from typing import Any
 
-from oarlock.paddle import _aliases, framework
+from oarlock.paddle import _aliases, framework, _release
 from oarlock.paddle.tensor import *
 
 # Top-level names that live in a subpackage, which is imported when one of them is first used.
