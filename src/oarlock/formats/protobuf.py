@@ -1,13 +1,13 @@
-"""The little of protobuf's wire format that tensor headers and the names in a model file need."""
+"""The little of protobuf's wire format that Paddle's tensor headers and model files need."""
 
-import io
+import struct
 from collections import defaultdict
 from collections.abc import Iterable
 
-from oarlock.formats.reader import FormatError, Reader
+from oarlock.formats.reader import FormatError
 
-_NUMBER, _STRING = 0, 2
-_FIXED_SIZES = {1: 8, 5: 4}
+_NUMBER, _DOUBLE, _STRING, _FLOAT = 0, 1, 2, 5
+_FIXED_SIZES = {_DOUBLE: 8, _FLOAT: 4}
 
 
 class Message:
@@ -20,6 +20,15 @@ class Message:
         """Return the unsigned values of an integer field."""
         return self._fields.get((field, _NUMBER), [])
 
+    def signed(self, field: int) -> list[int]:
+        """Return the values of an integer field that may be negative."""
+        return [number - (number >> 63 << 64) for number in self.numbers(field)]
+
+    def floats(self, field: int) -> list[float]:
+        """Return the values of a float or double field."""
+        kinds = (_FLOAT, "<f"), (_DOUBLE, "<d")
+        return [struct.unpack(code, data)[0] for kind, code in kinds for data in self._fields.get((field, kind), ())]
+
     def strings(self, field: int) -> list[bytes]:
         """Return the values of a string field."""
         return self._fields.get((field, _STRING), [])
@@ -31,18 +40,24 @@ class Message:
 
 def parse(data: bytes) -> Message:
     """Split a message into its fields."""
-    reader = Reader(io.BytesIO(data))
     fields: dict[tuple[int, int], list] = defaultdict(list)
-    while reader.remaining:
-        field, kind = divmod(_read_number(reader), 8)
-        if kind == _NUMBER:
-            fields[field, kind].append(_read_number(reader))
-        elif kind == _STRING:
-            fields[field, kind].append(reader.read(_read_number(reader)))
-        elif kind in _FIXED_SIZES:
-            reader.read(_FIXED_SIZES[kind])
+    position = 0
+    while position < len(data):
+        tag, position = _read_number(data, position)
+        field, kind = divmod(tag, 8)
+        if kind in _FIXED_SIZES:
+            size = _FIXED_SIZES[kind]
+        elif kind in (_NUMBER, _STRING):
+            size, position = _read_number(data, position)
         else:
             raise FormatError("is damaged: it has a field of no known kind.")
+        if kind == _NUMBER:
+            fields[field, kind].append(size)
+            continue
+        if size > len(data) - position:
+            raise FormatError(f"is truncated or damaged: a field needs {size:,} bytes, and fewer are left.")
+        fields[field, kind].append(data[position : position + size])
+        position += size
     return Message(fields)
 
 
@@ -58,11 +73,10 @@ def encode(fields: Iterable[tuple[int, int]]) -> bytes:
     return bytes(data)
 
 
-def _read_number(reader: Reader) -> int:
+def _read_number(data: bytes, start: int) -> tuple[int, int]:
     number = 0
-    for shift in range(0, 70, 7):
-        byte = reader.integer(1)
-        number |= (byte & 0x7F) << shift
+    for at, byte in enumerate(data[start : start + 10]):
+        number |= (byte & 0x7F) << 7 * at
         if byte < 0x80:
-            return number
-    raise FormatError("is damaged: it has a number of more than 64 bits.")
+            return number, start + at + 1
+    raise FormatError("is truncated or damaged: it has a number that does not end within 64 bits.")
