@@ -103,8 +103,7 @@ def decorate(
             if saved_as:
                 model.register_state_dict_hook(functools.partial(_saved_as, saved_as, half))
             for param in model.parameters() if master_grad else ():
-                if param.dtype is half and not param.stop_gradient:
-                    autograd.register_hook(param, _widened)
+                keep_gradient_wide(param)
         for optimizer in _listed(optimizers):
             optimizer._multi_precision = master_weight is not False
     return models if optimizers is None else (models, optimizers)
@@ -128,8 +127,10 @@ def _narrow(model: Any, dtype: DType, excluded: list[Any]) -> None:
                     mutation.rebind(tensor, basic.cast(tensor, dtype=dtype))
 
 
-def _widened(gradient: Tensor) -> Tensor:
-    return basic.cast(gradient, dtype=dtypes.float32)
+def keep_gradient_wide(param: Tensor) -> None:
+    """Make a 16-bit parameter accumulate its gradient in float32."""
+    if param.dtype.is_half and not param.stop_gradient:
+        autograd.register_hook(param, functools.partial(basic.cast, dtype=dtypes.float32))
 
 
 def _saved_as(dtype: DType, half: DType, tensors: dict[str, Tensor]) -> None:

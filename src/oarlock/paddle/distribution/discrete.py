@@ -117,11 +117,10 @@ class Geometric(Distribution):
 
 
 class Binomial(Distribution):
-    """The number of successes in `total_count` trials. A plain number counts as a batch of one, as in Paddle."""
+    """The number of successes in `total_count` trials."""
 
     def __init__(self, total_count: Any, probs: Any) -> None:
-        given = [[x] if isinstance(x, int | float) else x for x in (total_count, probs)]
-        self.total_count, self.probs = broadcast(*given)
+        self.total_count, self.probs = broadcast(total_count, probs)
         super().__init__(self.probs._shape)
 
     @property

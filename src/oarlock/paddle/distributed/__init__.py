@@ -1,0 +1,75 @@
+"""Paddle's distributed API, for a job of one process. Asking for more ranks is an error."""
+
+import importlib
+from typing import Any
+
+from . import stream
+from .checkpoints import ShardedWeight, build_sharded_state_dict, load_state_dict, save_state_dict, shard_weight
+from .collectives import (
+    P2POp,
+    ReduceOp,
+    all_gather,
+    all_gather_object,
+    all_reduce,
+    alltoall,
+    alltoall_single,
+    barrier,
+    batch_isend_irecv,
+    broadcast,
+    broadcast_object_list,
+    gather,
+    irecv,
+    isend,
+    recv,
+    reduce,
+    reduce_scatter,
+    scatter,
+    scatter_object_list,
+    send,
+    wait,
+)
+from .groups import (
+    Group,
+    ParallelEnv,
+    destroy_process_group,
+    get_backend,
+    get_group,
+    get_rank,
+    get_world_size,
+    init_parallel_env,
+    is_available,
+    is_initialized,
+    new_group,
+)
+from .mesh import (
+    ColWiseParallel,
+    Partial,
+    Placement,
+    ProcessMesh,
+    ReduceType,
+    Replicate,
+    RowWiseParallel,
+    Shard,
+    ShardingStage1,
+    ShardingStage2,
+    ShardingStage3,
+    dtensor_from_fn,
+    get_mesh,
+    in_auto_parallel_align_mode,
+    parallelize,
+    reshard,
+    set_mesh,
+    shard_dataloader,
+    shard_layer,
+    shard_optimizer,
+    shard_scaler,
+    shard_tensor,
+    unshard_dtensor,
+)
+from .replicas import DataParallel, spawn
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("fleet", "launch", "sharding"):
+        raise AttributeError(f"Oarlock has no paddle.distributed.{name}.")
+    return importlib.import_module(f"{__name__}.{name}")

@@ -1,0 +1,171 @@
+"""A collective job: its strategy, this process's role in it, and the wrapping of models and optimizers."""
+
+from __future__ import annotations
+
+import enum
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oarlock import paddle
+from oarlock.paddle.distributed import collectives, groups
+
+from . import topology
+
+# In a Program, these switches would change the results of even one rank.
+_REWRITES = ("amp", "asp", "dgc", "gradient_merge", "lamb", "lars", "qat")
+
+
+class _Configs(dict[str, Any]):
+    """Settings by key. A group of settings that is asked for and absent is made."""
+
+    def __missing__(self, key: str) -> Any:
+        if not key.endswith("_configs"):
+            raise KeyError(key)
+        return self.setdefault(key, _Switches())
+
+
+class _Switches:
+    """Settings by attribute, each off until it is set."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return vars(self).setdefault(name, _Configs()) if name.endswith("_configs") else False
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.endswith("_configs"):
+            getattr(self, name).update(value)
+        else:
+            vars(self)[name] = value
+
+
+class DistributedStrategy(_Switches):
+    """How to divide the work. Assigning a dict to one of the `*_configs` changes only the keys that it has."""
+
+    def __init__(self) -> None:
+        self.hybrid_configs = {f"{kind}_degree": 1 for kind in ("mp", "pp", "sharding", "sep", "ep", "cp")}
+        self.hybrid_configs = {"dp_degree": -1}
+        self.pipeline_configs = {"micro_batch_size": 1, "accumulate_steps": 1}
+
+
+class Role(enum.IntEnum):
+    WORKER, SERVER = 1, 2
+
+
+class PaddleCloudRoleMaker:
+    """Takes this process's role from the environment."""
+
+    def __init__(self, is_collective: bool = False, **kwargs: Any) -> None:
+        self.role = Role.SERVER if os.environ.get("TRAINING_ROLE") == "PSERVER" else Role.WORKER
+
+
+class UserDefinedRoleMaker(PaddleCloudRoleMaker):
+    """Takes this process's role from its arguments."""
+
+    def __init__(
+        self, is_collective: bool = False, role: int = Role.WORKER, worker_num: int = 1, **kwargs: Any
+    ) -> None:
+        groups.require_one("worker_num", worker_num)
+        self.role = Role(role)
+
+
+class UtilBase:
+    """Collectives on plain numbers and arrays."""
+
+    def all_gather(self, input: Any, comm_world: str = "worker") -> list[Any]:
+        collectives.all_gather_object(gathered := [], input)
+        return gathered
+
+    def all_reduce(self, input: Any, mode: str = "sum", comm_world: str = "worker") -> np.ndarray:
+        if mode not in ("sum", "max", "min"):
+            raise ValueError(f"all_reduce: mode must be 'sum', 'max' or 'min', not {mode!r}.")
+        return getattr(np, mode)(self.all_gather(input), axis=0)
+
+    def barrier(self, comm_world: str = "worker") -> None:
+        collectives.barrier()
+
+    def get_file_shard(self, files: Sequence[str]) -> list[str]:
+        """Return this rank's run of the files."""
+        return [files[at] for at in np.array_split(range(len(files)), groups.get_world_size())[groups.get_rank()]]
+
+    def print_on_rank(self, message: str, rank_id: int) -> None:
+        if groups.get_rank() == rank_id:
+            print(message)
+
+
+class Fleet:
+    """The state of the job. Every rank is a worker: there are no parameter servers."""
+
+    # Absent until `init`, which is how libraries tell whether that has run.
+    _hcg: topology.HybridCommunicateGroup
+
+    def __init__(self) -> None:
+        self.util, self._user_defined_strategy = UtilBase(), DistributedStrategy()
+
+    def init(
+        self, role_maker: Any = None, is_collective: bool = False, strategy: Any = None, log_level: Any = "INFO"
+    ) -> Fleet:
+        """Join the job."""
+        if (role_maker or PaddleCloudRoleMaker()).role is not Role.WORKER:
+            raise NotImplementedError("fleet.init: Oarlock has no parameter servers. Train as a single worker.")
+        strategy = strategy or DistributedStrategy()
+        for name, degree in strategy.hybrid_configs.items():
+            if name.endswith("_degree"):
+                groups.require_one(name, degree)
+        self._user_defined_strategy, self._hcg = strategy, topology.HybridCommunicateGroup()
+        return self
+
+    def get_hybrid_communicate_group(self) -> topology.HybridCommunicateGroup:
+        if not hasattr(self, "_hcg"):
+            raise AttributeError("fleet has no groups yet. Call fleet.init() first.")
+        return self._hcg
+
+    def get_hybrid_parallel_topology(self) -> topology.CommunicateTopology:
+        return self.get_hybrid_communicate_group().topology()
+
+    def worker_index(self) -> int:
+        return groups.get_rank()
+
+    def worker_num(self) -> int:
+        return groups.get_world_size()
+
+    rank = local_rank = worker_index
+    nranks = world_size = worker_num
+
+    def is_first_worker(self) -> bool:
+        return self.worker_index() == 0
+
+    def is_worker(self) -> bool:
+        return True
+
+    def is_server(self) -> bool:
+        return False
+
+    def barrier_worker(self) -> None:
+        """Wait for the other workers."""
+        collectives.barrier()
+
+    init_worker = stop_worker = barrier_worker
+
+    def distributed_model(self, model: Any) -> Any:
+        """Return the model to train. As in Paddle, a lone worker trains it unwrapped."""
+        groups.init_parallel_env()
+        return model
+
+    def distributed_optimizer(self, optimizer: Any, strategy: Any = None) -> Any:
+        """Return the optimizer to step."""
+        groups.init_parallel_env()
+        for name in () if paddle.in_dynamic_mode() else _REWRITES:
+            if getattr(strategy or self._user_defined_strategy, name):
+                raise NotImplementedError(f"fleet: strategy.{name} does not rewrite Programs here. Turn it off.")
+        return optimizer
+
+    def distributed_scaler(self, scaler: Any) -> Any:
+        """Return a scaler that sees every rank's overflows."""
+        return scaler
+
+
+fleet = Fleet()
