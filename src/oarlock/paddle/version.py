@@ -19,6 +19,7 @@ def cuda() -> str:
 
 
 cudnn = cinn = xpu = xpu_xre = xpu_xccl = xpu_xhpc = tensorrt = cuda
+hip = None
 
 
 def nccl() -> str:

@@ -1,5 +1,6 @@
 """Mixed precision."""
 
+from . import debugging
 from .casting import (
     amp_decorate,
     amp_guard,

@@ -72,6 +72,9 @@ class PyLayerContext:
 
     saved_tensors = property(saved_tensor)
 
+    def set_grad_in_dtype_consistent(self, flag: bool) -> None:
+        """Choose whether `backward` gets each gradient in its output's type. It always does."""
+
     def mark_not_inplace(self, *tensors: Tensor) -> None:
         """Ask that inputs which `forward` returns become new tensors. They always do."""
 

@@ -6,8 +6,12 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from . import cuda
+from oarlock.backends import allocator
+from oarlock.core.random import default_generator
+
+from . import cuda, xpu
 from .places import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, IPUPlace, Place, XPUPlace, as_place
+from .streams import Event, Stream, StreamContext, current_stream, set_stream, stream_guard
 
 _convert_to_place = as_place
 
@@ -40,7 +44,9 @@ def _no() -> bool:
 
 
 is_compiled_with_cuda = is_compiled_with_rocm = is_compiled_with_xpu = is_compiled_with_cinn = _no
-is_compiled_with_distribute = is_compiled_with_npu = is_compiled_with_mlu = is_available = _no
+is_compiled_with_distribute = is_compiled_with_npu = is_compiled_with_mlu = is_available = (
+    is_current_stream_capturing
+) = _no
 
 
 def is_compiled_with_ipu() -> bool:
@@ -68,4 +74,45 @@ def get_all_custom_device_type() -> list[str]:
 
 
 get_available_device, get_available_custom_device = get_all_device_type, get_all_custom_device_type
-device_count = cuda.device_count
+device_count, device = cuda.device_count, device_guard
+get_device_properties = get_device_name = get_device_capability = cuda.get_device_properties
+manual_seed = default_generator.manual_seed
+
+
+def get_rng_state(device: Any = None) -> tuple[int, int]:
+    """Return the state of the device's generator."""
+    as_place(device)
+    return default_generator.state
+
+
+def set_rng_state(new_state: Any, device: Any = None) -> None:
+    """Continue from what `get_rng_state` returned."""
+    as_place(device)
+    seed, drawn = map(int, new_state)
+    default_generator.state = seed, drawn
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    """bfloat16 works on every CPU."""
+    return True
+
+
+def memory_reserved(device: Any = None) -> int:
+    """Return the bytes that Oarlock holds for tensors, in use or idle."""
+    as_place(device)
+    return allocator.Usage.reserved
+
+
+def memory_allocated(device: Any = None) -> int:
+    """Return the bytes that are in use."""
+    return memory_reserved(device) - allocator.idle_bytes()
+
+
+def max_memory_allocated(device: Any = None) -> int:
+    """Return the most bytes that were in use when a large block was allocated, or that are now."""
+    return max(allocator.Usage.peak_in_use, memory_allocated(device))
+
+
+def empty_cache() -> None:
+    """Return idle memory to the system."""
+    allocator.release_idle()

@@ -34,3 +34,25 @@ def get_device_properties(device: Any = None) -> NoReturn:
 
 
 get_device_name = get_device_capability = get_device_properties
+current_device = get_device_properties
+reset_max_memory_allocated = reset_max_memory_reserved = reset_peak_memory_stats = synchronize
+
+
+def set_device(device: Any) -> NoReturn:
+    """Raise, as there is no GPU to choose."""
+    raise unavailable(f"gpu:{device}")
+
+
+def is_available() -> bool:
+    """Tell whether there is a usable GPU."""
+    return False
+
+
+is_initialized = is_bf16_supported = is_available
+
+
+def manual_seed(seed: int) -> None:
+    """Seed the GPUs' generators, of which there are none."""
+
+
+manual_seed_all = manual_seed

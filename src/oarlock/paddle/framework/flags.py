@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from oarlock.core import observers
+
 # Paddle has hundreds more, which tune libraries that Oarlock does not use. Those may be set and read back.
 _DEFAULTS: dict[str, Any] = {
     "FLAGS_allocator_strategy": "auto_growth",
@@ -68,3 +70,15 @@ def set_flags(flags: Mapping[str, Any]) -> None:
         if not str(name).startswith("FLAGS_"):
             raise ValueError(f"set_flags: the name of a flag starts with FLAGS_, but {name!r} does not.")
     _set.update({name: _typed(name, value) for name, value in flags.items()})
+    _apply()
+
+
+def _check_finite(event: observers.Event) -> None:
+    observers.check_finite(event, abort=flag("FLAGS_check_nan_inf_level") == 0)
+
+
+def _apply() -> None:
+    observers.watch(_check_finite, _check_finite if flag("FLAGS_check_nan_inf") else None)
+
+
+_apply()

@@ -1,0 +1,76 @@
+"""Streams and events. On the CPU each operator has finished when it returns, so nothing is ever waited for."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from typing import Any
+
+from .places import as_place
+
+
+class Event:
+    """A moment in a stream."""
+
+    _time: float | None = None
+
+    def __init__(self, *options: Any, **named_options: Any) -> None: ...
+    def synchronize(self) -> None: ...
+
+    def record(self, stream: Stream | None = None) -> None:
+        self._time = time.perf_counter()
+
+    def query(self) -> bool:
+        return True
+
+    def elapsed_time(self, end_event: Event) -> float:
+        """Return the milliseconds from this event to a later one."""
+        if self._time is None or end_event._time is None:
+            raise RuntimeError("elapsed_time: record both events first.")
+        return (end_event._time - self._time) * 1e3
+
+
+class Stream:
+    """A queue of operators."""
+
+    def __init__(self, device: Any = None, priority: int = 2) -> None:
+        self.device = as_place(device)
+
+    def wait_event(self, event: Event) -> None: ...
+    def wait_stream(self, stream: Stream) -> None: ...
+    def synchronize(self) -> None: ...
+
+    def query(self) -> bool:
+        return True
+
+    def record_event(self, event: Event | None = None) -> Event:
+        event = event or Event()
+        event.record(self)
+        return event
+
+
+_current = [Stream()]
+
+
+def current_stream(device: Any = None) -> Stream:
+    """Return the stream that was last set."""
+    return _current[0]
+
+
+def set_stream(stream: Stream) -> Stream:
+    """Make `stream` the current one, and return the one that was."""
+    before, _current[0] = _current[0], stream
+    return before
+
+
+@contextlib.contextmanager
+def stream_guard(stream: Stream | None = None) -> Any:
+    """Make `stream` the current one for a block."""
+    before = set_stream(stream or current_stream())
+    try:
+        yield
+    finally:
+        set_stream(before)
+
+
+StreamContext = stream_guard
