@@ -10,7 +10,7 @@ import numpy as np
 
 from oarlock.core import mutation
 from oarlock.core.tensor import Tensor
-from oarlock.ops import metrics
+from oarlock.ops import metrics, ranking
 from oarlock.paddle import _release
 
 __all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]
@@ -175,8 +175,4 @@ class Auc(_Binary):
         self._stat_pos, self._stat_neg = np.zeros(self._num_thresholds + 1), np.zeros(self._num_thresholds + 1)
 
     def accumulate(self) -> float:
-        positives, negatives = self._stat_pos[::-1], self._stat_neg[::-1]
-        true, false = np.cumsum(positives), np.cumsum(negatives)
-        if self._curve == "PR":
-            return float(np.sum(positives * true / np.maximum(true + false, 1)) / max(true[-1], 1))
-        return float(np.sum(negatives * (true - positives / 2)) / max(true[-1] * false[-1], 1))
+        return ranking.area_under_curve(self._stat_pos, self._stat_neg, self._curve)

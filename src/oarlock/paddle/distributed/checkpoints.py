@@ -46,7 +46,7 @@ def build_sharded_state_dict(state_dict: Any, shard_rules: Any = None, prefix: s
 
 def _leaves(state: Any, prefix: str = "") -> dict[str, tuple[Any, Any]]:
     """Return, by dotted name, the dict that holds each value and its key there."""
-    found = {}
+    found: dict[str, tuple[Any, Any]] = {}
     for key, value in state.items():
         found |= _leaves(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": (state, key)}
     return found

@@ -23,7 +23,7 @@ def configure(amp_configs: Any, optimizer: Any) -> tuple[Any, Any, GradScaler | 
         return optimizer._optimizer, optimizer._amp_policy, getattr(optimizer, "_scaler", None)
     if amp_configs is None:
         return optimizer, None, None
-    options = {"level": amp_configs} if isinstance(amp_configs, str) else dict(amp_configs)
+    options: dict[str, Any] = {"level": amp_configs} if isinstance(amp_configs, str) else dict(amp_configs)
     if options.pop("use_pure_fp16", False):
         options["level"] = "O2"
     for name, value in options.items():

@@ -16,6 +16,7 @@ _WIDTH = 30
 def _number(value: Any) -> str:
     if not isinstance(value, numbers.Real):
         return str(value)
+    value = float(value)
     return f"{value:.4e}" if 0 < abs(value) <= 1e-3 else f"{value:.4f}"
 
 

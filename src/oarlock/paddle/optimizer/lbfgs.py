@@ -13,7 +13,7 @@ from oarlock.core.mutation import set_data
 from oarlock.core.state import using
 from oarlock.core.tensor import Tensor, from_numpy
 
-from .base import Optimizer
+from .base import Optimizer, Pairs
 from .line_search import Trial, strong_wolfe
 
 # A pair of steps with less curvature than this would make the estimate indefinite.
@@ -66,7 +66,7 @@ class LBFGS(Optimizer):
         if loss is None:
             raise TypeError("LBFGS.step: the closure must return the loss.")
         with using(grad_enabled=False, amp=None):
-            pairs = [(param, autograd.stored_gradient(param)) for param in self._trainable()]
+            pairs: Pairs = [(param, autograd.stored_gradient(param)) for param in self._trainable()]
             pairs = self._clipped([(param, autograd.zeros_like(param) if g is None else g) for param, g in pairs])
             plain = _joined([grad for _, grad in pairs])
             penalty = 0.0

@@ -76,7 +76,8 @@ class UtilBase:
     """Collectives on plain numbers and arrays."""
 
     def all_gather(self, input: Any, comm_world: str = "worker") -> list[Any]:
-        collectives.all_gather_object(gathered := [], input)
+        gathered: list[Any] = []
+        collectives.all_gather_object(gathered, input)
         return gathered
 
     def all_reduce(self, input: Any, mode: str = "sum", comm_world: str = "worker") -> np.ndarray:
