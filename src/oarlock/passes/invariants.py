@@ -23,7 +23,7 @@ def root_of(x: Value) -> Value:
 
 
 def split(graph: Graph, count: int) -> tuple[Graph, Graph]:
-    """Take the last `count` inputs as fixed. Return a graph of them alone, and a graph that takes its outputs instead."""
+    """Take the last `count` inputs as fixed. Return a graph of them alone, and one that takes its outputs instead."""
     moving, fixed = graph.inputs[: len(graph.inputs) - count], graph.inputs[len(graph.inputs) - count :]
     invariant = invariant_values(graph, fixed)
     # What is made of numbers alone costs nothing where it is used.
