@@ -15,6 +15,7 @@ _ROOT = __name__.rpartition(".")[0]
 _TABLE = [
     ("", "paddle functional random", "."),
     ("", "core", "base.core"),
+    ("", "common_ops_import", "base.checks framework base static fluid.layer_helper"),
     ("", "cuda", "device.cuda"),
     ("amp", "auto_cast grad_scaler", "amp"),
     ("autograd", "autograd backward_mode py_layer saved_tensors_hooks", "autograd"),
@@ -73,7 +74,8 @@ _TABLE = [
     ("jit.dy2static", "program_translator partial_program", "jit"),
     ("metric", "metrics", "metric"),
     ("nn", "clip decode layer loss", "nn"),
-    ("nn.layer", "activation common container conv distance layers loss norm pooling rnn transformer vision", "nn"),
+    ("nn.layer", "activation common container conv distance loss norm pooling rnn transformer vision", "nn"),
+    ("nn.layer", "layers", "nn jit.settings"),
     (
         "nn.functional",
         "activation common conv distance extension flash_attention input loss norm pooling vision",
