@@ -170,3 +170,10 @@ def test_scan(reverse, length, rows, width):
         normal(length, rows, width),
         normal(width, width),
     )
+
+
+def test_a_state_that_only_the_scan_reads_still_gets_its_initial_value():
+    def body(hidden, shown, rows):
+        return prims.scan(lambda a, b, row: (a + row, a * b), [hidden * 2, shown], [rows])[1]
+
+    agree(body, normal(4, 9), normal(4, 9), normal(3, 4, 9))

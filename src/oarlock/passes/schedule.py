@@ -90,7 +90,10 @@ class Invocation:
     results: list[Storage]
 
     def reads(self) -> Iterator[Storage]:
-        return (access.storage for access in self.operands if access.storage is not None)
+        yield from (access.storage for access in self.operands if access.storage is not None)
+        if self.node.prim == "scan":
+            # It starts from the initial states, which earlier steps wrote into its results.
+            yield from self.results[: self.node.attrs[2]]
 
     def written(self) -> Iterator[Storage]:
         return iter(self.results)
