@@ -5,11 +5,12 @@ Arrays that the tape saved stay as they were, so a write can never corrupt a gra
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 from oarlock.core import basic
-from oarlock.core.operator import REGISTRY, operator
+from oarlock.core.operator import REGISTRY, Link, operator
 from oarlock.core.recording import recorded
 from oarlock.core.state import state, using
 from oarlock.core.tensor import Tensor, wrap
@@ -55,14 +56,34 @@ def set_data(target: Tensor, source: Tensor) -> Tensor:
 
 
 def rebind(target: Tensor, source: Tensor) -> Tensor:
-    """Make `target` another handle on `source`, whose shape, dtype and layout may differ. Its aliases are let go."""
+    """Make `target` another handle on `source`, whose shape, dtype and layout may differ.
+
+    The aliases of `target` are let go, unless `source` is a view of it.
+    """
     if state.tracer is not None:
         return state.tracer.mutate(rebind, target, source)
+    link, views = target._link, [view for view in _live_views(target) if view is not source]
+    keeps_aliases = source._link is not None and source._link.parent is target and (link or views)
+    former = second_handle(target) if keeps_aliases else None
     _take(target, source, state.grad_enabled and (target._node is not None or target.stop_gradient))
     for view in _live_views(target):
-        view._link = None
-    target._link = target._views = None
+        old_link, view._link = view._link, None
+        if former is not None:
+            alias(target if view is source else view, old_link._replace(parent=former))
+    if former is None:
+        target._link = None
+    elif link is not None:
+        alias(former, link)
+    target._views = None
     return target
+
+
+def alias(view: Tensor, link: Link) -> None:
+    """Note that `view` was cut from a tensor, so that a write to either reaches the other."""
+    view._link, views = link, link.parent._views or []
+    views.append(weakref.ref(view))
+    is_due = len(views) >= 8 and len(views).bit_count() == 1
+    link.parent._views = [reference for reference in views if reference() is not None] if is_due else views
 
 
 def second_handle(tensor: Tensor, with_history: bool = True) -> Tensor:

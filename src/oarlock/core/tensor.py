@@ -210,9 +210,13 @@ class Parameter(Tensor):
     do_model_average: bool | None = None
     is_distributed = False
 
-    def __init__(self, value: Any, name: str | None = None, trainable: bool = True) -> None:
-        super().__init__(value, name=name)
-        self.stop_gradient = not trainable
+    def __init__(
+        self, data: Any = None, name: Any = None, trainable: bool = True, *, requires_grad: bool = True
+    ) -> None:
+        if isinstance(name, bool):  # PyTorch's order of arguments.
+            name, requires_grad = None, name
+        super().__init__(data, name=name)
+        self.stop_gradient = not (trainable and requires_grad)
         self.optimize_attr = {"learning_rate": 1.0}
 
     @property

@@ -148,8 +148,8 @@ BINARY = {"add": basic.add} | _define(
         "trunc_divide": _truncated_quotient,
         "remainder": lambda x, y: x % _divisor(x, y),
         "pow": prims.power,
-        "maximum": prims.maximum,
-        "minimum": prims.minimum,
+        "maximum": lambda x, y, even=False: prims.maximum(x, y),
+        "minimum": lambda x, y, even=False: prims.minimum(x, y),
         "fmax": lambda x, y: where((x >= y) | is_nan(y), x, y),
         "fmin": lambda x, y: where((x <= y) | is_nan(y), x, y),
         "atan2": prims.atan2,
@@ -180,6 +180,16 @@ BINARY = {"add": basic.add} | _define(
 )
 
 
+def _to_winner(dy: Value, wins: Value, ties: Value, even: bool) -> tuple[Value, Value]:
+    """In a tie the second operand gets the gradient, unless the two share it evenly."""
+    first, second = where(wins, dy, 0), where(wins, 0, dy)
+    return (where(ties, dy * 0.5, first), where(ties, dy * 0.5, second)) if even else (first, second)
+
+
+BINARY["maximum"].gradient(lambda dy, z, x, y, even=False: _to_winner(dy, x > y, x.eq(y), even))
+BINARY["minimum"].gradient(lambda dy, z, x, y, even=False: _to_winner(dy, x < y, x.eq(y), even))
+
+
 @operator(name="assign")
 def identity(x: Value) -> Value:
     return x
@@ -198,15 +208,20 @@ def scale(x: Value, factor: Value, bias: Value, *, bias_after_scale: bool) -> Va
 
 
 @operator
-def clip(x: Value, low: Value | None, high: Value | None) -> Value:
+def clip(x: Value, low: Value | None, high: Value | None, *, closed: bool = False) -> Value:
+    """With `closed`, an element that is exactly at a bound gets its gradient."""
+
     def bound(limit: Value) -> Value:
         limit = limit.reshape(()) if not x.ndim and limit.shape == (1,) else limit
         if x.dtype.is_integer and limit.weak and limit.dtype.is_integer:
             limit = prims.clip(limit, dtypes.lowest(x.dtype), dtypes.highest(x.dtype))
         return limit.astype(x.dtype) if x.dtype.kind >= limit.dtype.kind else limit
 
-    y = x if low is None else prims.maximum(x, bound(low))
-    return y if high is None else prims.minimum(y, bound(high))
+    for limit, choose_from in ((low, prims.maximum), (high, prims.minimum)):
+        if limit is not None:
+            # In a tie, the gradient goes to the second operand.
+            x = choose_from(bound(limit), x) if closed else choose_from(x, bound(limit))
+    return x
 
 
 @operator(name="where")
@@ -219,14 +234,21 @@ def masked_fill(x: Value, mask: Value, fill: Value) -> Value:
     return where(mask, (fill.reshape(()) if fill.shape == (1,) else fill).astype(x.dtype), x)
 
 
+def _round_away(x: Value) -> Value:
+    whole = prims.trunc(x)
+    return where(abs(x - whole) >= 0.5, whole + _sign(x), whole)
+
+
 @operator(name="round")
-def round_to(x: Value, *, decimals: int) -> Value:
+def round_to(x: Value, *, decimals: int, to_even: bool = True) -> Value:
+    """A half goes to the even neighbour, or else away from zero."""
+    nearest = prims.rint if to_even else _round_away
     if x.dtype.is_complex:
         return prims.complex_from(*[round_to(part(x), decimals=decimals) for part in (prims.real, prims.imag)])
     unit = 10.0 ** abs(decimals)
     if decimals < 0:
-        return (prims.rint((x if x.dtype.is_floating else x.astype(dtypes.float64)) / unit) * unit).astype(x.dtype)
-    return x if not x.dtype.is_floating else prims.rint(x * unit) / unit if decimals else prims.rint(x)
+        return (nearest((x if x.dtype.is_floating else x.astype(dtypes.float64)) / unit) * unit).astype(x.dtype)
+    return x if not x.dtype.is_floating else nearest(x * unit) / unit if decimals else nearest(x)
 
 
 @operator

@@ -8,12 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.core import mutation
 from oarlock.core.host import host_operator
-from oarlock.core.operator import operator
+from oarlock.core.operator import Link, Operator, freeze, operator
+from oarlock.core.state import state
+from oarlock.core.tensor import Tensor
 from oarlock.ir import dims, dtypes, layout, prims
 from oarlock.ir.dtypes import DType
 from oarlock.ir.value import Value, result_type
 from oarlock.ops.attributes import integer, integers, one_axis, sizes
+from oarlock.ops.indexing import WHOLE, getitem
 
 
 @operator(view=True)
@@ -212,7 +216,21 @@ def _split_gradient(dys: Sequence[Value | None], ys: Sequence[Value], x: Value, 
     return prims.concat(_or_zeros(dys, ys), integer(axis))
 
 
-@operator
+class _Unbind(Operator):
+    """Its outputs are views. They come from one operator so that their gradients are stacked, and not added up."""
+
+    shares = True
+
+    def run(self, inputs: Sequence[Any], attrs: dict[str, Any]) -> Any:
+        outputs, (x,) = super().run(inputs, attrs), inputs
+        if isinstance(x, Tensor):
+            before = (WHOLE,) * one_axis(freeze(attrs["axis"]), x.ndim)
+            for at, y in enumerate(outputs):
+                mutation.alias(y, Link(x, getitem, {"key": (*before, at)}, state.grad_enabled))
+        return outputs
+
+
+@_Unbind
 def unbind(x: Value, *, axis: Any) -> list[Value]:
     axis = one_axis(axis, x.ndim)
     if not x.ndim or isinstance(x.shape[axis], dims.Dim):

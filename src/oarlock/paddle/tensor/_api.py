@@ -33,7 +33,7 @@ _ALIASES = {
     "other": "y",
     "exponent": "y",
     "mat2": "y",
-    "dim": "axis",
+    "dim": "axis axes",
     "axis": "dim axes",
     "dims": "axis axes perm repeat_times",
     "keepdims": "keepdim",
@@ -69,11 +69,12 @@ _ALIASES = {
 }
 
 
-def flexible(function: Function, *, spread: str | None = None, scalar: bool = False) -> Function:
+def flexible(function: Function, *, spread: str | None = None, scalar: bool = False, dim_first: str = "") -> Function:
     """Let `function` take `name`, `out`, `device`, `requires_grad`, `pin_memory` and PyTorch's keywords.
 
     The parameter called `spread` may be given as separate integers, as in `x.reshape(2, 3)`.
     With `scalar`, a 0-D result has shape [1] under the releases that had no 0-D tensors.
+    `dim_first` names the arguments after the first in PyTorch's order, which applies if they start with an integer.
     """
     code = function.__code__
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
@@ -84,6 +85,8 @@ def flexible(function: Function, *, spread: str | None = None, scalar: bool = Fa
 
     @functools.wraps(function)
     def wrapper(*args: Any, **keywords: Any) -> Any:
+        if dim_first and len(args) > 1 and args[1].__class__ is int:
+            args, keywords = args[:1], dict(zip(dim_first.split()[: len(args) - 1], args[1:], strict=True), **keywords)
         if len(args) > count:
             if at is not None and isinstance(args[at + 1], _SIZES):
                 args = (*args[:at], args[at:])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from oarlock.core.tensor import Tensor
 from oarlock.ir.dims import Dim
 from oarlock.ops import elementwise, products
 from oarlock.ops.elementwise import BINARY, UNARY
-from oarlock.paddle.tensor._api import Function, into, public, tensors
+from oarlock.paddle.tensor._api import IS_PADDLE_3, Function, into, public, tensors
 from oarlock.paddle.tensor.construction import tensor_of
 from oarlock.paddle.tensor.types import finfo
 
@@ -31,7 +32,7 @@ _SYNONYMS = {
 }
 # These have more to their signatures, or are reached only through another function.
 _WRITTEN_OUT = "add subtract divide trunc_divide pow complex polar bitwise_left_shift bitwise_right_shift"
-_WRITTEN_OUT += " logical_right_shift"
+_WRITTEN_OUT += " logical_right_shift maximum minimum"
 # These take `out` by position too.
 _TAKING_OUT = ("logical_", "bitwise_")
 _CHEAP_EXPONENTS = frozenset((1, 2, 3, 4, 0.5, -0.5, -1, -2))
@@ -92,6 +93,11 @@ def divide(x: Tensor, y: Any, *, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode not in operators:
         raise ValueError(f"divide: rounding_mode must be None, 'floor' or 'trunc', not {rounding_mode!r}.")
     return BINARY[operators[rounding_mode]](x, _operand(y))
+
+
+# Paddle 3 shares the gradient of a tie evenly.
+publish_binary("maximum", functools.partial(BINARY["maximum"], even=IS_PADDLE_3))
+publish_binary("minimum", functools.partial(BINARY["minimum"], even=IS_PADDLE_3))
 
 
 def _power(x: Any, y: Any) -> Tensor:
@@ -162,13 +168,13 @@ def clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
     """Return `x` with its elements kept between `min` and `max`."""
     if isinstance(min, int | float) and isinstance(max, int | float) and min > max:
         raise ValueError(f"clip: min ({min}) is above max ({max}).")
-    return elementwise.clip(x, min, max)
+    return elementwise.clip(x, min, max, closed=IS_PADDLE_3)
 
 
 @public("round")
 def round_to(x: Tensor, decimals: int = 0) -> Tensor:
-    """Round to `decimals` places, with halves going to the even neighbour."""
-    return elementwise.round_to(x, decimals=decimals)
+    """Round to `decimals` places. A half goes to the even neighbour, or before Paddle 3 away from zero."""
+    return elementwise.round_to(x, decimals=decimals, to_even=IS_PADDLE_3)
 
 
 @public()

@@ -13,7 +13,7 @@ from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DType, as_dtype
 from oarlock.ops import creation, elementwise
 from oarlock.ops import shape as shape_ops
-from oarlock.paddle.tensor._api import SCALARS_ARE_1D, attribute, check_place, dtype_or, into, public
+from oarlock.paddle.tensor._api import IS_PADDLE_3, SCALARS_ARE_1D, attribute, check_place, dtype_or, into, public
 from oarlock.paddle.tensor.types import converted
 
 
@@ -39,8 +39,10 @@ def tensor_of(data: Any, dtype: DType | None = None) -> Tensor:
         raise ValueError("to_tensor: the nested lists must all have the same lengths.") from None
     if values.dtype.kind in "OSUMm":
         raise TypeError(f"to_tensor: expected numbers, but got {type(data).__name__} data of type {values.dtype}.")
-    if dtype is None and not isinstance(data, np.ndarray):
-        if values.dtype.kind == "f":
+    if dtype is None and not isinstance(data, np.ndarray) and not (IS_PADDLE_3 and isinstance(data, np.generic)):
+        if values.dtype == np.int32 and not isinstance(data, np.generic):
+            dtype = dtypes.int64
+        elif values.dtype.kind == "f":
             dtype = Defaults.dtype
         elif values.dtype.kind == "c":
             dtype = dtypes.promote(Defaults.dtype, dtypes.complex64)

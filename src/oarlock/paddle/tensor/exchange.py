@@ -8,8 +8,8 @@ import numpy as np
 
 from oarlock.core.tensor import Tensor
 from oarlock.ir import dtypes
-from oarlock.ir.dtypes import DType, as_dtype
-from oarlock.paddle.tensor._api import FUNCTIONS, check_place, public
+from oarlock.ir.dtypes import DType
+from oarlock.paddle.tensor._api import FUNCTIONS, dtype_or, public
 from oarlock.paddle.tensor.construction import tensor_of, to_tensor, zeros
 from oarlock.paddle.tensor.methods import extends_tensor
 
@@ -68,18 +68,18 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
 
 @public(method=False)
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
-    """Return `data` as a tensor: itself, with its history, if it is one already."""
-    check_place(device)
-    return tensor_of(data, None if dtype is None else as_dtype(dtype))
+    """Apply `to_tensor`."""
+    return to_tensor(data, dtype, device)
 
 
 @public(method=False)
 def asarray(obj: Any, *, dtype: Any = None, copy: bool | None = None) -> Tensor:
-    """Apply `as_tensor`, and make sure that it copies, or that it does not."""
-    tensor = as_tensor(obj, dtype)
-    if copy is False and tensor is not obj:
+    """Apply `to_tensor`. If `copy` is False, return a detached view of what must be a tensor of that dtype."""
+    if copy is not False:
+        return to_tensor(obj, dtype)
+    if not isinstance(obj, Tensor) or dtype_or(dtype, obj.dtype) is not obj.dtype:
         raise ValueError("asarray: the data has to be copied, but copy is False.")
-    return to_tensor(obj) if copy and tensor is obj else tensor
+    return obj.detach()
 
 
 @public(method=False)

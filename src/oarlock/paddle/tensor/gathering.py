@@ -9,16 +9,21 @@ from oarlock.ir import dtypes
 from oarlock.ops import elementwise, indexing
 from oarlock.ops import shape as shape_ops
 from oarlock.ops.attributes import one_axis
-from oarlock.paddle.tensor._api import attribute, public, tensors
+from oarlock.paddle.tensor._api import IS_PADDLE_3, attribute, public, tensors
 from oarlock.paddle.tensor.construction import tensor_of, zeros
 from oarlock.paddle.tensor.subscripts import positions
 
 
 @public()
 def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
-    """Return the coordinates of the elements that are not zero: one row each, or one tensor for each axis."""
+    """Return the coordinates of the elements that are not zero: one row each, or one tensor for each axis.
+
+    Before Paddle 3 the latter were columns.
+    """
     found = indexing.nonzero(x)
-    return tuple(shape_ops.unbind(found, axis=1)) if as_tuple else found
+    if not as_tuple:
+        return found
+    return shape_ops.unbind(found, axis=1) if IS_PADDLE_3 else shape_ops.split(found, sections=x.ndim, axis=1)
 
 
 @public()
@@ -37,14 +42,13 @@ def masked_fill(x: Tensor, mask: Tensor, value: Any) -> Tensor:
     return elementwise.masked_fill(x, mask, value)
 
 
-@public()
-def gather(x: Tensor, index: Any = None, axis: Any = None, *, dim: int | None = None) -> Tensor:
+@public(dim_first="dim index")
+def gather(x: Tensor, index: Tensor, axis: Any = None, *, dim: int | None = None) -> Tensor:
     """Return the slices of `x` along `axis` at the positions in `index`.
 
     PyTorch's form, `gather(x, dim, index)`, is `take_along_axis`.
     """
-    if dim is not None or isinstance(index, int):
-        index, dim = (axis, index) if dim is None else (index, dim)
+    if dim is not None:
         return indexing.take_along_axis(x, index, axis=dim)
     return indexing.gather(x, index, axis=0 if axis is None else axis)
 
@@ -89,15 +93,9 @@ def masked_scatter(x: Tensor, mask: Tensor, value: Tensor) -> Tensor:
     return indexing.index_put(x.flatten(), taken, places, axes=(0,), combine="set").view_as(x)
 
 
-def _swapped(index: Any, axis: Any) -> tuple[Any, Any]:
-    """Return the index and the axis, which PyTorch's users give in the other order."""
-    return (axis, index) if isinstance(index, int) and isinstance(axis, Tensor) else (index, axis)
-
-
-@public()
+@public(dim_first="axis index")
 def index_select(x: Tensor, index: Tensor, axis: int = 0) -> Tensor:
     """Return the slices of `x` along `axis` at the positions in the vector `index`."""
-    index, axis = _swapped(index, axis)
     return indexing.gather(x, index.atleast_1d(), axis=axis)
 
 
@@ -178,19 +176,18 @@ def index_put(x: Tensor, indices: Any, value: Tensor, accumulate: bool = False) 
 
 
 def _slices_put(function: str, x: Tensor, index: Any, axis: Any, value: Any, combine: str) -> Tensor:
-    index, axis = _swapped(index, axis)
     if index.ndim > 1:
         raise ValueError(f"{function}: the index must have one dimension, but has shape {index.shape}.")
     return indexing.index_put(x, value, index.atleast_1d(), axes=(one_axis(axis, x.ndim),), combine=combine)
 
 
-@public()
+@public(dim_first="axis index value")
 def index_add(x: Tensor, index: Tensor, axis: int, value: Tensor, alpha: Any = 1) -> Tensor:
     """Return `x` with the slices of `alpha * value` added to its slices at `index` along `axis`."""
     return _slices_put("index_add", x, index, axis, value if alpha == 1 else value * alpha, "add")
 
 
-@public()
+@public(dim_first="axis index value")
 def index_fill(x: Tensor, index: Tensor, axis: int, value: Any) -> Tensor:
     """Return `x` with its slices at `index` along `axis` filled with `value`."""
     return _slices_put("index_fill", x, index, axis, value, "set")
@@ -213,7 +210,7 @@ def put_along_axis(
     )
 
 
-@public()
+@public(dim_first="dim index updates reduce")
 def scatter(
     x: Tensor, index: Any, updates: Any, overwrite: Any = True, *, dim: int | None = None, reduce: str | None = None
 ) -> Tensor:
@@ -221,10 +218,8 @@ def scatter(
 
     PyTorch's form, `scatter(x, dim, index, src)`, is `put_along_axis`.
     """
-    if dim is None and not isinstance(index, int):
-        return indexing.scatter(x, index, updates, overwrite=bool(overwrite))
     if dim is None:
-        dim, index, updates = index, updates, overwrite
+        return indexing.scatter(x, index, updates, overwrite=bool(overwrite))
     return put_along_axis(x, index, updates, dim, reduce or "assign", broadcast=False)
 
 

@@ -23,17 +23,22 @@ _KEEPING_SHAPE = """
 """
 # These may change the tensor's shape or dtype.
 _CHANGING_SHAPE = """
-    cast cumprod cumsum equal flatten greater_equal greater_than less less_equal less_than logical_and logical_not
-    logical_or logical_xor not_equal reshape squeeze t transpose unsqueeze
+    cast cumprod cumsum equal greater_equal greater_than less less_equal less_than logical_and logical_not logical_or
+    logical_xor not_equal
 """
+_VIEWS = ("flatten", "reshape", "squeeze", "t", "transpose", "unsqueeze")
 
 
 def _publish(name: str, function: Function, keeps_shape: bool) -> None:
     def in_place(x: Tensor, *arguments: Any, **options: Any) -> Tensor:
-        if keeps_shape:
+        if keeps_shape and x.dtype.is_inexact:
             return mutation.update(x, function, *arguments, **options)
         result = function(x, *arguments, **options)
-        fits = result._shape == x._shape and result.dtype is x.dtype and result._link is None
+        if keeps_shape:
+            # Integers become floats if they must, and never lose a fraction.
+            fits = result._shape != x._shape or result.dtype.kind <= x.dtype.kind
+        else:
+            fits = name not in _VIEWS and result._shape == x._shape and result.dtype is x.dtype
         return (mutation.assign if fits else mutation.rebind)(x, result)
 
     in_place.__name__ = in_place.__qualname__ = f"{name}_"
@@ -45,7 +50,7 @@ def _publish(name: str, function: Function, keeps_shape: bool) -> None:
 
 for _name in _KEEPING_SHAPE.split():
     _publish(_name, getattr(Tensor, _name), True)
-for _name in _CHANGING_SHAPE.split():
+for _name in (*_CHANGING_SHAPE.split(), *_VIEWS):
     _publish(_name, FUNCTIONS[_name], False)
 
 

@@ -135,10 +135,10 @@ class _Contents(Tensor):
         mutation.set_data(self, value.reshape(self._shape) if is_scalar else value)
 
     def copy_(self, other: Any, blocking: bool = True, non_blocking: bool = False) -> Tensor:
-        """Overwrite the elements with those of `other`, broadcast and converted to fit."""
+        """Overwrite the elements with those of `other`, broadcast and converted to fit, or else take its shape."""
         other = tensor_of(other)
-        if not self.size and other.size:
-            return mutation.rebind(self, other)
+        if any(size not in (1, own) for size, own in zip(other._shape[::-1], (*self._shape[::-1], *[1] * other.ndim))):
+            return mutation.rebind(self, converted(other, self.dtype))
         return into(self, indexing.setitem(self, other, key=()))
 
     @property

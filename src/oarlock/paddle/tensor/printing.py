@@ -12,6 +12,7 @@ from oarlock.ir import dtypes
 from oarlock.paddle.tensor._api import public
 
 _options: dict[str, Any] = {"precision": 8, "threshold": 1000, "edgeitems": 3, "sci_mode": False, "linewidth": 80}
+_NEGATIVE = ("-", "(-")
 _INDENT = len("Tensor(")
 
 
@@ -67,11 +68,11 @@ def _elements(x: Tensor) -> str:
     summarize = values.size > _options["threshold"]
     visible = values[np.ix_(*[[at for at in _shown(size, summarize) if at is not None] for size in values.shape])]
     texts = [_number(value) for value in visible.ravel().tolist()]
-    width, signed = max(map(len, texts), default=0), any(text.startswith("-") for text in texts)
+    width, signed = max(map(len, texts), default=0), any(text.startswith(_NEGATIVE) for text in texts)
 
     def cell(value: Any) -> str:
         text = _number(value)
-        return (" " + text if signed and not text.startswith("-") else text).ljust(width)
+        return (" " + text if signed and not text.startswith(_NEGATIVE) else text).ljust(width)
 
     return _nested(values, _INDENT, summarize, cell, width)
 

@@ -8,21 +8,22 @@ from oarlock.core.operator import Operator
 from oarlock.core.tensor import Tensor
 from oarlock.ir.dtypes import as_dtype
 from oarlock.ops import elementwise, reduction
-from oarlock.paddle.tensor._api import attribute, public
+from oarlock.paddle.tensor._api import IS_PADDLE_3, attribute, public
 from oarlock.paddle.tensor.construction import zeros
 from oarlock.paddle.tensor.types import converted
 
 
-def _publish_plain(operator: Operator, meaning: str) -> None:
+def _publish_plain(operator: Operator, meaning: str, name: str | None = None) -> None:
     def function(x: Tensor, axis: Any = None, keepdim: bool = False) -> Tensor:
         return operator(x, axis=attribute(axis), keepdim=keepdim)
 
     function.__doc__ = f"Return {meaning} along `axis`, or over all axes."
-    public(operator.name, scalar=True)(function)
+    public(name or operator.name, scalar=True)(function)
 
 
-_publish_plain(reduction.largest, "the largest element")
-_publish_plain(reduction.smallest, "the smallest element")
+# Before Paddle 3, each of several ties got the whole gradient.
+_publish_plain(reduction.amax if IS_PADDLE_3 else reduction.largest, "the largest element", "max")
+_publish_plain(reduction.amin if IS_PADDLE_3 else reduction.smallest, "the smallest element", "min")
 _publish_plain(reduction.amax, "the largest element, with its gradient shared among ties,")
 _publish_plain(reduction.amin, "the smallest element, with its gradient shared among ties,")
 _publish_plain(reduction.every, "whether all elements are true")

@@ -14,8 +14,11 @@ from oarlock.ir.dims import Dim
 from oarlock.ops import elementwise, indexing
 from oarlock.ops import shape as shape_ops
 from oarlock.ops.indexing import WHOLE, Key
+from oarlock.paddle import _release
 from oarlock.paddle.tensor._api import SCALARS_ARE_1D, at_least_1d
 from oarlock.paddle.tensor.construction import tensor_of
+
+_ONE_ELEMENT_IS_A_NUMBER = _release.current().version.startswith("1")
 
 
 def _basic_key(key: Any) -> Key | None:
@@ -42,7 +45,8 @@ def _as_index(item: Any) -> Any:
     if isinstance(item, Tensor):
         if item.dtype.is_inexact:
             raise IndexError(f"an index tensor must hold integers or bools, not {item.dtype.name}.")
-        return item
+        is_number = _ONE_ELEMENT_IS_A_NUMBER and item._shape == (1,) and not _is_mask(item)
+        return shape_ops.reshape(item, shape=()) if is_number else item
     if item is None or item is Ellipsis or isinstance(item, slice | Dim):
         return item
     if not hasattr(item, "__index__"):
@@ -143,3 +147,4 @@ def _iterate(x: Tensor) -> Iterator[Tensor]:
 Tensor.__getitem__ = at_least_1d(getitem) if SCALARS_ARE_1D else getitem  # type: ignore[method-assign, assignment]
 Tensor.__setitem__ = setitem  # type: ignore[method-assign, assignment]
 Tensor.__iter__ = _iterate  # type: ignore[method-assign, assignment]
+Tensor.__contains__ = lambda x, value: bool((x == value).any())  # type: ignore[attr-defined]
