@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 from collections.abc import Callable
@@ -54,6 +55,11 @@ def dygraph_only(function: Callable[..., Any]) -> Callable[..., Any]:
         return function(*args, **kwargs)
 
     return checked
+
+
+def _no_check_dy2st_diff() -> contextlib.AbstractContextManager[None]:
+    """Exempt a block from Paddle's warnings about `to_static`. Oarlock has no such warnings."""
+    return contextlib.nullcontext()
 
 
 def disable_signal_handler() -> None:
