@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from typing import Any, NamedTuple
 
 from oarlock.backends.cpu import grouped, winograd
 from oarlock.backends.cpu.contraction import contract, strided, sum_by_loops
 from oarlock.backends.cpu.images import Padder, as_image, windows_of
 from oarlock.backends.cpu.isa import Isa
-from oarlock.ir import layout, prims
+from oarlock.backends.cpu.tile_plan import row_cost
+from oarlock.ir import dims, layout, prims
 from oarlock.ir.dims import ceil_div
 from oarlock.ir.layout import Shape
 from oarlock.ir.prims import Window
@@ -53,6 +55,13 @@ def _by_group(weight: Value, groups: int) -> Value:
     return strided(
         weight, (groups, *weight.shape[2:], weight.shape[1], count), (count * output, *taps, channel, output)
     )
+
+
+def _rows_cost_less(isa: Isa, inputs: int, positions: int, taps: int, depth: int, outputs: int) -> int:
+    """Compare the ways to make one row of `positions` from one of `inputs`."""
+    adding_up = taps * (inputs * outputs + 6 * positions * ceil_div(outputs, isa.lanes))
+    by_rows = inputs * depth * row_cost(isa, taps * outputs) + adding_up
+    return int(by_rows < 0.8 * positions * taps * depth * row_cost(isa, outputs))
 
 
 class Convolutions:
@@ -112,8 +121,9 @@ class Convolutions:
         befores = [before - skipped for (before, _), skipped in zip(window.padding, corner)]
         if size := winograd.tile_size(self.isa, x, window, tuple(taps), outputs, sizes):
             return winograd.correlate(self.padder.channels_last(x), filters.squeeze(0), befores, shape, size)
-        few_outputs = groups == 1 and outputs < self.isa.lanes and filters.size >= 32 * taps[-1] * outputs
-        if few_outputs and 1 < taps[-1] <= 11 and window.stride[-1] == 1 and x.dtype.is_floating:
+        by_rows = groups == 1 and 1 < taps[-1] <= 11 and window.stride[-1] == 1 and x.dtype.is_floating
+        row_depth = math.prod(taps[:-1]) * channels
+        if by_rows and dims.lift(_rows_cost_less, self.isa, x.shape[-1], sizes[-1], taps[-1], row_depth, outputs):
             return self._by_whole_rows(x, filters, window, shape, corner)
         image = self.padder.pad(x, window.padding)
         windows = windows_of(image, groups, sizes, tuple(taps), window.stride, window.dilation, corner)
@@ -126,7 +136,10 @@ class Convolutions:
         return as_image(contract(a, b, summed, order), shape)
 
     def _by_whole_rows(self, x: Value, filters: Value, window: Window, shape: Shape, corner: list[Any]) -> Value:
-        """With too few outputs to fill a vector, apply a whole row of taps at each column, and add them up after."""
+        """Apply a whole row of taps at each input column, and add them up after.
+
+        That fills vectors where there are few outputs, and spends nothing on padding at the sides.
+        """
         rank, (*taps, row, channels, outputs) = x.ndim - 2, filters.shape[1:]
         image, columns = self.padder.pad(x, (*window.padding[:-1], (0, 0))), x.shape[-1]
         windows = windows_of(

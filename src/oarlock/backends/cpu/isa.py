@@ -63,7 +63,7 @@ KNOWN = {
     for isa in (
         _AVX512._replace(name="avx512_bf16", features=_AVX512.features + ",+avx512bf16", bfloat16_dot="native"),
         _AVX512,
-        Isa("avx2", _X86, "x86-64", _enable(_AVX2_NEEDS), 32, (8, 6)),
+        Isa("avx2", _X86, "x86-64", _enable(_AVX2_NEEDS), 32, (8, 6, 4)),
         Isa("neon", _ARM, "generic", "+neon", 16, (8, 8, 6)),
         Isa("generic", _X86, "generic", "", 16, (6, 4), has_fma=False, converts_float16=False),
     )

@@ -128,9 +128,18 @@ def choose_columns(isa: Isa, dtype: DType, columns: int) -> tuple[int, int]:
     lanes = isa.vector_bytes // dtype.itemsize
     if columns <= lanes:
         return 1, columns
-    # Narrower tiles load more for each multiply, which matters less than idle columns do.
-    options = range(2, len(isa.tile_rows) + 1)
-    return min(options, key=lambda count: ceil_div(ceil_div(columns, lanes), count) * (count + 0.3)), lanes
+    return min(range(2, len(isa.tile_rows) + 1), key=lambda vectors: _row_cost(isa, columns, vectors, lanes)), lanes
+
+
+def _row_cost(isa: Isa, columns: int, vectors: int, lanes: int) -> float:
+    # Smaller tiles load more for each multiply, which matters less than idle columns do.
+    loads = 0.62 / isa.tile_rows[vectors - 1] + 0.3 / vectors
+    return ceil_div(columns, vectors * lanes) * vectors * (1 + loads)
+
+
+def row_cost(isa: Isa, columns: int) -> float:
+    """Estimate the work, in vector multiply-adds, for one row and one depth of a float32 product."""
+    return _row_cost(isa, columns, choose_columns(isa, dtypes.float32, columns)[0], isa.lanes)
 
 
 def _choose_tile(problem: _Problem, budget: int) -> Tile:

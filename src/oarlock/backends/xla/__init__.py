@@ -1,0 +1,1 @@
+"""The XLA back end, through jax: GPUs, TPUs, and XLA's own CPU device. Importing its modules imports jax."""

@@ -1,0 +1,138 @@
+"""A graph as one XLA executable, which overwrites the buffers that it is donated."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from oarlock.backends.array import Array
+from oarlock.backends.base import CheckFailed
+from oarlock.backends.reference import ReferenceExecutable
+from oarlock.backends.xla import ordered
+from oarlock.backends.xla.lowering import Lowering
+from oarlock.backends.xla.ordered import Ordered, stored_shape
+from oarlock.ir import debug
+from oarlock.ir.graph import Graph
+from oarlock.ir.value import Value
+
+if TYPE_CHECKING:
+    from oarlock.backends.xla.device import XlaDevice
+
+# Narrowing casts must round, and a run must repeat exactly.
+_OPTIONS = {"xla_allow_excess_precision": False, "xla_gpu_exclude_nondeterministic_ops": True}
+_FURTHEST_DONOR = 16
+
+
+class XlaExecutable:
+    def __init__(self, device: XlaDevice, graph: Graph, donated: tuple[int, ...] = ()) -> None:
+        self._device, self._graph = device, debug.after_pass("tracing", graph)
+        inputs, outputs = graph.inputs, graph.outputs
+        positions = {x: at for at, x in enumerate(inputs)}
+        # An output that holds just what an input does shares its buffer.
+        self._shared = {at: positions[x] for at, x in enumerate(map(_same_storage, outputs)) if x in positions}
+        computed = [at for at in range(len(outputs)) if at not in self._shared]
+        free = {inputs[at] for at in set(donated) - set(self._shared.values())}
+        heirs = _find_donors({at: outputs[at] for at in computed}, free)
+        # jax pairs donated inputs with outputs in order, so the pairs come first on both sides.
+        self._donors = [positions[x] for x in heirs.values()]
+        self._computed = [*heirs, *[at for at in computed if at not in heirs]]
+        given = set(self._donors)
+        self._kept = [at for at, x in enumerate(inputs) if x.prim == "input" and at not in given]
+        # Python numbers travel together, as one array of each type.
+        self._numbers: dict[Any, list[int]] = {}
+        for at, x in enumerate(inputs):
+            if x.prim == "scalar":
+                self._numbers.setdefault(x.dtype.numpy, []).append(at)
+        self._specs = [y.spec for y in outputs]
+        self._lowering = Lowering()
+        self._compiled = self._compile() if computed or graph.checks else None
+
+    def _compile(self) -> Any:
+        def describe(shape: Any, dtype: Any) -> Any:
+            return jax.ShapeDtypeStruct(shape, dtype, sharding=self._device.sharding)
+
+        specs = [[self._graph.inputs[at].spec for at in group] for group in (self._donors, self._kept)]
+        arguments = [[describe(stored_shape(spec), spec.dtype.numpy) for spec in group] for group in specs]
+        arguments.append([describe((len(group),), dtype) for dtype, group in self._numbers.items()])
+        with jax.enable_x64(True):
+            lowered = jax.jit(self._trace, donate_argnums=0, out_shardings=self._device.sharding).lower(*arguments)
+            if debug.level >= 3:
+                debug.show("StableHLO", lowered.as_text())
+            return lowered.compile(_OPTIONS)
+
+    def _trace(self, donated: list[Any], kept: list[Any], numbers: list[Any]) -> tuple[list[Any], Any]:
+        graph, lowering, arguments = self._graph, self._lowering, {}
+        for at, stored in zip(self._donors + self._kept, donated + kept):
+            arguments[at] = ordered.load(stored, graph.inputs[at].spec, jnp)
+        for group, array in zip(self._numbers.values(), numbers):
+            arguments |= {at: Ordered(jax.lax.index_in_dim(array, n, keepdims=False), ()) for n, at in enumerate(group)}
+        outputs = lowering.lower(graph, [arguments[at] for at in range(len(graph.inputs))])
+        results = [ordered.store(outputs[at], self._specs[at]) for at in self._computed]
+        if not lowering.failures:
+            return results, None
+        # After a failed check, a donated buffer comes back as it was.
+        passed = lowering.status[0] == 0
+        results[: len(donated)] = [jnp.where(passed, new, old) for new, old in zip(results, donated)]
+        return results, lowering.status
+
+    @property
+    def peak_bytes(self) -> int:
+        """What a run allocates: its outputs and its scratch memory."""
+        if self._compiled is None:
+            return 0
+        usage = self._compiled.memory_analysis()
+        return usage.output_size_in_bytes - usage.alias_size_in_bytes + usage.temp_size_in_bytes
+
+    def run(self, operands: Sequence[Any]) -> list[Array]:
+        device = self._device
+        if device.is_inherited:
+            return ReferenceExecutable(self._graph).run(operands)
+        buffers = {at: device.buffer_of(operands[source]) for at, source in self._shared.items()}
+        if self._compiled is not None:
+            buffers.update(zip(self._computed, self._execute(operands)))
+        return [Array(spec, buffers[at], None) for at, spec in enumerate(self._specs)]
+
+    def _execute(self, operands: Sequence[Any]) -> list[Any]:
+        device = self._device
+        donors = [device.buffer_of(operands[at]) for at in self._donors]
+        with jax.enable_x64(True), device.reporting_exhaustion():
+            results, status = self._compiled(
+                [buffer.resident() for buffer in donors],
+                [device.buffer_of(operands[at]).resident() for at in self._kept],
+                [np.array([operands[at] for at in group], dtype) for dtype, group in self._numbers.items()],
+            )
+            for buffer, result in zip(donors, results):
+                buffer.stored = result
+            number, value = (0, 0) if status is None else np.asarray(status).tolist()
+        if number:
+            raise CheckFailed(self._lowering.failures[number - 1], value)
+        return [*donors, *map(device.hold, results[len(donors) :])]
+
+
+def _same_storage(output: Value) -> Value | None:
+    """Return the earliest value that is stored exactly as `output` is."""
+    value = output
+    while value.prim in ("reshape", "permute", "broadcast", "stop_gradient"):
+        value = value.inputs[0]
+    return value if value.prim == "input" and stored_shape(value.spec) == stored_shape(output.spec) else None
+
+
+def _find_donors(outputs: dict[int, Value], free: set[Value]) -> dict[int, Value]:
+    """Give each output the buffer of the nearest input that it is an update of, as a new weight is of the old one."""
+    donors: dict[int, Value] = {}
+    fronts = {at: [y] for at, y in outputs.items() if y.size}
+    for _ in range(_FURTHEST_DONOR):
+        for at, front in list(fronts.items()):
+            y = outputs[at]
+            front = fronts[at] = list(dict.fromkeys(x for value in front for x in value.inputs if x.size == y.size))
+            donor = next((x for x in front if x in free and x.spec == y.spec), None)
+            if donor is not None:
+                donors[at] = donor
+                free = free - {donor}
+            if donor is not None or not front or not free:
+                del fronts[at]
+    return donors
