@@ -17,8 +17,8 @@ from oarlock.capture import nest
 from oarlock.capture.convert import flow, python_builtins, sequences, source, symbolic
 from oarlock.capture.convert.session import current, is_converting, refuse
 from oarlock.capture.convert.symbolic import Anything, Number, has_items, is_symbolic
-from oarlock.capture.variable import Shape, Variable
-from oarlock.core.tensor import Tensor
+from oarlock.capture.variable import Variable
+from oarlock.core.tensor import Size, Tensor
 from oarlock.ir.dims import Dim
 
 Function = Callable[..., Any]
@@ -105,7 +105,7 @@ def _method(method: Any) -> Function:
         return python_builtins.tensor_method(owner, method.__name__) or method
     if not isinstance(function, types.FunctionType):
         return method
-    if not _is_layer(owner) or not _is_library(function):
+    if not _is_layer(owner) or not str(function.__globals__.get("__name__")).startswith("oarlock."):
         return types.MethodType(_function(function), owner)
     # Our own layers are converted only as far as they lead to other layers and hooks, which may be the user's.
     journal = current.session.journal
@@ -183,7 +183,7 @@ def attribute(owner: Any, name: str, *default: Any) -> Any:
     if isinstance(owner, Anything) and is_converting():
         owner.refuse_use()
     if isinstance(owner, Variable) and name == "shape":
-        return Shape(map(symbolic.as_size, owner._shape))
+        return Size(map(symbolic.as_size, owner._shape))
     value = getattr(owner, name, *default)
     if isinstance(owner, Tensor):
         return symbolic.as_size(value)

@@ -43,6 +43,10 @@ def converting(session: Session) -> Iterator[None]:
             f"to_static: at {_user_line(error)}, Python needs the value of a tensor, which is unknown while the "
             f"function is traced. Use paddle's functions on it, or wrap this code in a PyLayer. {WAY_OUT}"
         ).with_traceback(error.__traceback__) from None
+    except TypeError as error:
+        if session.refusal is None:
+            raise
+        raise session.refusal from error  # NumPy puts an error of its own in a refusal's place.
     finally:
         del tracer.apply
         current.session = outer

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from oarlock.capture.convert.names import blocks_of, in_scope
 
@@ -46,10 +46,10 @@ def _unless(flags: set[str], body: list[ast.stmt]) -> list[ast.stmt]:
     return [ast.copy_location(ast.If(ast.UnaryOp(ast.Not(), _any(flags)), body, skipped), body[0])]
 
 
-def _breaks(body: list[ast.stmt]) -> bool:
+def _breaks(body: list[ast.stmt], kind: Any = ast.Break) -> bool:
     for node in body:
         inner = [node.orelse] if isinstance(node, ast.For | ast.While) else [getattr(*at) for at in blocks_of(node)]
-        if isinstance(node, ast.Break) or any(map(_breaks, inner)):
+        if isinstance(node, kind) or any(_breaks(block, kind) for block in inner):
             return True
     return False
 
@@ -65,6 +65,16 @@ def _always_jumps(body: list[ast.stmt]) -> bool:
     return False
 
 
+def _only_one_arm_goes_on(node: ast.If) -> bool:
+    """An arm that can only raise does not count, since it needs no flag."""
+    ending = [arm for arm in (node.body, node.orelse) if _always_jumps(arm)]
+    return len(ending) == 1 and (_breaks(ending[0], ast.Break | ast.Continue) or _has_return(ending[0]))
+
+
+def _has_return(body: list[ast.stmt]) -> bool:
+    return any(isinstance(node, ast.Return) for node in in_scope(body))
+
+
 class _Lowering:
     def __init__(self, lowers_returns: bool) -> None:
         self.lowers_returns = lowers_returns
@@ -75,7 +85,7 @@ class _Lowering:
         done: list[ast.stmt] = []
         for at, node in enumerate(body):
             rest = body[at + 1 :]
-            if isinstance(node, ast.If) and rest and _always_jumps(node.body) != _always_jumps(node.orelse):
+            if isinstance(node, ast.If) and rest and _only_one_arm_goes_on(node):
                 # What follows belongs to the arm that goes on, and then needs no flag.
                 (node.orelse if _always_jumps(node.body) else node.body).extend(rest)
                 rest = []

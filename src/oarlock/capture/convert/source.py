@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 import copy
+import dis
 import functools
 import itertools
 import linecache
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from oarlock.capture.convert.rewrite import RUNTIME, rewrite
@@ -72,10 +73,9 @@ def _renamed(code: types.CodeType, name: str) -> types.CodeType:
 
 
 def _converted_tree(code: types.CodeType, class_name: str) -> ast.FunctionDef | ast.Lambda | None:
-    found = list(_definitions(code))
-    if len(found) != 1:
+    tree = copy.deepcopy(_definition(code))
+    if tree is None:
         return None
-    tree = copy.deepcopy(found[0])
     # The function object already has its defaults, and its decorators have been applied.
     arguments = tree.args
     arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
@@ -98,21 +98,29 @@ def _functions_in(text: str) -> list[ast.FunctionDef | ast.Lambda]:
         return []
 
 
-def _definitions(code: types.CodeType) -> Iterator[ast.FunctionDef | ast.Lambda]:
-    for node in _functions_in("".join(linecache.getlines(code.co_filename))):
-        first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-        if first == code.co_firstlineno and getattr(node, "name", "<lambda>") == code.co_name and _fits(node, code):
-            yield node
+def _definition(code: types.CodeType) -> ast.FunctionDef | ast.Lambda | None:
+    count = code.co_argcount
+    found = [
+        node
+        for node in _functions_in("".join(linecache.getlines(code.co_filename)))
+        if min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))) == code.co_firstlineno
+        and getattr(node, "name", "<lambda>") == code.co_name
+        and len(node.args.posonlyargs + node.args.args) == count
+    ]
+    if len(found) > 1 and hasattr(code, "co_positions"):
+        # Of the lambdas on one line, it is the innermost one that covers all of the code.
+        return next((node for node in reversed(found) if _covers(node, code)), None)
+    return found[0] if len(found) == 1 else None
 
 
-def _fits(node: ast.FunctionDef | ast.Lambda, code: types.CodeType) -> bool:
-    """Tell apart the lambdas of one line, by their columns where Python keeps those."""
-    if len(node.args.posonlyargs + node.args.args) != code.co_argcount:
-        return False
-    if isinstance(node, ast.FunctionDef) or not hasattr(code, "co_positions"):
-        return True
+def _covers(node: Any, code: types.CodeType) -> bool:
     body = node.body
-    return (body.lineno, body.end_lineno, body.col_offset, body.end_col_offset) in set(code.co_positions())
+    spans = [step.positions for step in dis.get_instructions(code) if not step.opname.startswith(("RESUME", "RETURN"))]  # type: ignore[attr-defined]
+    return all(
+        (body.lineno, body.col_offset) <= (line, column) and (end_line, end) <= (body.end_lineno, body.end_col_offset)
+        for line, end_line, column, end in spans
+        if end
+    )
 
 
 def _mangle(tree: ast.AST, class_name: str) -> None:

@@ -130,7 +130,7 @@ class Items(Variable):
         self.kind = kind
 
 
-class Size(Dim):
+class OpenSize(Dim):
     """An open size as user code sees it. Unlike a bare Dim, it never passes for its example unnoticed."""
 
     __slots__ = ()
@@ -145,7 +145,7 @@ class Size(Dim):
 
 
 def as_size(value: Any) -> Any:
-    return Size(value.terms, value.example) if value.__class__ is Dim else value
+    return OpenSize(value.terms, value.example) if value.__class__ is Dim else value
 
 
 def _number_method(name: str, reflected: bool) -> Callable[[Any, Any], Any]:
@@ -163,7 +163,7 @@ def _number_method(name: str, reflected: bool) -> Callable[[Any, Any], Any]:
 
 
 for _name in ARITHMETIC + RELATIONS:
-    for _owner in (Number, Size) if _name in ARITHMETIC else (Number,):
+    for _owner in (Number, OpenSize) if _name in ARITHMETIC else (Number,):
         setattr(_owner, f"__{_name.rstrip('_')}__", _number_method(_name, False))
         if _name in ARITHMETIC:
             setattr(_owner, f"__r{_name.rstrip('_')}__", _number_method(_name, True))

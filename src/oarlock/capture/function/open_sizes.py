@@ -8,9 +8,9 @@ from typing import Any
 from oarlock.capture import inference, nest, sizes
 from oarlock.capture.program import Block, Instruction
 from oarlock.capture.tracer import Tracer
-from oarlock.capture.variable import Shape, Variable
+from oarlock.capture.variable import Variable
 from oarlock.core.operator import Operator, as_input, freeze
-from oarlock.core.tensor import Tensor
+from oarlock.core.tensor import Size, Tensor
 from oarlock.ir import dims
 from oarlock.ir.formula import Formula
 
@@ -25,8 +25,8 @@ class SizedVariable(Variable):
     """Shows its true sizes to code that was not converted, which ties the trace to them."""
 
     @property
-    def shape(self) -> list[int]:
-        return Shape(map(int, self._shape))
+    def shape(self) -> Size:
+        return Size(map(int, self._shape))
 
     def __len__(self) -> int:
         return int(Tensor.__len__(self))
