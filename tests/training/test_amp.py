@@ -143,3 +143,19 @@ def test_scaling_saves_gradients_that_would_underflow():
 def test_bad_arguments(call):
     with pytest.raises(ValueError):
         call()
+
+
+@pytest.mark.parametrize("half", HALVES)
+def test_a_16_bit_step_holds_less_memory(half):
+    def peak(enable):
+        with recorded() as recording:
+            with amp.auto_cast(enable, dtype=half):
+                y = net(x)
+            loss = y.astype("float32").mean()
+            del y
+            loss.backward()
+        return recording.last_plan.peak_bytes
+
+    net = paddle.nn.Sequential(*[layer for _ in range(6) for layer in (paddle.nn.Linear(32, 32), paddle.nn.ReLU())])
+    x = paddle.ones([4096, 32])
+    assert peak(True) < 0.75 * peak(False)

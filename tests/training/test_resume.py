@@ -92,6 +92,21 @@ def test_a_second_signal_does_not_wait(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_ctrl_c_never_splits_an_update():
+    def interrupt_at_the_bias(name):
+        if name == net[0].bias.name:
+            raise KeyboardInterrupt
+        return True
+
+    net = classifier()
+    optimizer = paddle.optimizer.AdamW(parameters=net.parameters(), apply_decay_param_fun=interrupt_at_the_bias)
+    net(paddle.to_tensor(Points().x)).sum().backward()
+    before = bits(net)
+    with pytest.raises(KeyboardInterrupt):
+        optimizer.step()
+    assert bits(net) == before
+
+
 def test_another_run_is_refused_and_its_file_kept(tmp_path):
     fit(tmp_path, epochs=1)
     before = (tmp_path / "resume.pdstate").read_bytes()
