@@ -74,20 +74,19 @@ def ctc_paths(logits: Value, labels: Value, frames: Value, lengths: Value, *, bl
     sample, place = prims.iota(batch, 0, 2), prims.iota(2 * labels.shape[1] - 1)
     is_label, here, before = (place % 2).eq(1), *(prims.gather(labels, sample, place // 2 - back) for back in (0, 1))
     log_p = log_softmax(logits, axis=2)
-    rows = prims.gather(log_p, prims.iota(time, 0, 3), sample, where(is_label, here, blank)).copy()
+    rows = prims.gather(log_p, prims.iota(time, 0, 3), sample, where(is_label, here, blank))
+    rows = prims.maximum(rows, _NEVER).copy()
     skip = where(is_label & here.ne(before), 0.0, _NEVER).astype(rows.dtype)
     return rows, _checked_lengths(frames, batch, time, "input"), _start(rows, place.size).detach(), skip.detach()
 
 
 @operator(name="ctc_loss")
-def finish_ctc(
-    history: Value, frames: Value, lengths: Value, *, reduction: str, norm_by_times: bool, zero_infinity: bool
-) -> Value:
+def finish_ctc(history: Value, frames: Value, lengths: Value, *, reduction: str, norm_by_times: bool) -> Value:
     alpha, lengths = history.select(0, history.shape[0] - 1), lengths.reshape((-1,))
     sample = prims.iota(alpha.shape[0])
     on_blank, on_label = (prims.gather(alpha, sample, 2 * lengths - back) for back in (0, 1))
     loss = -_log_sum(on_blank, where(lengths > 0, on_label, _NEVER))
-    loss = where(loss > -_NEVER / 2, 0.0 if zero_infinity else math.inf, loss)
+    loss = where(loss > -_NEVER / 2, 0, loss)
     if norm_by_times:
         loss = _with_gradient_scaled(loss, 1 / prims.maximum(frames.reshape((-1,)), 1).astype(loss.dtype))
     return reduce_loss(loss / prims.maximum(lengths, 1) if reduction == "mean" else loss, reduction)

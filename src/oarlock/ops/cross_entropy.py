@@ -38,8 +38,9 @@ def _targets(x: Value, label: Value, weight: Value | None, axis: int, ignored: i
             f"an input of shape {list(x.shape)} with classes along axis {axis} cannot take labels of shape "
             f"{list(label.shape)}. For a distribution over the classes, pass soft_label=True."
         )
-    if not label.dtype.is_integer:
-        raise TypeError(f"labels must be integers, not {label.dtype.name}. For probabilities, pass soft_label=True.")
+    if label.dtype.is_floating:
+        message = "labels must be whole numbers. For probabilities, pass soft_label=True."
+        label = prims.require(label.astype(dtypes.int64), label.eq(prims.floor(label)), ValueError, message)
     label, classes = label.reshape(per_sample).astype(dtypes.int64), x.shape[axis]
     counts = label.ne(ignored)
     holds = ~counts | ((label >= 0) & (label < classes))

@@ -20,7 +20,8 @@ def loss(formula: Callable[..., Value]) -> Operator:
     """Make an operator that takes the attribute `reduction` besides the formula's own."""
 
     def body(*inputs: Value, reduction: str = "none", **attrs: Any) -> Value:
-        require_floats(inputs[0], "the input")
+        if formula.__name__ not in ("l1_loss", "mse_loss"):
+            require_floats(inputs[0], "the input")
         return reduce_loss(formula(*inputs, **attrs), reduction)
 
     return Operator(body, name=formula.__name__)

@@ -8,6 +8,8 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+import ml_dtypes
+
 from oarlock.core.operator import operator
 from oarlock.ir import dims, dtypes, layout, prims
 from oarlock.ir.prims import where
@@ -27,7 +29,6 @@ class Sliding(NamedTuple):
     taps: Any
     stride: Any
     before: Any = 0
-    after: Any = 0
 
     def start(self, window: Any) -> Any:
         return window * self.stride - self.before
@@ -61,7 +62,7 @@ class Adaptive(NamedTuple):
     windows: Any
     is_whole: bool = False
     tiles: bool = False
-    after: int = 0
+    before: int = 0
 
     def start(self, window: Any) -> Any:
         return window * self.size // self.windows
@@ -112,7 +113,7 @@ def _axes(x: Value, geometry: Geometry) -> tuple[Value, list[Axis]]:
         if room <= -step:
             raise ValueError(f"a window of size {list(kernel)} does not fit in an input of size {list(sizes)}.")
         # Paddle's division rounds towards zero, so a window a little larger than the input still counts.
-        axes.append(Sliding(size, (room // step if room > 0 else 0) + 1, taps, step, *widths))
+        axes.append(Sliding(size, (room // step if room > 0 else 0) + 1, taps, step, widths[0]))
     return x, axes
 
 
@@ -237,7 +238,7 @@ def max_pool(x: Value, *, geometry: Geometry) -> tuple[Value, Value]:
         if axis.end(0) <= 0 or axis.start(axis.windows - 1) >= axis.size:
             window = prims.iota(axis.windows, at, x.ndim)
             empty = (axis.end(window) <= 0) | (axis.start(window) >= axis.size)
-            y, winner = where(empty, dtypes.lowest(y.dtype), y), where(empty, -2, winner)
+            y, winner = where(empty, float(ml_dtypes.finfo(x.dtype.numpy).min), y), where(empty, -2, winner)
     small = math.prod(axis.taps for axis in axes) < 254
     winner = winner.astype(dtypes.uint8 if small else dtypes.int32).broadcast_to(y.shape)
     return to_format(y, geometry[1]), winner if layout.is_expanded(y.shape, y.strides) else winner.laid_out_like(y)
@@ -282,7 +283,8 @@ def _share(x: Value, axes: Sequence[Axis], exclusive: bool, divisor: float | Non
         elif exclusive:
             count = count * (prims.clip(axis.end(window), 0, axis.size) - prims.clip(axis.start(window), 0, axis.size))
         else:
-            count = count * (prims.minimum(axis.end(window), axis.size + axis.after) - axis.start(window))
+            # Paddle counts no more padding at the end than there is at the start.
+            count = count * (prims.minimum(axis.end(window), axis.size + axis.before) - axis.start(window))
     return 1 / prims.maximum(count, 1).astype(dtypes.compute_type(x.dtype))
 
 

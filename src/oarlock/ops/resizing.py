@@ -142,14 +142,18 @@ def _axes(
         raise ValueError(f"the mode {mode!r} cannot resize a tensor with the spatial sizes {list(sizes)}.")
     counts = target_sizes(sizes, size, scale)
     factors = (None,) * rank if size is not None or recompute else _factors(scale, rank)
-    centred = not align_corners and (align_mode == 0 or mode == "bicubic" or antialias)
+    if all(dims.polynomial(length) == dims.polynomial(count) for length, count in zip(sizes, counts)):
+        return []
+    centred = antialias or (not align_corners and (align_mode == 0 or mode == "bicubic"))
     axes = []
     for at, (length, count, factor) in enumerate(zip(sizes, counts, factors), 2):
-        if align_corners:
-            ratio = (length - 1) / (count - 1) if count > 1 else 0.0
+        if count == 1 and not antialias:
+            ratio = 0.0  # Paddle takes the first element, and not the middle one.
+        elif align_corners:
+            ratio = (length - 1) / max(count - 1, 1)
         else:
             ratio = length / count if factor is None else 1 / factor
-        if dims.polynomial(length) != dims.polynomial(count):
+        if ratio != 1 or dims.polynomial(length) != dims.polynomial(count):
             ratio = float(ratio if x.dtype is dtypes.float64 and mode != "nearest" else np.float32(ratio))
             axes.append((at, _Axis(length, count, ratio, mode, align_corners, centred, antialias)))
     return axes[::-1]

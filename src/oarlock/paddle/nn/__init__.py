@@ -1,5 +1,8 @@
 """Layers, and what builds and initialises them."""
 
+import importlib
+from typing import Any
+
 from oarlock.core.tensor import Parameter
 from oarlock.paddle.nn import attention, clip, functional, init, initializer, utils
 from oarlock.paddle.nn.activation import (
@@ -164,3 +167,9 @@ globals().update(
         if name.endswith("D") and not name.startswith("Pad")
     }
 )
+
+
+def __getattr__(name: str) -> Any:
+    if name != "quant":
+        raise AttributeError(f"Oarlock has no paddle.nn.{name}.")
+    return importlib.import_module(f"{__name__}.quant")

@@ -89,6 +89,8 @@ def make_parameter(
         return None
     if not isinstance(attr, ParamAttr):
         raise TypeError("create_parameter: one parameter takes one ParamAttr, not a list of them.")
+    if hasattr(attr, "_make"):  # A WeightNormParamAttr makes a variable out of two parameters.
+        return attr._make(owner, shape, dtype, default_initializer)
     sizes = [operator.index(size) for size in shape]
     if any(size < 0 for size in sizes):
         raise ValueError(f"create_parameter: sizes cannot be negative, but the shape is {sizes}.")
@@ -100,7 +102,7 @@ def make_parameter(
         fill = initializers.Constant() if is_bias else initializers.XavierUniform()
 
     name = attr.name or unique_name.generate(f"{owner}.{'b' if is_bias else 'w'}")
-    parameter = Parameter(wrap(Array.empty(spec)), name, attr.trainable)
+    parameter = Parameter(wrap(Array.empty(spec)), name=name, trainable=attr.trainable)
     parameter.optimize_attr = {"learning_rate": attr.learning_rate}
     parameter.regularizer, parameter.need_clip = attr.regularizer, attr.need_clip
     parameter.do_model_average = attr.do_model_average

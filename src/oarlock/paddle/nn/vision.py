@@ -68,7 +68,7 @@ class _Pad(Layer):
         self._data_format = data_format or ("NCL", "NCHW", "NCDHW")[self._rank - 1]
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.pad(x, self.padding, self._mode, self.value, self._data_format, pad_from_left_axis=False)
+        return F.pad(x, self.padding, self._mode, self.value, self._data_format)
 
     def extra_repr(self) -> str:
         return f"padding={self.padding}, mode={self._mode}, value={self.value}, data_format={self._data_format}"

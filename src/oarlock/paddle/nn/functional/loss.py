@@ -37,6 +37,8 @@ def cross_entropy(
     is_distribution = label.ndim == input.ndim and label._shape[axis] != 1
     if (soft_label and not label_smoothing) or (label_smoothing and is_distribution):
         return entropy.soft_cross_entropy(log_p, label, weight, **options)
+    if label_smoothing and label.ndim < input.ndim:
+        label = label.unsqueeze(axis)  # Smoothed labels count as soft ones, whose losses keep the axis.
     return entropy.nll_loss(log_p, label, weight, ignored=ignore_index, **options)
 
 

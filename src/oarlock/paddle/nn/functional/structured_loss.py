@@ -26,9 +26,10 @@ def ctc_loss(
     """Return the connectionist temporal classification loss of logits [time, batch, classes].
 
     The mean is of each loss over its number of labels. `norm_by_times` divides only the gradients by the frames.
+    Labels that their frames cannot spell have no loss and no gradient, with or without `zero_infinity`.
     """
     paths = alignment.ctc_paths(log_probs, labels, input_lengths, label_lengths, blank=blank)
-    options = {"reduction": reduction, "norm_by_times": norm_by_times, "zero_infinity": zero_infinity}
+    options = {"reduction": reduction, "norm_by_times": norm_by_times}
     return alignment.finish_ctc(alignment.ctc_recursion(*paths)[0], input_lengths, label_lengths, **options)
 
 
