@@ -38,23 +38,6 @@ def _get_tensor(tensor: Tensor) -> LoDTensor:
     return holding(tensor)
 
 
-def _create_var(
-    block: Block,
-    name: str | None = None,
-    shape: Any = None,
-    dtype: Any = "float32",
-    persistable: bool = False,
-    **_: Any,
-) -> Tensor:
-    """Return the variable called `name`, or a new one: zeros if it persists, and else one for an operator to fill."""
-    if name and block.has_var(name):
-        return block.var(name)
-    with static.program_guard(block.program):  # type: ignore[arg-type]
-        if persistable and shape is not None:
-            return static.create_global_var(shape, 0, dtype, persistable, name=name)
-        return layers.create_tensor(dtype, name)
-
-
 def _append_op(block: Block, *args: Any, **keywords: Any) -> None:
     if state.tracer is None or state.tracer.program is block.program:
         return append_op(*args, **keywords)
@@ -76,7 +59,7 @@ _MEMBERS: dict[type, dict[str, Any]] = {
         "get_tensor": _get_tensor,
         "to_string": lambda tensor, throw_on_error=False, with_details=False: str(tensor),
     },
-    Block: {"create_var": _create_var, "append_op": _append_op, "iter_parameters": lambda x: iter(x.all_parameters())},
+    Block: {"append_op": _append_op, "iter_parameters": lambda x: iter(x.all_parameters())},
     static.Program: {"_optimized_guard": _for_training, "_lr_schedule_guard": _for_training},
 }
 

@@ -6,17 +6,22 @@ from oarlock.paddle.nn import initializer as _modern
 from oarlock.paddle.nn.initializer import (
     Bilinear,
     ConstantInitializer,
+    Initializer,
     MSRAInitializer,
     NormalInitializer,
+    NumpyArrayInitializer,
     UniformInitializer,
     XavierInitializer,
+    set_global_initializer,
 )
 
+# fmt: off
 __all__ = [
-    *("Bilinear", "BilinearInitializer", "Constant", "ConstantInitializer", "Initializer", "MSRA", "MSRAInitializer"),
-    *("Normal", "NormalInitializer", "NumpyArrayInitializer", "TruncatedNormal", "TruncatedNormalInitializer"),
-    *("Uniform", "UniformInitializer", "Xavier", "XavierInitializer", "set_global_initializer"),
+    "Bilinear", "BilinearInitializer", "Constant", "ConstantInitializer", "Initializer", "MSRA", "MSRAInitializer",
+    "Normal", "NormalInitializer", "NumpyArrayInitializer", "TruncatedNormal", "TruncatedNormalInitializer", "Uniform",
+    "UniformInitializer", "Xavier", "XavierInitializer", "set_global_initializer",
 ]
+# fmt: on
 
 
 class TruncatedNormalInitializer(_modern.TruncatedNormalInitializer):

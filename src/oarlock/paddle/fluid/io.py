@@ -8,20 +8,41 @@ from typing import Any
 from oarlock.core.tensor import Tensor
 from oarlock.formats.exported_weights import Files
 from oarlock.paddle import static
+from oarlock.paddle.io import BatchSampler, Dataset, IterableDataset, default_collate_fn
+from oarlock.paddle.reader import (
+    batch,
+    buffered,
+    cache,
+    chain,
+    compose,
+    firstn,
+    map_readers,
+    multiprocess_reader,
+    shuffle,
+    xmap_readers,
+)
 from oarlock.paddle.static import (
     is_parameter,
     is_persistable,
+    load,
+    load_program_state,
     load_vars,
+    save,
     save_vars,
+    set_program_state,
 )
 
+from .reader import DataLoader, PyReader
+
+# fmt: off
 __all__ = [
-    *("BatchSampler", "DataLoader", "Dataset", "IterableDataset", "PyReader", "batch", "buffered", "cache", "chain"),
-    *("compose", "default_collate_fn", "firstn", "get_program_parameter", "get_program_persistable_vars"),
-    *("is_parameter", "is_persistable", "load", "load_inference_model", "load_params", "load_persistables"),
-    *("load_program_state", "load_vars", "map_readers", "multiprocess_reader", "save", "save_inference_model"),
-    *("save_params", "save_persistables", "save_vars", "set_program_state", "shuffle", "xmap_readers"),
+    "BatchSampler", "DataLoader", "Dataset", "IterableDataset", "PyReader", "batch", "buffered", "cache", "chain",
+    "compose", "default_collate_fn", "firstn", "get_program_parameter", "get_program_persistable_vars", "is_parameter",
+    "is_persistable", "load", "load_inference_model", "load_params", "load_persistables", "load_program_state",
+    "load_vars", "map_readers", "multiprocess_reader", "save", "save_inference_model", "save_params",
+    "save_persistables", "save_vars", "set_program_state", "shuffle", "xmap_readers",
 ]
+# fmt: on
 
 
 def get_program_parameter(program: static.Program) -> list[Tensor]:

@@ -234,7 +234,7 @@ class LayerNorm(Layer):
 
 
 class GroupNorm(Layer):
-    """Normalises each sample's channels in groups."""
+    """Normalises each sample's channels in groups. It has a scale or a bias only if given their attributes."""
 
     def __init__(
         self,
@@ -249,7 +249,7 @@ class GroupNorm(Layer):
     ) -> None:
         super().__init__(dtype=dtype)
         self._groups, self._epsilon, self._act, self._data_layout = groups, epsilon, act, data_layout
-        _add_affine(self, channels, (param_attr, bias_attr), dtype)
+        _add_affine(self, channels, (param_attr or False, bias_attr or False), dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         y = F.group_norm(input, self._groups, self._epsilon, self.weight, self.bias, self._data_layout)

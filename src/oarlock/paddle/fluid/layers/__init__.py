@@ -24,10 +24,10 @@ _HOMES = {
     "linear_lr_warmup natural_exp_decay noam_decay piecewise_decay polynomial_decay",
     ".loss": "bpr_loss cross_entropy dice_loss hsigmoid huber_loss kldiv_loss label_smooth margin_rank_loss mse_loss "
     "npair_loss rank_loss sigmoid_cross_entropy_with_logits sigmoid_focal_loss smooth_l1 warpctc",
-    ".metric_op": "accuracy mean_iou",
+    ".metric_op": "accuracy auc mean_iou",
     ".nn": "adaptive_pool2d adaptive_pool3d add_position_encoding affine_channel affine_grid deformable_conv dropout "
-    "embedding fc fsp_matrix grid_sampler image_resize image_resize_short lrn pool2d pool3d resize_bilinear "
-    "resize_nearest resize_trilinear shuffle_channel",
+    "embedding fc fsp_matrix grid_sampler group_norm image_resize image_resize_short lrn pool2d pool3d "
+    "resize_bilinear resize_nearest resize_trilinear shuffle_channel",
     ".recurrent": "beam_search beam_search_decode dynamic_gru dynamic_lstm dynamic_lstmp gru_unit lstm_unit",
     ".tagging": "chunk_eval crf_decoding ctc_greedy_decoder edit_distance im2sequence linear_chain_crf",
     ".tensor": "argmax argmin argsort assign concat create_tensor crop crop_tensor diag expand expand_as eye "
@@ -43,9 +43,9 @@ _HOMES = {
     "oarlock.paddle.nn.functional": "gather_tree log_loss pixel_shuffle sequence_mask softmax_with_cross_entropy "
     "square_error_cost temporal_shift unfold",
     "oarlock.paddle.nn.rnn": "birnn rnn",
-    "oarlock.paddle.static": "Print Variable auc create_global_var",
+    "oarlock.paddle.static": "Print Variable create_global_var",
     "oarlock.paddle.static.nn": "batch_norm bilinear_tensor_product case cond continuous_value_model conv2d "
-    "conv2d_transpose conv3d conv3d_transpose data_norm group_norm instance_norm layer_norm lod_append lod_reset nce "
+    "conv2d_transpose conv3d conv3d_transpose data_norm instance_norm layer_norm lod_append lod_reset nce "
     "prelu py_func row_conv sequence_concat sequence_conv sequence_enumerate sequence_expand sequence_expand_as "
     "sequence_first_step sequence_last_step sequence_pad sequence_pool sequence_reshape sequence_reverse "
     "sequence_scatter sequence_slice sequence_softmax sequence_unpad spectral_norm switch_case while_loop",

@@ -59,7 +59,7 @@ def _with_suffix(attr: Any, suffix: str) -> Any:
 
 class _Unit(Layer):
     def __init__(self, name_scope: str, hidden_size: int, attrs: Any, activations: Any, dtype: Any) -> None:
-        super().__init__(name_scope, dtype)
+        super().__init__(f"{name_scope}/{type(self).__name__}", dtype)
         self._hidden_size, (self._param_attr, self._bias_attr) = hidden_size, attrs
         self._gate_activation, self._activation = activations[0] or F.sigmoid, activations[1] or paddle.tanh
 

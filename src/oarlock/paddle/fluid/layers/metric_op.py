@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from oarlock.core.tensor import Tensor
 from oarlock.ops import legacy, metrics
+from oarlock.paddle import static
 
 from ._common import scalar, stored
 
@@ -17,6 +20,12 @@ def accuracy(
         if out is not None:
             stored(scalar(count), out)
     return scalar(share)
+
+
+def auc(input: Tensor, label: Tensor, *args: Any, **keywords: Any) -> tuple[Tensor, Tensor, list[Tensor]]:
+    """Return the area under the curve over all runs and over the latest, and the variables that keep the counts."""
+    overall, recent, counts = static.auc(input, label, *args, **keywords)
+    return scalar(overall), scalar(recent), counts
 
 
 def mean_iou(input: Tensor, label: Tensor, num_classes: int) -> tuple[Tensor, Tensor, Tensor]:

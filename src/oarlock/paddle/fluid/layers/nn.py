@@ -50,6 +50,19 @@ def embedding(
     return static_nn.embedding(ids, size, is_sparse, is_distributed, padding_idx, param_attr, dtype)
 
 
+def group_norm(
+    input: Tensor,
+    groups: int,
+    epsilon: float = 1e-5,
+    param_attr: Any = None,
+    bias_attr: Any = None,
+    *args: Any,
+    **keywords: Any,
+) -> Tensor:
+    """Normalise each sample's channels in groups. There is a scale or a bias only if its attribute is given."""
+    return static_nn.group_norm(input, groups, epsilon, param_attr or False, bias_attr or False, *args, **keywords)
+
+
 def deformable_conv(
     input: Tensor,
     offset: Tensor,

@@ -1,1 +1,0 @@
-"""Parts of fluid that never left incubation, but that many programs use."""
