@@ -1,4 +1,4 @@
-"""The operators under optimizers, loss scaling and metrics. Whole optimizers meet Paddle's numbers in tests/training."""
+"""The operators under optimizers, loss scaling and metrics. Whole optimizers are tested in tests/training."""
 
 import numpy as np
 from op_table import Row, fixed, floats, ints, positives, table
