@@ -96,21 +96,21 @@ class Row:
 
     def inputs(self) -> list[Input]:
         found: list[Input] = []
-        _substitute(self.arguments, found.append)
+        substitute(self.arguments, found.append)
         return found
 
     def call(self, function: Callable[..., Any], operands: list[Any]) -> list[Any]:
         remaining = iter(operands)
-        arguments, keywords = _substitute(self.arguments, lambda _: next(remaining))
+        arguments, keywords = substitute(self.arguments, lambda _: next(remaining))
         return _leaves(function(*arguments, **keywords))
 
 
-def _substitute(item: Any, replace: Callable[[Input], Any]) -> Any:
+def substitute(item: Any, replace: Callable[[Input], Any]) -> Any:
     if isinstance(item, Input):
         return replace(item)
     if isinstance(item, dict):
-        return {key: _substitute(value, replace) for key, value in item.items()}
-    return type(item)(_substitute(x, replace) for x in item) if type(item) in (list, tuple) else item
+        return {key: substitute(value, replace) for key, value in item.items()}
+    return type(item)(substitute(x, replace) for x in item) if type(item) in (list, tuple) else item
 
 
 def _leaves(result: Any) -> list[Any]:
@@ -144,7 +144,7 @@ def on_reference() -> Iterator[set[Any]]:
         yield interpreter.definitions
 
 
-def _single(values: np.ndarray) -> np.ndarray:
+def single_precision(values: np.ndarray) -> np.ndarray:
     return values.astype(_SINGLE.get(values.dtype, values.dtype))
 
 
@@ -153,18 +153,24 @@ def _direction(like: np.ndarray, seed: int) -> np.ndarray:
     return np.asarray(real + 1j * imaginary if like.dtype.kind == "c" else real).astype(like.dtype)
 
 
-class _Trial:
+class Trial:
     """A row with its inputs drawn. Its modes each return the results, followed by the inputs' gradients."""
 
     def __init__(self, row: Row, precision: Callable[[np.ndarray], np.ndarray]) -> None:
         rng, self.row = np.random.default_rng(zlib.crc32(row.name.encode())), row
         drawn = [np.asarray(x.draw(rng)) for x in row.inputs()]
         # Every precision sees numbers that float32 holds exactly.
-        self.arrays = [precision(_single(x).astype(x.dtype)) for x in drawn]
+        self.arrays = [precision(single_precision(x).astype(x.dtype)) for x in drawn]
         self.live = [row.gradient and x.takes_gradient and a.dtype.kind in "fc" for x, a in zip(row.inputs(), drawn)]
+        self.results: list[np.ndarray] = []
+        self.seeds: list[np.ndarray] = []
+
+    def prepare(self) -> Trial:
+        """Find the results on the reference back end, and draw a cotangent for each."""
         with on_reference():
             self.results = self.forward(self.arrays)
         self.seeds = [_direction(y, at) for at, y in enumerate(self.results)]
+        return self
 
     def tensors(self, arrays: list[np.ndarray]) -> list[Any]:
         paddle.seed(7)
@@ -181,10 +187,10 @@ class _Trial:
         arguments = [ys[at] for at in flowing], wanted, [paddle.to_tensor(self.seeds[at]) for at in flowing]
         return [*ys, *(gradients(*arguments) if gradients else paddle.grad(*arguments, allow_unused=True))]
 
-    def run(self, block: Any, wrap: Callable[..., Any] = lambda function: function) -> list[Any]:
+    def run(self, block: Any) -> list[Any]:
         xs = self.tensors(self.arrays)
         with block:
-            found = self.with_gradients(xs, wrap(lambda *xs: self.row.call(self.row.function, list(xs)))(*xs))
+            found = self.with_gradients(xs, self.row.call(self.row.function, xs))
         return _read(found)
 
     def run_as_program(self) -> list[Any]:
@@ -211,7 +217,7 @@ def _read(tensors: list[Any]) -> list[Any]:
     return [None if y is None else y.numpy() for y in tensors]
 
 
-def _assert_close(found: list[Any], expected: list[Any], tolerance: float, what: str) -> None:
+def assert_close(found: list[Any], expected: list[Any], tolerance: float, what: str) -> None:
     assert len(found) == len(expected), f"{what}: {len(found)} results instead of {len(expected)}"
     for at, (got, want) in enumerate(zip(found, expected)):
         if got is None or want is None:
@@ -226,16 +232,16 @@ def _assert_close(found: list[Any], expected: list[Any], tolerance: float, what:
             np.testing.assert_array_equal(got, want, err_msg=f"{what}: result {at}")
 
 
-def _check_values(single: _Trial, double: _Trial) -> None:
+def _check_values(single: Trial, double: Trial) -> None:
     row = single.row
     with np.errstate(all="ignore"):
         expected = [np.asarray(y) for y in row.call(row.reference, [x.copy() for x in double.arrays])]
-    _assert_close(single.results, expected, row.tolerance, "against NumPy")
-    dtypes = [_single(y).dtype.name for y in expected]
+    assert_close(single.results, expected, row.tolerance, "against NumPy")
+    dtypes = [single_precision(y).dtype.name for y in expected]
     assert [y.dtype.name for y in single.results] == [row.dtype or dtypes[0], *dtypes[1:]]
 
 
-def _check_gradients(double: _Trial) -> None:
+def _check_gradients(double: Trial) -> None:
     def loss(at: int, shift: np.ndarray) -> float:
         ys = double.forward([np.asarray(x + shift) if i == at else x for i, x in enumerate(double.arrays)])
         pairs = [(seed, np.where(np.isfinite(y), y, 0)) for seed, y in zip(double.seeds, ys) if y.dtype.kind in "fc"]
@@ -255,20 +261,20 @@ def _check_gradients(double: _Trial) -> None:
             for operator in written:
                 stack.enter_context(mock.patch.multiple(operator, gradient_rule=None, _calls=BoundedCache(64)))
             derived = double.run(on_reference())[len(double.results) :]
-        _assert_close(gradients, derived, 1e-8, "the written gradient against the derived one")
+        assert_close(gradients, derived, 1e-8, "the written gradient against the derived one")
 
 
-def _check_modes(single: _Trial) -> None:
+def _check_modes(single: Trial) -> None:
     eager = single.run(contextlib.nullcontext())
-    _assert_close(eager, single.run(on_reference()), single.row.tolerance, "against the reference back end")
-    _assert_close(single.run(recorded()), eager, 0, "recorded against eager")
-    _assert_close(single.run(recorded(Options(False, False, False))), eager, 0, "without passes against eager")
+    assert_close(eager, single.run(on_reference()), single.row.tolerance, "against the reference back end")
+    assert_close(single.run(recorded()), eager, 0, "recorded against eager")
+    assert_close(single.run(recorded(Options(False, False, False))), eager, 0, "without passes against eager")
     if single.row.traces:
-        _assert_close(single.run_as_program(), eager, 0, "a Program against eager")
+        assert_close(single.run_as_program(), eager, 0, "a Program against eager")
 
 
 def check(row: Row) -> None:
-    single, double = _Trial(row, _single), _Trial(row, np.asarray)
+    single, double = Trial(row, single_precision).prepare(), Trial(row, np.asarray).prepare()
     if row.reference is not None:
         _check_values(single, double)
     if any(double.live):

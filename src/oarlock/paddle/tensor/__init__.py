@@ -44,6 +44,7 @@ _LINALG_METHODS = """
 
 deferred("linalg", _LINALG_METHODS)
 deferred("signal", "stft istft")
+deferred("sparse", "to_sparse_coo to_sparse_csr")
 
 
 class _CallableModule(ModuleType):

@@ -92,15 +92,28 @@ def flexible(function: Function, *, spread: str | None = None, scalar: bool = Fa
                 args = (*args[:at], args[at:])
             elif len(args) == code.co_argcount + 1 and isinstance(args[-1], str | None):
                 args = args[:-1]  # Paddle's last positional parameter is `name`.
-        if not keywords:
-            return target(*args)
-        return target(*args, **keywords) if known.issuperset(keywords) else _translated(target, known, args, keywords)
+        try:
+            if not keywords:
+                return target(*args)
+            if known.issuperset(keywords):
+                return target(*args, **keywords)
+            return _translated(target, known, args, keywords)
+        except AttributeError as error:
+            if not _is_for_want_of_a_tensor(error, (*args, *keywords.values())):
+                raise
+            found = type(error.obj).__name__
+            raise TypeError(f"{function.__name__}: expected a tensor, but got {found}. Use paddle.to_tensor.") from None
 
     return wrapper
 
 
 _HAS_STAR_ARGS = 0x04
 _SIZES = (int, np.integer, Tensor, Dim)
+
+
+def _is_for_want_of_a_tensor(error: AttributeError, arguments: tuple[Any, ...]) -> bool:
+    is_argument = any(error.obj is argument for argument in arguments)
+    return is_argument and not isinstance(error.obj, Tensor) and hasattr(Tensor, error.name or "")
 
 
 def _translated(function: Function, known: frozenset[str], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:

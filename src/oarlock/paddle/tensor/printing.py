@@ -61,7 +61,8 @@ def _nested(values: np.ndarray, indent: int, summarize: bool, cell: Callable[[An
     return "[" + (",\n" + " " * (indent + 1)).join(lines) + "]"
 
 
-def _elements(x: Tensor) -> str:
+def elements(x: Tensor) -> str:
+    """Return the part of the `repr` that shows the elements."""
     values = np.asarray(x._array.view(), dtypes.compute_type(x.dtype).numpy)
     if not values.ndim or not values.size:
         return _number(values.item()) if values.size else "[]"
@@ -80,7 +81,7 @@ def _elements(x: Tensor) -> str:
 def _describe(x: Tensor) -> str:
     head = "Parameter containing:\n" if isinstance(x, Parameter) else ""
     head += f"Tensor(shape={x.shape}, dtype={x.dtype.name}, place={x.place}, stop_gradient={x.stop_gradient},\n"
-    return f"{head}{' ' * _INDENT}{_elements(x)})"
+    return f"{head}{' ' * _INDENT}{elements(x)})"
 
 
 def _format(x: Tensor, spec: str) -> str:
