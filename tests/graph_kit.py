@@ -13,10 +13,18 @@ from oarlock.ir import dtypes, layout
 from oarlock.ir.graph import Graph
 from oarlock.ir.value import Value, placeholder
 
-# Spelling the bfloat16 dot instruction out lets any machine test the kernels that are built around it.
-TARGETS = {**isa.available(), "paired": isa.chosen()._replace(bfloat16_dot="emulated")}
-each_isa = pytest.mark.parametrize("target", isa.available().values(), ids=isa.available())
-each_product_isa = pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
+
+def _stand_in(name):
+    """Return another CPU's vector width and tiles, in this CPU's instructions."""
+    wanted = isa.KNOWN[name]
+    dot = wanted.bfloat16_dot and "emulated"
+    return isa.chosen()._replace(vector_bytes=wanted.vector_bytes, tile_rows=wanted.tile_rows, bfloat16_dot=dot)
+
+
+TARGETS = isa.available() | {
+    f"like_{name}": _stand_in(name) for name in ("avx512_bf16", "neon") if name not in isa.available()
+}
+each_isa = pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 NO_PASSES = Options(False, False, False)
 
 

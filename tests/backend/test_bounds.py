@@ -8,7 +8,7 @@ import traceback
 import ml_dtypes
 import numpy as np
 import pytest
-from graph_kit import each_product_isa, normal, trace
+from graph_kit import each_isa, normal, trace
 
 from oarlock.backends.base import Options
 from oarlock.backends.cpu import pool, winograd
@@ -82,7 +82,7 @@ def cases():
         yield convolution(*geometry, ml_dtypes.bfloat16)
 
 
-@each_product_isa
+@each_isa
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_awkward_sizes_stay_in_bounds(target, monkeypatch):
     monkeypatch.setattr(winograd, "_cheapest", lambda *shape: 4)

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from graph_kit import agree, array, each_isa, each_product_isa, normal
+from graph_kit import agree, array, each_isa, normal
 
 from oarlock.backends.cpu import timing, winograd
 from oarlock.ir import layout, prims
@@ -35,7 +35,7 @@ def test_products_in_every_layout(target, rows, depth, columns):
             agree(prims.matmul, normal(rows, depth, order=first), normal(depth, columns, order=second), target=target)
 
 
-@each_product_isa
+@each_isa
 @pytest.mark.parametrize("dtype", [np.float64, np.float16, ml_dtypes.bfloat16])
 def test_products_of_other_floats(target, dtype):
     for order in (None, (1, 0)):
@@ -44,7 +44,7 @@ def test_products_of_other_floats(target, dtype):
         )
 
 
-@each_product_isa
+@each_isa
 @pytest.mark.parametrize(("rows", "depth", "columns"), [(7, 2, 5), (40, 131, 70), (200, 1702, 33), (30, 3001, 20)])
 def test_bfloat16_products_in_every_layout(target, rows, depth, columns):
     for first in (None, (1, 0)):

@@ -15,6 +15,8 @@ class Options(NamedTuple):
     fuse: bool = True
     reuse_in_place: bool = True
     share_buffers: bool = True
+    # The inputs that will be the same arrays in many runs. What depends on them alone is worked out once.
+    fixed: tuple[int, ...] = ()
 
 
 class CheckFailed(Exception):

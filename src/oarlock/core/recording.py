@@ -5,6 +5,8 @@ The user's Python runs on every call, so no cache can go stale. Reading a value 
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import os
 import sys
 import weakref
@@ -13,7 +15,7 @@ from typing import Any, NoReturn
 
 from oarlock.backends import select
 from oarlock.backends.allocator import ALIGNMENT, Buffer
-from oarlock.backends.array import Array
+from oarlock.backends.array import Array, Placement
 from oarlock.backends.base import CheckFailed, Executable, Options
 from oarlock.core import families
 from oarlock.core.call import Call
@@ -27,6 +29,7 @@ from oarlock.ir.value import Value
 _LONGEST_QUEUE = 20_000
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _plans: BoundedCache[Any, Executable] = BoundedCache(256)
+_frozen: set[int] = set()
 _new = object.__new__
 
 
@@ -112,7 +115,7 @@ class Recording:
         if getattr(old, "_array", old).__class__ is not PendingArray:
             self.undo.append((weakref.ref(owner), attribute, old))
 
-    def flush(self) -> None:
+    def flush(self, abandon_for: BaseException | None = None) -> None:
         """Run what is queued. If that fails, tensors changed in place get their earlier contents back."""
         steps, inputs, numbers, checked_at = self.steps, self.inputs, self.input_numbers, self.checked_at
         # An old array that is also an input is kept by its number, so that it can still be donated.
@@ -121,13 +124,15 @@ class Recording:
         ]
         wanted = [array for array in [result() for result in self.results] if array is not None]
         self._start()
-        if not steps:
-            return
         try:
-            key = tuple(steps), tuple([array.slot for array in wanted]), _unshared(inputs), self.options
-            plan = self.last_plan = _plans.get(key) or _plans.remember(key, _plan(*key))
-            results = plan.run(inputs)
+            if abandon_for is not None:
+                raise abandon_for
+            if steps:
+                _deliver(self._find_plan(steps, inputs, wanted).run(inputs), wanted)
         except BaseException as error:
+            if hasattr(error, "finished_with"):
+                _deliver(vars(error).pop("finished_with"), wanted)
+                raise
             reported = _locate(error, checked_at) if isinstance(error, CheckFailed) else error
             for array in wanted:
                 array.origin = _Abandoned(reported)
@@ -137,9 +142,46 @@ class Recording:
             if reported is error:
                 raise
             raise reported from None
-        for array, result in zip(wanted, results):
-            array.buffer, array.address, array.origin = result.buffer, result.address, None
-            array.__class__ = Array
+
+    def _find_plan(self, steps: list[Any], inputs: list[Any], wanted: list[Array]) -> Executable:
+        donated, options = _unshared(inputs), self.options
+        if _frozen and (fixed := tuple([at for at, x in enumerate(inputs) if id(x) in _frozen])):
+            donated, options = (
+                tuple([at for at in donated if id(inputs[at]) not in _frozen]),
+                options._replace(fixed=fixed),
+            )
+        key: Any = tuple(steps), tuple([array.slot for array in wanted]), donated, options
+        key += (select.device_for(inputs),) if Placement.has_devices else ()
+        if (plan := _plans.get(key)) is None:
+            with _collector_paused():
+                plan = _plans.remember(key, _plan(*key))
+        self.last_plan = plan
+        return plan
+
+
+def _deliver(results: list[Array], wanted: list[Array]) -> None:
+    for array, result in zip(wanted, results):
+        array.buffer, array.address, array.origin = result.buffer, result.address, None
+        array.__class__ = Array
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Planning makes objects by the hundred thousand, and would spend a quarter of its time on finding no garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def freeze(array: Array) -> None:
+    """Say that `array` is a weight that will serve many runs. Recorded plans then keep a packed copy of it."""
+    if id(array) not in _frozen:
+        _frozen.add(id(array))
+        weakref.finalize(array, _frozen.discard, id(array))
 
 
 def _locate(error: CheckFailed, checked_at: list[tuple[Call, str]]) -> Exception:
@@ -152,7 +194,10 @@ def _locate(error: CheckFailed, checked_at: list[tuple[Call, str]]) -> Exception
 
 def _holders(operands: list[Any]) -> list[Any]:
     count = sys.getrefcount
-    return [x.__class__ is Array and (count(x), count(x.buffer), x.address - x.buffer.block[1]) for x in operands]
+    return [
+        x.__class__ is Array and (count(x), count(x.buffer), x.address - x.buffer.block[1] if x.address else 0)
+        for x in operands
+    ]
 
 
 # What `_holders` reports for an array that only the list holds. The counts differ between Python versions.
@@ -165,8 +210,12 @@ def _unshared(inputs: list[Any]) -> tuple[int, ...]:
     return tuple([at for at, holders in enumerate(_holders(inputs)) if holders == _ALONE])
 
 
-def _plan(steps: tuple[Any, ...], wanted: tuple[int, ...], donated: tuple[int, ...], options: Options) -> Executable:
+def _plan(
+    steps: tuple[Any, ...], wanted: tuple[int, ...], donated: tuple[int, ...], options: Options, device: Any = None
+) -> Executable:
     calls = list(dict.fromkeys([step for step in steps if step.__class__ is Call]))
+    if device is not None:
+        return device.compile(_join(steps, {call: call.graph for call in calls}, wanted), donated)
     places = {call: (at, call.family) for at, call in enumerate(calls)}
     outline = tuple([places.get(step, step) for step in steps]), wanted, donated, options
     family = families.family_of(outline, [flag for call in calls for flag in call.in_specs])
@@ -213,10 +262,16 @@ class recorded:
             state.recording = Recording(self.options)
         return state.recording
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self.is_outermost:
             recording, state.recording = state.recording, None
-            recording.flush()
+            # Ctrl-C can come halfway through an optimizer's step, so then none of the queue runs.
+            recording.flush(error if isinstance(error, KeyboardInterrupt | SystemExit) else None)
+
+
+def executable_for(call: Call, operands: Sequence[Any]) -> Executable:
+    device = select.device_for(operands)
+    return call.executable if device is None else device.executable(call.graph)
 
 
 def execute(call: Call, operands: Sequence[Any]) -> list[Array]:
@@ -227,6 +282,6 @@ def execute(call: Call, operands: Sequence[Any]) -> list[Array]:
     if recording is not None:
         return recording.add(call, operands)
     try:
-        return call.executable.run(operands)
+        return (executable_for(call, operands) if Placement.has_devices else call.executable).run(operands)
     except CheckFailed as error:
         raise error.for_user(call.name) from None

@@ -15,6 +15,7 @@ from oarlock.ir.graph import Graph, is_check
 from oarlock.ir.layout import Shape, Strides
 from oarlock.ir.prims import Region
 from oarlock.ir.value import ELEMENTWISE, SOURCES, VIEWS, Value
+from oarlock.passes.ordering import reductions_together
 from oarlock.passes.schedule import (
     Access,
     Expression,
@@ -326,7 +327,7 @@ def _within(storage: Storage, strides: Strides, region: Region, shape: Shape) ->
 def fuse(graph: Graph, enabled: bool = True) -> Schedule:
     """Return the steps that compute `graph`. If not `enabled`, each primitive gets a loop of its own."""
     fuser = _Fuser(graph, enabled)
-    for node in graph.nodes:
+    for node in reductions_together(graph.nodes):
         fuser.add(node)
     outputs = []
     for y in graph.outputs:

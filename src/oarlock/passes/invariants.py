@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from oarlock.ir.dims import Dim
 from oarlock.ir.graph import Graph, is_check
-from oarlock.ir.value import SOURCES, VIEWS, Value, placeholder
+from oarlock.ir.value import VIEWS, Value, placeholder
+
+
+def _varies(node: Value) -> bool:
+    return any(isinstance(size, Dim) for size in (*node.shape, *node.attrs))
 
 
 def invariant_values(graph: Graph, fixed: Iterable[Value]) -> set[Value]:
     found = set(fixed)
     for node in graph.nodes:
-        if found.issuperset(node.inputs) and node.prim != "scan" and not is_check(node):
+        if found.issuperset(node.inputs) and node.prim != "scan" and not is_check(node) and not _varies(node):
             found.add(node)
     return found
 
@@ -22,16 +27,12 @@ def root_of(x: Value) -> Value:
     return x
 
 
-def split(graph: Graph, count: int) -> tuple[Graph, Graph]:
-    """Take the last `count` inputs as fixed. Return a graph of them alone, and one that takes its outputs instead."""
-    moving, fixed = graph.inputs[: len(graph.inputs) - count], graph.inputs[len(graph.inputs) - count :]
-    invariant = invariant_values(graph, fixed)
+def split(graph: Graph, fixed: Sequence[Value]) -> tuple[Graph, Graph]:
+    """Return a graph of the `fixed` inputs alone, and the rest, which takes its outputs after the original inputs."""
     # What is made of numbers alone costs nothing where it is used.
-    free = invariant_values(graph, ())
-    used = [x for node in graph.nodes if node not in invariant for x in node.inputs] + list(graph.outputs)
-    roots = list(dict.fromkeys([root_of(x) for x in used if x in invariant and x not in free]))
-    stand_ins = [root.with_inputs(()) if root.prim in SOURCES else placeholder(root.spec) for root in roots]
-    rest = Graph([*moving, *roots], graph.outputs, graph.checks)
-    copies = rest.inline([*moving, *stand_ins])
-    main = Graph([*moving, *stand_ins], [copies[y] for y in rest.outputs], [copies[check] for check in rest.checks])
-    return Graph(fixed, roots), main
+    hoisted = invariant_values(graph, fixed) - invariant_values(graph, ())
+    used = [x for node in graph.nodes if node not in hoisted for x in node.inputs] + list(graph.outputs)
+    roots = list(dict.fromkeys([root for x in used if x in hoisted and (root := root_of(x)).prim != "input"]))
+    inputs = [*graph.inputs, *[placeholder(root.spec) for root in roots]]
+    copies = Graph([*graph.inputs, *roots], graph.outputs, graph.checks).inline(inputs)
+    return Graph(fixed, roots), Graph(inputs, [copies[y] for y in graph.outputs], [copies[y] for y in graph.checks])

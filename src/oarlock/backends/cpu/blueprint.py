@@ -13,6 +13,7 @@ from oarlock.backends.cpu.timing import Subject
 from oarlock.ir.graph import Graph
 from oarlock.ir.layout import Spec
 from oarlock.ir.prims import Failure
+from oarlock.passes import invariants
 from oarlock.passes.schedule import Storage
 
 # The runner's own slots come first, then one for each input, one for each new buffer, and one for the arena.
@@ -33,10 +34,23 @@ class Blueprint(NamedTuple):
     block_words: list[tuple[int, int]]
     failures: list[Failure]
     subjects: list[Subject]
+    # The positions of the fixed inputs, and a Blueprint that makes further inputs from them.
+    fixed: tuple[int, ...] = ()
+    prelude: Any = None
 
 
 def draw_up(graph: Graph, donated: tuple[int, ...], options: Options, target: isa.Isa | None = None) -> Blueprint:
     planner = Planner(target or isa.chosen(), Pool.threads, options)
+    fixed = [graph.inputs[at] for at in options.fixed]
+    graph = planner.lower(graph, fixed)
+    if not fixed:
+        return _flatten(planner, graph, donated)
+    before, graph = invariants.split(graph, fixed)
+    prelude = _flatten(Planner(planner.isa, planner.threads, options), before, ())
+    return _flatten(planner, graph, donated)._replace(fixed=options.fixed, prelude=prelude)
+
+
+def _flatten(planner: Planner, graph: Graph, donated: tuple[int, ...]) -> Blueprint:
     draft = planner.draft(graph, donated)
     roots = [draft.hosts.get(output.storage, output.storage) for output in draft.outputs]
     fresh = {root: at for at, root in enumerate(dict.fromkeys(root for root in roots if root.position is None))}

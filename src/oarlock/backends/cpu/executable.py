@@ -5,6 +5,7 @@ from __future__ import annotations
 import array
 import struct
 import time
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from oarlock.backends.cpu import pool, runner, timing
 from oarlock.backends.cpu.blueprint import FIRST_INPUT, Blueprint
 from oarlock.backends.cpu.pool import Pool
 from oarlock.backends.cpu.timing import Timer
+from oarlock.ir.cache import BoundedCache
 from oarlock.passes import memory
 
 
@@ -36,17 +38,29 @@ class CpuExecutable:
     def run(self, operands: Sequence[Any]) -> list[Array]:
         buffers = list(map(Buffer, self._sizes))
         addresses = [buffer.block[1] for buffer in buffers]
-        if self._enter is not None:
-            given = [getattr(x, "address", x) for x in operands]
-            slots = self._pack(self._address, Pool.address or Pool.start(), Pool.caller.address, *given, *addresses)
-            if failure := self._enter(slots) if Timer.samples is None else self._run_timed(slots, Timer.samples):
-                raise CheckFailed(self._failures[failure - 1], Pool.caller.failed_value)
-        return [
+        results = [
             Array(spec, buffers[at], addresses[at] + offset)
             if at >= 0
             else Array(spec, operands[~at].buffer, operands[~at].address + offset)
             for spec, at, offset in self._outputs
         ]
+        if self._enter is None:
+            return results
+        given = [getattr(x, "address", x) for x in operands]
+        slots = self._pack(self._address, Pool.address or Pool.start(), Pool.caller.address, *given, *addresses)
+        if Timer.samples is not None:
+            failure = self._run_timed(slots, Timer.samples)
+        else:
+            try:
+                failure = self._enter(slots)
+            except BaseException as interruption:
+                # A signal's handler runs only once the plan is over, by when it may have overwritten its inputs.
+                if not Pool.caller.status[0]:
+                    interruption.finished_with = results  # type: ignore[attr-defined]
+                raise
+        if failure:
+            raise CheckFailed(self._failures[failure - 1], int(Pool.caller.status[1]))
+        return results
 
     def _run_timed(self, slots: bytes, samples: list[timing.Sample]) -> int:
         starts = [0]
@@ -62,3 +76,23 @@ class CpuExecutable:
                 return failure
             samples.append(timing.sample(self._subjects[first:end], time.perf_counter() - start))
         return 0
+
+
+# For each model, known by its first fixed array, what its preludes made. Plans for all input sizes share these.
+_prepared: weakref.WeakKeyDictionary[Array, BoundedCache[Any, Any]] = weakref.WeakKeyDictionary()
+
+
+class FoldingExecutable(CpuExecutable):
+    """A plan that packs its fixed inputs, and does all else that depends on them alone, only when they change."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        self._fixed, self._prelude = blueprint.fixed, CpuExecutable(blueprint.prelude)
+        self._identity = self._prelude._table.tobytes(), tuple(blueprint.prelude.outputs)
+
+    def run(self, operands: Sequence[Any]) -> list[Array]:
+        first, *others = fixed = [operands[at] for at in self._fixed]
+        cache, key = _prepared.setdefault(first, BoundedCache(4)), (self._identity, *map(id, others))
+        # Holding the other arrays keeps their ids from being used again.
+        made, _ = cache.get(key) or cache.remember(key, (self._prelude.run(fixed), others))
+        return super().run([*operands, *made])

@@ -64,6 +64,9 @@ def plan_loop(loop: Loop, isa: Isa, threads: int, failures: list[Failure]) -> La
     scatters = any(write.indices for write in loop.writes)
     # The places that one vector scatters to must differ.
     lanes = 1 if scatters and not strides[-1][-1] else isa.lanes
+    # Long chains of arithmetic run faster two vectors at a time. A sum along rows must keep its lanes, and so its bits.
+    is_long = any(_COSTS.get(e.op, 0) >= 10 for e in loop.body) and dims.example(sizes[-1]) >= 16 * lanes
+    lanes *= 2 if is_long and not scatters and not reduced[-1] else 1
     if sizes[-1] <= lanes:
         lanes, row = int(sizes[-1]), "whole"
     else:

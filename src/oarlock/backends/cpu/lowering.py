@@ -10,9 +10,9 @@ from oarlock.backends.cpu.convolution import Convolutions
 from oarlock.backends.cpu.isa import Isa
 from oarlock.ir import dims, dtypes, prims
 from oarlock.ir.graph import Graph
-from oarlock.ir.value import VIEWS, Value
+from oarlock.ir.value import Value
 from oarlock.passes import invariants
-from oarlock.passes.simplify import simplify
+from oarlock.passes.simplify import is_zero, simplify
 
 
 def lower(graph: Graph, isa: Isa, plan_step: Callable[[Graph], tuple[Any, ...]], fixed: Sequence[Value] = ()) -> Graph:
@@ -53,12 +53,13 @@ def lower(graph: Graph, isa: Isa, plan_step: Callable[[Graph], tuple[Any, ...]],
 def _lower_scan(node: Value, isa: Isa, plan_step: Callable[[Graph], tuple[Any, ...]]) -> Value:
     step, _, carried, sliced, _ = node.attrs
     moving = carried + sliced
-    before, step = invariants.split(lower(step, isa, plan_step, step.inputs[moving:]), len(step.inputs) - moving)
+    fixed = step.inputs[moving:]
+    before, step = invariants.split(lower(step, isa, plan_step, fixed), fixed)
     copies = before.inline(node.inputs[moving:])
     # A step's results each need storage of their own.
     results = [y.copy() if invariants.root_of(y) in step.inputs else y for y in step.outputs]
     step = Graph(step.inputs, results, step.checks)
-    inputs = *node.inputs[:moving], *[copies[y] for y in before.outputs]
+    inputs = *node.inputs, *[copies[y] for y in before.outputs]
     return Value("scan", inputs, (step, *node.attrs[1:], *plan_step(step)), (), node.dtype, ())
 
 
@@ -68,16 +69,7 @@ def _by_touched_rows(node: Value) -> Value:
     The table becomes a gather from them, which fuses into the optimizer and is never stored. Sums keep their order.
     """
     base, updates, *indices = node.inputs
-    fill = base
-    while fill.prim in VIEWS or fill.prim == "cast":
-        fill = fill.inputs[0]
-    if (
-        node.attrs[0] != "add"
-        or len(indices) != 1
-        or fill.prim != "constant"
-        or type(fill.attrs[0]) is not int
-        or fill.attrs[0]
-    ):
+    if node.attrs[0] != "add" or len(indices) != 1 or not is_zero(base):
         return node
     (index,), rows, width = indices, node.shape[0], node.shape[-1]
     is_table = node.size == rows * width and node.strides[-1] == 1 and width >= 16 and node.size >= 1 << 18

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from oarlock.backends.base import Options
@@ -17,6 +18,7 @@ from oarlock.ir import debug
 from oarlock.ir.dims import ceil_div
 from oarlock.ir.graph import Graph
 from oarlock.ir.prims import Failure
+from oarlock.ir.value import Value
 from oarlock.passes import memory
 from oarlock.passes.fuse import fuse
 from oarlock.passes.schedule import Invocation, Loop, Output, Storage
@@ -38,14 +40,14 @@ class Planner:
         self.isa, self.threads, self.options = isa, threads, options
         self.failures: list[Failure] = []
 
-    def draft(self, graph: Graph, donated: tuple[int, ...] = ()) -> Draft:
-        return self._draft_lowered(debug.after_pass("lowering", lower(graph, self.isa, self._draft_step)), donated)
+    def lower(self, graph: Graph, fixed: Sequence[Value]) -> Graph:
+        return debug.after_pass("lowering", lower(graph, self.isa, self._draft_step, fixed))
 
     def _draft_step(self, step: Graph) -> tuple[Draft, Any]:
-        draft = self._draft_lowered(step, ())
+        draft = self.draft(step, ())
         return draft, _end_to_end(draft)[-1]
 
-    def _draft_lowered(self, graph: Graph, donated: tuple[int, ...]) -> Draft:
+    def draft(self, graph: Graph, donated: tuple[int, ...]) -> Draft:
         schedule, hosts = fuse(graph, self.options.fuse), {}
         if self.options.reuse_in_place:
             memory.hoist_final_writes(schedule, donated)

@@ -86,10 +86,8 @@ class _Caller(threading.local):
     def __init__(self) -> None:
         self.memory = Buffer(size_class(8 * runner.FRAME_WORDS + SCRATCH_BYTES))
         self.address = self.memory.block[1]
-
-    @property
-    def failed_value(self) -> int:
-        return int(self.memory.block[0].view("int64")[1])
+        # The number of the check that failed in the last plan, or 0, and the value that it failed on.
+        self.status = self.memory.block[0].view("int64")[:2]
 
 
 class Pool:

@@ -71,10 +71,6 @@ class XlaDevice:
         stored[...] = ordered.store(Ordered.plain(np.broadcast_to(values, spec.shape)), spec)
         return Array(spec, self.hold(stored), None)
 
-    def buffer_of(self, array: Array) -> Any:
-        """Return the array's buffer, or a copy of it if it lies elsewhere."""
-        return (array if array.device is self else self.upload(array.view(), array.spec)).buffer
-
     def synchronize(self) -> None:
         """Wait until every array on the device has been computed."""
         with self.reporting_exhaustion():

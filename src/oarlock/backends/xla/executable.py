@@ -91,18 +91,18 @@ class XlaExecutable:
         device = self._device
         if device.is_inherited:
             return ReferenceExecutable(self._graph).run(operands)
-        buffers = {at: device.buffer_of(operands[source]) for at, source in self._shared.items()}
+        buffers = {at: operands[source].on(device).buffer for at, source in self._shared.items()}
         if self._compiled is not None:
             buffers.update(zip(self._computed, self._execute(operands)))
         return [Array(spec, buffers[at], None) for at, spec in enumerate(self._specs)]
 
     def _execute(self, operands: Sequence[Any]) -> list[Any]:
         device = self._device
-        donors = [device.buffer_of(operands[at]) for at in self._donors]
+        donors = [operands[at].on(device).buffer for at in self._donors]
         with jax.enable_x64(True), device.reporting_exhaustion():
             results, status = self._compiled(
                 [buffer.resident() for buffer in donors],
-                [device.buffer_of(operands[at]).resident() for at in self._kept],
+                [operands[at].on(device).buffer.resident() for at in self._kept],
                 [np.array([operands[at] for at in group], dtype) for dtype, group in self._numbers.items()],
             )
             for buffer, result in zip(donors, results):
