@@ -21,6 +21,7 @@ def test_distributed_shares_are_equal_and_cover_the_data(total, drop_last):
 def test_random_orders_follow_the_seed():
     def draw():
         default_generator.manual_seed(3)
+        np.random.seed(3)
         return list(io.RandomSampler(range(20))), list(io.SubsetRandomSampler(range(5, 25)))
 
     everything, subset = draw()
@@ -30,6 +31,7 @@ def test_random_orders_follow_the_seed():
 
 
 def test_weights_set_the_proportions():
+    np.random.seed(0)
     counts = np.bincount(list(io.WeightedRandomSampler([1, 0, 3], 4000)))
     np.testing.assert_allclose(counts / 4000, [0.25, 0, 0.75], atol=0.03)
     with pytest.raises(ValueError, match="3 positive weights"):

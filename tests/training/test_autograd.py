@@ -30,7 +30,9 @@ def test_gradients_accumulate_until_cleared():
 def test_leaves_do_not_share_a_gradient():
     x, y = leaf(), leaf()
     (x + y).sum().backward()
-    x.grad.scale_(3)
+    assert not x.grad.stop_gradient
+    with paddle.no_grad():
+        x.grad.scale_(3)
     assert (x.grad.tolist(), y.grad.tolist()) == ([3, 3, 3], [1, 1, 1])
 
 

@@ -174,6 +174,8 @@ def stored_gradient(tensor: Tensor) -> Tensor | None:
         return state.tracer.stored_gradient(tensor)
     if tensor._grad is None and tensor._grad_is_zero:
         tensor._grad = zeros_like(tensor)
+    if tensor._grad is not None:
+        tensor._grad.stop_gradient = False  # As in Paddle, so it is changed in place only under no_grad.
     return tensor._grad
 
 

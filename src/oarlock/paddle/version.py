@@ -6,7 +6,7 @@ from oarlock.paddle import _release
 __version__ = full_version = _release.current().version
 major, minor, patch = full_version.split(".")
 rc = "0"
-commit = f"oarlock-{oarlock.__version__}"
+commit = __git_commit__ = f"oarlock-{oarlock.__version__}"
 is_tagged = istaged = True
 with_mkl = "OFF"
 # Paddle reports a missing library with this string.

@@ -10,7 +10,7 @@ from typing import Any
 
 from oarlock.core.state import state
 from oarlock.core.tensor import Parameter
-from oarlock.paddle.device import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, IPUPlace, XPUPlace
+from oarlock.paddle.device import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, IPUPlace, XPUPlace, current_place
 
 from .flags import get_flags, set_flags
 from .seeding import (
@@ -24,9 +24,13 @@ from .seeding import (
 )
 
 EagerParamBase = Parameter
-_current_expected_place = _current_expected_place_ = CPUPlace
+_current_expected_place = _current_expected_place_ = current_place
 # Names that Paddle repeats here. They are fetched on first use, because their packages import this one.
-_TOP_LEVEL = ("ParamAttr", "get_default_dtype", "set_default_dtype", "save", "load", "grad", "no_grad", "DataParallel")
+_HOMES = {
+    **dict.fromkeys("ParamAttr get_default_dtype set_default_dtype save load grad no_grad DataParallel".split(), ""),
+    "LayerHelper": ".fluid.layer_helper",
+    "Variable": ".static",
+}
 
 
 def in_dynamic_mode() -> bool:
@@ -67,6 +71,6 @@ def disable_signal_handler() -> None:
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _TOP_LEVEL:
+    if name not in _HOMES:
         raise AttributeError(f"Oarlock has no paddle.framework.{name}.")
-    return getattr(importlib.import_module(__name__.rpartition(".")[0]), name)
+    return getattr(importlib.import_module(__name__.rpartition(".")[0] + _HOMES[name]), name)

@@ -57,7 +57,10 @@ class SequenceSampler(Sampler):
 
 
 class RandomSampler(Sampler):
-    """Indices in random order, or those that the iterator `generator` yields."""
+    """Indices in random order, or those that the iterator `generator` yields.
+
+    As in Paddle it draws from NumPy's global generator, which a DataLoader seeds for it.
+    """
 
     def __init__(
         self, data_source: Any, replacement: bool = False, num_samples: int | None = None, generator: Any = None
@@ -75,7 +78,7 @@ class RandomSampler(Sampler):
     def __iter__(self) -> Iterator[int]:
         if self.generator is not None:
             return itertools.islice(self.generator, self.num_samples)
-        return iter(fresh_rng().choice(len(self.data_source), self.num_samples, self.replacement).tolist())
+        return iter(np.random.choice(len(self.data_source), self.num_samples, self.replacement).tolist())
 
     def __len__(self) -> int:
         return self.num_samples
@@ -95,7 +98,7 @@ class WeightedRandomSampler(Sampler):
         needed, found = 1 if self.replacement else self.num_samples, np.count_nonzero(weights)
         if found < needed:
             raise ValueError(f"WeightedRandomSampler needs at least {needed} positive weights, but has {found}.")
-        return iter(fresh_rng().choice(len(weights), len(self), self.replacement, weights / weights.sum()).tolist())
+        return iter(np.random.choice(len(weights), len(self), self.replacement, weights / weights.sum()).tolist())
 
     def __len__(self) -> int:
         return self.num_samples

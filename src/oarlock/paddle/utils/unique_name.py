@@ -39,11 +39,13 @@ def generate(key: str) -> str:
 generate_with_ignorable_key = generate
 
 
-def switch(new_generator: UniqueNameGenerator | None = None) -> UniqueNameGenerator:
-    """Number names with another generator, by default a fresh one, and return the old one."""
+def switch(
+    new_generator: UniqueNameGenerator | None = None, new_para_name_checker: None = None
+) -> tuple[UniqueNameGenerator, None]:
+    """Number names with another generator, by default a fresh one. Return the arguments that switch back."""
     global generator
     old, generator = generator, new_generator or UniqueNameGenerator()
-    return old
+    return old, None
 
 
 @contextmanager
@@ -55,4 +57,4 @@ def guard(new_generator: UniqueNameGenerator | str | bytes | None = None) -> Ite
     try:
         yield
     finally:
-        switch(old)
+        switch(*old)
