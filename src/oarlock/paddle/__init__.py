@@ -14,7 +14,7 @@ _HOMES = {
     "autograd": "grad no_grad enable_grad set_grad_enabled is_grad_enabled",
     "device": "CPUPlace CUDAPlace CUDAPinnedPlace XPUPlace IPUPlace CustomPlace set_device get_device "
     "is_compiled_with_cuda is_compiled_with_rocm is_compiled_with_xpu is_compiled_with_ipu is_compiled_with_cinn "
-    "is_compiled_with_custom_device is_compiled_with_distribute get_cudnn_version",
+    "is_compiled_with_mlu is_compiled_with_npu is_compiled_with_custom_device is_compiled_with_distribute get_cudnn_version",
     "distributed": "DataParallel",
     "framework": "in_dynamic_mode seed manual_seed get_rng_state set_rng_state get_cuda_rng_state set_cuda_rng_state "
     "get_flags set_flags disable_signal_handler",
@@ -26,7 +26,7 @@ _HOMES = {
     "reader": "batch",
     "serialization": "save load async_save clear_async_save_task_queue",
     "static": "enable_static disable_static",
-    "version": "__version__",
+    "version": "__version__ __git_commit__",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 
