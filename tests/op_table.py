@@ -22,6 +22,7 @@ import numpy as np
 import pytest
 
 from oarlock import paddle
+from oarlock.backends.array import placement
 from oarlock.backends.base import CheckFailed
 from oarlock.backends.reference import ReferenceExecutable
 from oarlock.backends.select import Options
@@ -267,10 +268,12 @@ def _check_gradients(double: Trial) -> None:
 def _check_modes(single: Trial) -> None:
     eager = single.run(contextlib.nullcontext())
     assert_close(eager, single.run(on_reference()), single.row.tolerance, "against the reference back end")
-    assert_close(single.run(recorded()), eager, 0, "recorded against eager")
-    assert_close(single.run(recorded(Options(False, False, False))), eager, 0, "without passes against eager")
+    # XLA's own fusion may round differently.
+    drift = 0 if placement.current is None else single.row.tolerance
+    assert_close(single.run(recorded()), eager, drift, "recorded against eager")
+    assert_close(single.run(recorded(Options(False, False, False))), eager, drift, "without passes against eager")
     if single.row.traces:
-        assert_close(single.run_as_program(), eager, 0, "a Program against eager")
+        assert_close(single.run_as_program(), eager, drift, "a Program against eager")
 
 
 def check(row: Row) -> None:

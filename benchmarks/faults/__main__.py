@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import calls
 import files
 import fits
 import growth
@@ -17,6 +18,7 @@ CHECKS = {
     "flipped-bits": (files.flipped_bits, 1000),
     "killed-fits": (fits.killed_fits, 20),
     "stopped-fits": (fits.stopped_fits, 20),
+    "bad-calls": (calls.bad_calls, 5000),
     "steps": (growth.many_steps, 100_000),
     "shapes": (growth.many_shapes, 5000),
 }

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from oarlock.core import basic
+from oarlock.core import basic, observers
 from oarlock.core.operator import as_input, freeze, register
 from oarlock.core.random import default_generator
-from oarlock.core.state import state
+from oarlock.core.state import Defaults, state
 from oarlock.core.tape import Cotangents, FunctionNode, attach, edge_of
 from oarlock.core.tensor import Tensor, from_numpy
 from oarlock.ir import dtypes
@@ -59,6 +60,7 @@ class HostOperator:
         arguments = [_readable(x, self.is_raw) if isinstance(x, Tensor) else x for x in inputs]
         if self.is_random:
             arguments.insert(0, np.random.default_rng(default_generator.next_key()))
+        began = time.perf_counter()
         try:
             promised = self._result_types(inputs, attrs) if self.is_checked else None
             with np.errstate(all="ignore"):
@@ -69,6 +71,9 @@ class HostOperator:
         single = not isinstance(result, tuple | list)
         results = [np.asarray(y) for y in ([result] if single else result)]
         outputs = list(map(from_numpy, results, promised or [half if y.dtype == np.float32 else None for y in results]))
+        if Defaults.observer is not None:
+            operands, arrays = ([getattr(x, "_array", x) for x in group] for group in (inputs, outputs))
+            observers.notify(observers.Event(self.name, operands, arrays, began, time.perf_counter()))
         if self.gradient_rule and state.grad_enabled and any(map(edge_of, inputs)):
             self._put_on_tape(self.gradient_rule, inputs, outputs, attrs, single)
         return outputs[0] if single else tuple(outputs)

@@ -17,6 +17,7 @@ from oarlock.ir.dtypes import DType, as_dtype
 from oarlock.ops import shape as shape_ops
 from oarlock.paddle import _release
 from oarlock.paddle.device import as_place
+from oarlock.paddle.device.moving import device_guard, moved
 
 Function = Callable[..., Any]
 
@@ -124,8 +125,9 @@ def _translated(function: Function, known: frozenset[str], args: tuple[Any, ...]
             raise TypeError(f"{function.__name__}: {meaning} was given twice, once under another name.")
         is_shared = meaning not in known and meaning in ("name", "out", "device", "requires_grad", "pin_memory")
         (shared if is_shared else own)[meaning] = value
-    check_place(shared.get("device"))
-    result = function(*args, **own)
+    with device_guard(device := shared.get("device")):
+        result = function(*args, **own)
+    result = moved(result, device) if isinstance(result, Tensor) else result
     if (out := shared.get("out")) is not None:
         result = into(out, result)
     if shared.get("requires_grad"):

@@ -13,7 +13,8 @@ from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DType, as_dtype
 from oarlock.ops import creation, elementwise
 from oarlock.ops import shape as shape_ops
-from oarlock.paddle.tensor._api import IS_PADDLE_3, SCALARS_ARE_1D, attribute, check_place, dtype_or, into, public
+from oarlock.paddle.device.moving import device_guard, moved
+from oarlock.paddle.tensor._api import IS_PADDLE_3, SCALARS_ARE_1D, attribute, dtype_or, into, public
 from oarlock.paddle.tensor.types import converted
 
 
@@ -55,7 +56,11 @@ def tensor_of(data: Any, dtype: DType | None = None) -> Tensor:
 @public(method=False)
 def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Tensor:
     """Return a new leaf with a copy of `data`. Python floats take the default dtype, and arrays keep theirs."""
-    check_place(place)
+    if place is not None:
+        with device_guard(place):
+            tensor = moved(to_tensor(data, dtype), place)
+        tensor.stop_gradient = bool(stop_gradient)
+        return tensor
     if SCALARS_ARE_1D and np.isscalar(data):
         data = [data]
     tensor = tensor_of(data, None if dtype is None else as_dtype(dtype))

@@ -67,7 +67,8 @@ def tensor_split(x: Tensor, num_or_indices: Any, axis: int = 0) -> list[Tensor]:
     if not isinstance(cuts, tuple):
         if cuts < 1:
             raise ValueError(f"tensor_split: the number of parts must be at least 1, not {cuts}.")
-        cuts = [at * (size // cuts) + dims.smaller(at, size % cuts) for at in range(1, cuts)]
+        numbers = list(range(1, cuts))  # An absurd count fails here, at once.
+        cuts = [at * (size // cuts) + dims.smaller(at, size % cuts) for at in numbers]
     return [indexing.slice_axes(x, axes=axis, starts=a, ends=b) for a, b in zip([0, *cuts], [*cuts, size])]
 
 

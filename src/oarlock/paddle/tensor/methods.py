@@ -15,8 +15,8 @@ from oarlock.core.tensor import Tensor
 from oarlock.ir import dtypes, layout
 from oarlock.ir.dtypes import DType
 from oarlock.ops import indexing
-from oarlock.paddle.device import CPUPlace
-from oarlock.paddle.tensor._api import check_place, into
+from oarlock.paddle.device.moving import moved, place_of_tensor
+from oarlock.paddle.tensor._api import into
 from oarlock.paddle.tensor.construction import tensor_of
 from oarlock.paddle.tensor.types import converted
 
@@ -151,7 +151,7 @@ class _Contents(Tensor):
 
     @property
     def place(self) -> Any:
-        return CPUPlace()
+        return place_of_tensor(self)
 
     def to(self, *arguments: Any, device: Any = None, dtype: Any = None, other: Any = None, **options: Any) -> Tensor:
         """Return this tensor on a device, in a dtype, or like another tensor."""
@@ -159,18 +159,17 @@ class _Contents(Tensor):
             raise TypeError(f"to: there is no argument called {unknown.pop()}.")
         for argument in (*arguments, other):
             if isinstance(argument, Tensor):
-                dtype = argument.dtype
+                dtype, device = argument.dtype, argument.place
             elif isinstance(argument, DType | np.dtype | type) or argument in [known.name for known in dtypes.ALL]:
                 dtype = argument
-            elif not isinstance(argument, bool):
-                check_place(argument)
-        check_place(device)
-        result = converted(self, dtype)
+            elif argument is not None and not isinstance(argument, bool):
+                device = argument
+        result = converted(moved(self, device), dtype)
         return result.clone() if options.get("copy") else result
 
     def cpu(self) -> Tensor:
-        """Return this tensor, which is in host memory already."""
-        return self
+        """Return this tensor if it is in host memory, and otherwise a copy there."""
+        return moved(self, "cpu")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         twin = memo[id(self)] = object.__new__(type(self))

@@ -67,7 +67,7 @@ def diff(x: Tensor, n: int = 1, axis: int = -1, prepend: Tensor | None = None, a
         raise ValueError(f"diff: n cannot be negative, but it is {n}.")
     if prepend is not None or append is not None:
         x = shape_ops.concat(*[part for part in (prepend, x, append) if part is not None], axis=axis)
-    for _ in range(n):
+    for _ in range(min(n, x._shape[one_axis(axis, x.ndim)] if x.ndim else 1)):
         earlier, later = _neighbours(x, axis)
         x = later - earlier
     return x

@@ -64,7 +64,8 @@ class DenseTensor:
 class _Device(str):
     """A device's name, with the fields that PyTorch's has."""
 
-    type, index = "cpu", None  # type: ignore[assignment]
+    type = property(lambda self: self.partition(":")[0])
+    index = property(lambda self: int(self.partition(":")[2]) if ":" in self else None)  # type: ignore[assignment]
 
 
 def _constant(value: Any) -> Any:
@@ -143,14 +144,17 @@ class _Layout(Tensor):
 
 @extends_tensor
 class _Placement(Tensor):
-    device = property(_constant(_Device("cpu")))
-    is_cuda = property(_constant(False))
-    get_device = _constant(-1)
+    device = property(lambda self: _Device(self.place._name.replace("gpu", "cuda")))
+    is_cuda = property(lambda self: self.place.is_gpu_place())
     _place_str = property(lambda self: str(self.place))
 
+    def get_device(self) -> int:
+        """Return the number of the GPU that holds this tensor, or -1."""
+        return self.place.gpu_device_id() if self.is_cuda else -1
+
     def cuda(self, device_id: int | None = None, blocking: bool = True) -> Tensor:
-        """Raise, as there is no CUDA device."""
-        return self.to(f"gpu:{device_id or 0}")
+        """Return this tensor on a GPU."""
+        return self.to("gpu" if device_id is None else f"gpu:{device_id}")
 
     def pin_memory(self, blocking: bool = True) -> Tensor:
         """Return this tensor. Pinning only speeds up copies to a GPU."""
