@@ -9,12 +9,15 @@ from oarlock.core import basic, mutation
 from oarlock.core.state import using
 from oarlock.core.tensor import Tensor
 from oarlock.ir import dtypes
+from oarlock.paddle.device.moving import move_in_place
 
 AnyLayer = TypeVar("AnyLayer", bound="Casting")
 
 
 class Casting:
     sublayers: Any
+    parameters: Any
+    buffers: Any
 
     def _cast(self: AnyLayer, dtype: Any, floats_only: bool, skipped: tuple[type, ...] = ()) -> AnyLayer:
         dtype = dtypes.as_dtype(dtype)
@@ -37,13 +40,15 @@ class Casting:
         blocking: bool | None = None,
         non_blocking: bool | None = None,
     ) -> AnyLayer:
-        """Convert the floating-point parameters and buffers to `dtype`. Tensors are in host memory on any device."""
+        """Move the parameters and buffers to `device`, and convert the floating-point ones to `dtype`."""
         if isinstance(device, Tensor):
-            device, dtype = None, device.dtype
+            device, dtype = device.place, device.dtype
         elif isinstance(device, dtypes.DType) or any(device == known.name for known in dtypes.ALL):
             device, dtype = None, device
         if isinstance(device, str) and not re.fullmatch(r"(cpu|gpu|cuda|xpu|npu|ipu|gpu_pinned)(:\d+)?", device):
             raise ValueError(f"Layer.to: {device!r} is neither a device nor a dtype.")
+        for tensor in () if device is None else (*self.parameters(), *self.buffers()):
+            move_in_place(tensor, device)
         return self if dtype is None else self._cast(dtype, floats_only=True)
 
     def astype(self: AnyLayer, dtype: Any = None) -> AnyLayer:
