@@ -9,9 +9,11 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from oarlock.backends.array import placement
 from oarlock.backends.select import Options
 from oarlock.capture import inlining, liveness, nest, routine, sizes
 from oarlock.capture.liveness import Key
+from oarlock.capture.on_device import DeviceControl
 from oarlock.capture.program import Block, Instruction, Program
 from oarlock.core.operator import Operator
 from oarlock.core.random import default_generator
@@ -37,7 +39,7 @@ class Schedule:
         measures = [liveness.measures_when_given(x) for x in given]
         keys = liveness.keys_given(given)
         kept, outer = liveness.needed_instructions(program, keys, results, effects, keys if visible else ())
-        self.instructions = kept
+        self._program, self.instructions = program, kept
         self.captured = [tensor for key, tensor in program.captured.items() if key in outer and key not in keys]
         self.unused = [x for x, pairs in zip(given, measures) if outer.isdisjoint([id(x), *dict(pairs).values()])]
         liveness.require_defined(program, outer - keys)
@@ -146,7 +148,7 @@ class Schedule:
                     step(values)
                     for place in finished:
                         values[place] = None
-            except (ValueError, TypeError, IndexError) as error:
+            except (ValueError, TypeError, IndexError, RuntimeError) as error:
                 _add_origin(error, op)
                 raise
             found = read(values)
@@ -208,7 +210,9 @@ class Schedule:
             while first(values)[0]:
                 store(values, second(values))
 
-        return branch if op.action is routine.COND else loop
+        on_host = branch if op.action is routine.COND else loop
+        on_device = DeviceControl(self._program, op, read, store, (first, second))
+        return lambda values: (placement.current is not None and on_device.run(values)) or on_host(values)
 
 
 def _recasting(read: Step, op: Instruction) -> Step:

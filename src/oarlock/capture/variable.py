@@ -14,8 +14,6 @@ from oarlock.ir import layout
 from oarlock.ir.dims import Dim
 from oarlock.ir.dtypes import DType
 
-Shape = Size
-
 
 class NoValueError(TypeError):
     """Something read a variable while its Program was being built."""

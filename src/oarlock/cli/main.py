@@ -13,6 +13,7 @@ COMMANDS = {
     "run": "run a Python program with `paddle` meaning Oarlock",
     "demo": "train, evaluate and use a digit classifier",
     "check": "list the Paddle names that a project uses and Oarlock lacks, and the release that fits",
+    "inspect": "show what a checkpoint or a saved model holds, and whether Oarlock can run it",
 }
 
 

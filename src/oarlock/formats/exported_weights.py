@@ -1,19 +1,16 @@
 """The files of an exported model, ours or Paddle's, and the weights in them."""
 
 import contextlib
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from oarlock.formats import atomic, checkpoint, identify, protobuf
+from oarlock.formats import atomic, checkpoint, identify, paddle_program
 from oarlock.formats.reader import FormatError, Reader, naming
 
 OUR_MAGIC = b'{"format": "oarlock program"'
-# Kinds of variable that are marked persistable and yet not saved: feed, fetch and raw.
-_UNSAVED_KINDS = {9, 10, 17}
 _PROGRAM_SUFFIXES = (".pdmodel", ".json")
 
 
@@ -119,27 +116,12 @@ def weight_keys(program: bytes) -> dict[str, str]:
 
         return dict(sorted(ProgramFile(program).keys.items()))
     try:
-        names = _names_in_json(program) if program.startswith(b"{") else _names_in_protobuf(program)
-    except (ValueError, TypeError, LookupError, RecursionError):
+        names = paddle_program.read(program).weights
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
         kind = identify.wrong_kind(program[:512])
         is_program = kind is None or "jit.load" in kind or "JSON" in kind
         raise FormatError("is damaged, or is not a program that Paddle exported." if is_program else kind) from None
-    return {name: name for name in sorted(names)}
-
-
-def _names_in_json(program: bytes) -> set[str]:
-    (block,) = json.loads(program)["program"]["regions"][0]["blocks"]
-    return {str(op["A"][3]) for op in block["ops"] if op["#"] == "p"}
-
-
-def _names_in_protobuf(program: bytes) -> set[str]:
-    first, *others = protobuf.parse(program).messages(1)
-    return {
-        variable.strings(1)[0].decode()
-        for block in (first, *others)
-        for variable in block.messages(3)
-        if any(variable.numbers(3)) and variable.messages(2)[0].numbers(1)[0] not in _UNSAVED_KINDS
-    }
+    return {name: name for name in names}
 
 
 def variable_file(folder: Path, name: str) -> Path:

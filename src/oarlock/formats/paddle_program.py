@@ -59,12 +59,14 @@ class Block(NamedTuple):
 
 
 class Description(NamedTuple):
-    writer: str
+    """`release` is that of the writer, or (0,) if it is not recorded. Each fetch has its name and its variable's."""
+
+    release: tuple[int, ...]
     is_pir: bool
     vars: dict[str, Var]
     block: Block
     feeds: list[str]
-    fetches: list[str]
+    fetches: list[tuple[str, str]]
 
     @property
     def weights(self) -> list[str]:
@@ -95,11 +97,11 @@ def _read_program_desc(data: bytes) -> Description:
     feeds = sorted((op.attrs["col"], op.outputs["Out"][0]) for op in ops if op.type == "feed")
     fetches = sorted((op.attrs["col"], op.inputs["X"][0]) for op in ops if op.type == "fetch")
     version = max([number for message in program.messages(4) for number in message.numbers(1)], default=0)
-    writer = f"Paddle {version // 10**6}.{version // 1000 % 1000}.{version % 1000}" if version else "Paddle"
+    release = (version // 10**6, version // 1000 % 1000, version % 1000) if version else (0,)
     # A name may be declared in several blocks, and the outermost one says whether it is stored.
     named = {var.name: var for var in reversed(variables) if var is not None}
     block = Block([op for op in ops if op.type not in ("feed", "fetch")], [])
-    return Description(writer, False, named, block, [name for _, name in feeds], [name for _, name in fetches])
+    return Description(release, False, named, block, [name for _, name in feeds], [(name, name) for _, name in fetches])
 
 
 def _variable(message: protobuf.Message) -> Var | None:
@@ -171,7 +173,7 @@ def _read_pir(data: bytes) -> Description:
         number = value["%"] if "%" in value else value["#"]
         name = names[number] = name or f"value_{number}"
         kind, facts = value["TT"]["#"], value["TT"].get("D")
-        if kind.endswith(("t_dtensor", "t_dtensor_array", "t_dense_array")):
+        if kind.endswith(("t_dtensor", "t_dense_tensor_array")):
             dtype = _PIR_DTYPES.get(facts[0]["#"].rpartition("t_")[2], "unknown")
             variables[name] = Var(name, dtype, tuple(facts[1]), 0, not kind.endswith("t_dtensor"), **flags)
         return name
@@ -181,11 +183,18 @@ def _read_pir(data: bytes) -> Description:
         block = Block([], [define(argument) for argument in saved["args"]])
         for op in saved["ops"]:
             if op["#"] == "p":
-                define(op["O"], str(op["A"][3]), is_weight=True, trainable=not op.get("OA", [1, 1])[1])
+                is_stored, stops, *_ = op.get("OA", [1, 1])
+                name = define(op["O"], str(op["A"][3]), is_weight=bool(is_stored), trainable=not stops)
+                # One that is not stored is only scratch space, such as a recurrent network's state for dropout.
+                blank = Op("full", {}, {0: [name]}, {"dtype": variables[name].dtype}, [])
+                block.ops.extend([] if is_stored else [blank])
                 continue
-            kind = op["#"].rpartition(".")[2]
+            dialect, _, kind = op["#"].rpartition(".")
+            kind = f"builtin.{kind}" if dialect in ("0", "builtin") else kind
             attrs = {a["N"]: _pir_attribute(a["AT"]) for a in op["A"] if a["N"] not in _BOOKKEEPING}
             inputs = {at: [names[x["%"]]] if x["%"] else [] for at, x in enumerate(op["I"])}
+            if kind == "builtin.combine":
+                inputs = {0: [name for names in inputs.values() for name in names]}
             inner = [read_block(region) for region in op.get("regions", ())]
             given = attrs["name"] if kind in ("data", "feed") else None
             outputs = {at: [define(y, given)] for at, y in enumerate(op["O"])}
@@ -194,9 +203,9 @@ def _read_pir(data: bytes) -> Description:
 
     ops = read_block(document["program"]["regions"][0]).ops
     feeds = [op.attrs["name"] for op in ops if op.type in ("data", "feed")]
-    fetches = sorted((op.attrs["col"], op.inputs[0][0]) for op in ops if op.type == "fetch")
+    fetches = sorted((op.attrs["col"], op.attrs["name"], op.inputs[0][0]) for op in ops if op.type == "fetch")
     block = Block([op for op in ops if op.type not in ("data", "feed", "fetch")], [])
-    return Description("Paddle 3", True, variables, block, feeds, [name for _, name in fetches])
+    return Description((3,), True, variables, block, feeds, [(name, source) for _, name, source in fetches])
 
 
 def _pir_attribute(attr: dict[str, Any]) -> Any:

@@ -110,6 +110,7 @@ class ProgramFile:
             raise FormatError(f"has format version {version}, and this Oarlock reads up to {VERSION}. Upgrade it.")
         if not opening or zlib.crc32(data[opening.end() :]) != int(opening[2], 16):
             raise FormatError("is damaged: its content does not match its checksum. Restore it from another copy.")
+        self.version = version
         with trusting():
             self._content = json.loads(data)
             self.extra = self._content["extra"]

@@ -9,6 +9,7 @@ from oarlock.core import random
 from oarlock.core.state import state
 from oarlock.core.tensor import Tensor as _Tensor
 from oarlock.ir import dtypes
+from oarlock.paddle.device import cuda
 from oarlock.paddle.framework.flags import flag, set_flags
 from oarlock.paddle.static.lod import LoDTensor
 from oarlock.paddle.static.scope import Scope
@@ -72,7 +73,7 @@ def size_of_dtype(dtype: Any) -> int:
 
 
 def get_cuda_device_count() -> int:
-    return 0
+    return cuda.device_count()
 
 
 def get_custom_device_count(device_type: str) -> int:

@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from oarlock.capture.convert.session import is_converting
 from oarlock.core.state import state, using
 from oarlock.core.tensor import Tensor
 from oarlock.paddle.autograd import grad, no_grad
+from oarlock.paddle.device import device_guard
 from oarlock.paddle.framework import dygraph_only, in_dynamic_mode
 from oarlock.paddle.static.modes import current_builder, disable_static, enable_static, static_mode
 from oarlock.paddle.tensor import to_tensor
@@ -17,13 +19,14 @@ from oarlock.paddle.tensor import to_tensor
 __all__ = ["disable_dygraph", "enable_dygraph", "enabled", "grad", "guard", "no_grad", "no_grad_", "to_variable"]
 
 enable_dygraph, disable_dygraph, enabled = disable_static, enable_static, in_dynamic_mode
+in_to_static_mode = in_declarative_mode = is_converting
 no_grad_, non_static_only = no_grad, dygraph_only
 
 
 @contextmanager
 def guard(place: Any = None) -> Iterator[None]:
     """Run operators as they are called for a block."""
-    with static_mode(False):
+    with static_mode(False), device_guard(place):
         yield
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from oarlock.backends.select import Options
-from oarlock.paddle.device import CPUPlace, CUDAPlace, XPUPlace
+from oarlock.paddle.device import CPUPlace, CUDAPlace, XPUPlace, as_place
 from oarlock.paddle.framework.flags import flag
 
 from .program import Program
@@ -92,8 +92,10 @@ def cpu_places(device_count: int | None = None) -> list[CPUPlace]:
 
 
 def cuda_places(device_ids: Any = None) -> list[Any]:
-    """Raise, as `CUDAPlace` does."""
-    return [CUDAPlace(0)]
+    """Return a place for each of `device_ids`, or else for the one GPU that this process trains on."""
+    if device_ids is None:
+        return [as_place("gpu")]
+    return [CUDAPlace(index) for index in (device_ids if isinstance(device_ids, list | tuple) else [device_ids])]
 
 
 def xpu_places(device_ids: Any = None) -> list[Any]:

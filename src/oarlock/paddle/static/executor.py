@@ -20,7 +20,7 @@ from oarlock.core.recording import recorded
 from oarlock.core.state import using
 from oarlock.core.tensor import Tensor, wrap
 from oarlock.ir import dtypes
-from oarlock.paddle.device import CPUPlace, as_place
+from oarlock.paddle.device import as_place, device_guard
 
 from . import feeding
 from .builder import GRADIENT_SUFFIX
@@ -188,10 +188,10 @@ def initialize_pending(tensors: Iterable[Tensor]) -> None:
 
 
 class Executor:
-    """Runs Programs on the CPU."""
+    """Runs Programs on a device."""
 
     def __init__(self, place: Any = None) -> None:
-        self.place = CPUPlace() if place is None else as_place(place)
+        self.place = as_place(place)
         self._closed = False
 
     def close(self) -> None:
@@ -232,10 +232,11 @@ class Executor:
         updates = [x for x in wanted if isinstance(x, Instruction)]
         job = job_for(program, list(feed), wanted, use_prune and bool(wanted) and not updates, not return_numpy)
         options = (compiled._build_strategy if compiled else _DEFAULT_STRATEGY).options()
-        if compiled:
-            fetched, lods = compiled._run(job, feed, scope or global_scope(), options)
-        else:
-            fetched, lods, _ = job.run(feed, scope or global_scope(), options)
+        with device_guard(self.place):
+            if compiled:
+                fetched, lods = compiled._run(job, feed, scope or global_scope(), options)
+            else:
+                fetched, lods, _ = job.run(feed, scope or global_scope(), options)
         found = [
             _delivered(y, lod, return_numpy)
             for x, y, lod in zip(wanted, fetched, lods)

@@ -15,7 +15,7 @@ from oarlock.formats.exported_weights import Files
 from oarlock.formats.reader import Reader, naming
 
 from .inputs import OFFSETS_SUFFIX
-from .model_files import decode_model, load_model, save_model
+from .model_files import from_bytes, load_model, save_model
 from .modes import default_main_program
 from .program import Program
 from .scope import global_scope
@@ -110,8 +110,7 @@ def serialize_persistables(feed_vars: Any, fetch_vars: Any, executor: Any = None
 
 def deserialize_program(data: bytes) -> Program:
     """Return the Program in these bytes. Its weights get their values from `deserialize_persistables`."""
-    with naming("deserialize_program: the data"):
-        return decode_model(_as_bytes("deserialize_program", data), None).program
+    return from_bytes(_as_bytes("deserialize_program", data), None).program
 
 
 def deserialize_persistables(program: Program, data: bytes, executor: Any = None) -> None:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping
+from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from oarlock.capture import program as capture
 from oarlock.core.state import using
 from oarlock.core.tensor import Parameter, Tensor
-from oarlock.formats import atomic, checkpoint, exported_weights, program_file
-from oarlock.formats.exported_weights import Files, Weight
-from oarlock.formats.reader import FormatError, naming
+from oarlock.formats import atomic, checkpoint, exported_weights, paddle_program, program_file
+from oarlock.formats.exported_weights import Files
+from oarlock.formats.reader import Reader, naming
 
 from .program import Program
 
@@ -21,7 +24,7 @@ class SavedModel(NamedTuple):
     """`weights` and their state-dict `keys` are both by variable name. The `variants` share the weights."""
 
     program: Program
-    variants: dict[str, Program]
+    variants: Mapping[str, Program]
     weights: dict[str, Tensor]
     keys: dict[str, str]
     extra: Any = None
@@ -55,8 +58,13 @@ def _facts(key: str, weight: Tensor) -> dict[str, Any]:
     return {"structured_name": key, "stop_gradient": weight.stop_gradient, "trainable": trainable}
 
 
-def load_model(path: Any, model_filename: str | None = None, params_filename: str | None = None) -> SavedModel:
-    """Load the model at a prefix, in a folder or in `Files`, whether Oarlock or any release of Paddle wrote it."""
+def load_model(
+    path: Any, model_filename: str | None = None, params_filename: str | None = None, any_size: bool = False
+) -> SavedModel:
+    """Load the model at a prefix, in a folder or in `Files`, whether Oarlock or any release of Paddle wrote it.
+
+    With `any_size`, one of Paddle's takes inputs of other sizes than it declares.
+    """
     files = path
     if not isinstance(path, Files):
         files = exported_weights.find(Path(os.fsdecode(path)), model_filename, params_filename)
@@ -65,16 +73,53 @@ def load_model(path: Any, model_filename: str | None = None, params_filename: st
         raise ValueError(f"there is no saved model at {path}: {wanted} does not exist.")
     data, weights = exported_weights.read_model(files)
     with naming(files.program):
-        return decode_model(data, weights)
+        return _decode(
+            data, {weight.name: weight.key for weight in weights}, {w.name: w.array for w in weights}, any_size
+        )
 
 
-def decode_model(data: bytes, weights: Sequence[Weight] | None) -> SavedModel:
-    """Return the model in the bytes of a program. Without `weights`, a Scope has to give them their values."""
-    keys = exported_weights.weight_keys(data) if weights is None else {weight.name: weight.key for weight in weights}
-    arrays = None if weights is None else {weight.name: weight.array for weight in weights}
-    with using(tracer=None, amp=None, grad_enabled=True):
-        if not data.startswith(exported_weights.OUR_MAGIC):
-            raise FormatError("was written by Paddle.")
-        saved = program_file.ProgramFile(data)
-        programs, tensors = saved.build(arrays, Program)
-    return SavedModel(programs.pop(program_file.MAIN), programs, tensors, keys, saved.extra)
+def from_bytes(program: bytes, params: bytes | None, any_size: bool = False) -> SavedModel:
+    """Load a model from the contents of its files. Without `params`, a Scope has to give the weights their values."""
+    with naming("the program"):
+        keys = exported_weights.weight_keys(program)
+    with naming("the data of the parameters"):
+        arrays = None if params is None else dict(zip(keys, checkpoint.read_binary(Reader(BytesIO(params)), len(keys))))
+    with naming("the program"):
+        return _decode(program, keys, arrays, any_size)
+
+
+def _decode(data: bytes, keys: dict[str, str], arrays: Mapping[str, Any] | None, any_size: bool) -> SavedModel:
+    with using(tracer=None, amp=None, grad_enabled=True), exported_weights.trusting():
+        if data.startswith(exported_weights.OUR_MAGIC):
+            saved = program_file.ProgramFile(data)
+            programs, weights = saved.build(arrays, Program)
+            return SavedModel(programs.pop(program_file.MAIN), programs, weights, keys, saved.extra)
+        from . import foreign  # The table is large, and only Paddle's own files need it.
+
+        description = paddle_program.read(data)
+        weights = foreign.make_weights(description, arrays)
+        program = foreign.translate(description, weights, any_size=any_size)
+    differs = any(re.search("dropout|batch_norm|rnn", op.type) for op in description.block.walk())
+    variants = _ForTraining(lambda: foreign.translate(description, weights, True)) if differs else {}
+    return SavedModel(program, variants, weights, keys)
+
+
+class _ForTraining(Mapping[str, Program]):
+    """The variant that a loaded layer runs in training mode, which is translated only if it is asked for."""
+
+    NAME = "forward/train"
+
+    def __init__(self, translate: Callable[[], Program]) -> None:
+        self._translate = functools.cache(translate)
+
+    def __getitem__(self, name: str) -> Program:
+        if name != self.NAME:
+            raise KeyError(name)
+        with using(amp=None, grad_enabled=True):
+            return self._translate()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([self.NAME])
+
+    def __len__(self) -> int:
+        return 1

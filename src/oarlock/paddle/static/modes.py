@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from oarlock.core.state import State, state
+from oarlock.paddle.device import set_device
 
 from .builder import Builder
 from .program import Program
@@ -20,7 +21,9 @@ def enable_static() -> None:
 
 
 def disable_static(place: Any = None) -> None:
-    """From now on, run operators as they are called."""
+    """From now on, run operators as they are called, on `place` if one is given."""
+    if place is not None:
+        set_device(place)
     State.tracer = None
 
 

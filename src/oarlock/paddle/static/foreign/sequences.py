@@ -1,0 +1,130 @@
+"""Rules for the operators on ragged batches."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock.core.tensor import Tensor
+from oarlock.ops import tagging
+from oarlock.paddle.nn import functional as F
+from oarlock.paddle.nn.parameters import ParamAttr
+
+from ..nn import sequence
+from .table import Numbers, Tensors, rule
+
+
+@rule("sequence_pool")
+def sequence_pool(x: Tensor, pooltype: str = "AVERAGE", pad_value: float = 0.0) -> Tensor:
+    return sequence.sequence_pool(x, pooltype, pad_value=pad_value)
+
+
+@rule("sequence_conv")
+def sequence_conv(
+    x: Tensor, filter: Tensor, context_length: int, context_start: int = 0, padding_trainable: bool = False
+) -> Tensor:
+    if padding_trainable:
+        raise NotImplementedError("its padding is learned.")
+    return F.linear(sequence.windows(x, context_start, context_length).flatten(1), filter)
+
+
+@rule("sequence_softmax sequence_reverse")
+def within_sequences(x: Tensor, type: str) -> Tensor:
+    return getattr(sequence, type)(x)
+
+
+@rule("sequence_expand")
+def sequence_expand(x: Tensor, y: Tensor, ref_level: int = -1) -> Tensor:
+    return sequence.sequence_expand(x, y, ref_level)
+
+
+@rule("sequence_expand_as sequence_unpad", y="Length")
+def reshaped_by(x: Tensor, y: Tensor, type: str) -> Tensor:
+    return getattr(sequence, type)(x, y)
+
+
+@rule("sequence_concat")
+def sequence_concat(x: Tensors) -> Tensor:
+    return sequence.sequence_concat(x)
+
+
+@rule("sequence_pad", "Out Length")
+def sequence_pad(x: Tensor, pad_value: Tensor, padded_length: int = -1) -> tuple[Tensor, Tensor]:
+    return sequence.sequence_pad(x, pad_value, padded_length)
+
+
+@rule("sequence_slice")
+def sequence_slice(x: Tensor, offset: Tensor, length: Tensor) -> Tensor:
+    return sequence.sequence_slice(x, offset, length)
+
+
+@rule("sequence_reshape")
+def sequence_reshape(x: Tensor, new_dim: int) -> Tensor:
+    return sequence.sequence_reshape(x, new_dim)
+
+
+@rule("sequence_enumerate")
+def sequence_enumerate(x: Tensor, win_size: int, pad_value: int = 0) -> Tensor:
+    return sequence.sequence_enumerate(x, win_size, pad_value)
+
+
+@rule("lod_reset")
+def lod_reset(x: Tensor, y: Tensor | None = None, target_lod: Numbers = None, append: bool = False) -> Tensor:
+    return sequence.lod_append(x, target_lod if y is None else y) if append else sequence.lod_reset(x, y, target_lod)
+
+
+@rule("crf_decoding", "ViterbiPath")
+def crf_decoding(
+    emission: Tensor, transition: Tensor, length: Tensor | None = None, label: Tensor | None = None
+) -> Tensor:
+    extent = sequence.offsets_of(emission, "crf_decoding")[-1] if length is None else length
+    path = tagging.crf_decoding(emission, transition, extent, padded=length is not None)
+    return path if label is None else (path == label.reshape(path._shape)).astype("int64")
+
+
+def _fluid_layers() -> Any:
+    from oarlock.paddle import fluid  # It is slow to import, and only its own models need it.
+
+    return fluid.layers
+
+
+class _Held(ParamAttr):
+    """Makes a layer use this parameter instead of a new one."""
+
+    def __init__(self, weight: Tensor | None) -> None:
+        super().__init__()
+        self.weight = weight
+
+    def _make(self, *description: Any) -> Tensor | None:
+        return self.weight
+
+
+@rule("lstm", "Hidden Cell")
+def lstm(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    h0: Tensor | None = None,
+    c0: Tensor | None = None,
+    use_peepholes: bool = True,
+    is_reverse: bool = False,
+    gate_activation: str = "sigmoid",
+    cell_activation: str = "tanh",
+    candidate_activation: str = "tanh",
+) -> tuple[Tensor, Tensor]:
+    options = use_peepholes, is_reverse, gate_activation, cell_activation, candidate_activation
+    return _fluid_layers().dynamic_lstm(x, weight.shape[1], h0, c0, _Held(weight), _Held(bias), *options, name="lstm")
+
+
+@rule("gru", "Hidden")
+def gru(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    h0: Tensor | None = None,
+    is_reverse: bool = False,
+    gate_activation: str = "sigmoid",
+    activation: str = "tanh",
+    origin_mode: bool = False,
+) -> Tensor:
+    options = is_reverse, gate_activation, activation, h0, origin_mode
+    return _fluid_layers().dynamic_gru(x, weight.shape[0], _Held(weight), _Held(bias), *options)
