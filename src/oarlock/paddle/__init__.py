@@ -43,5 +43,7 @@ def __getattr__(name: str) -> Any:
 
 
 _aliases.install()
+if _release.current().scalars_are_1d:
+    __getattr__("_one_element").install()
 if _release.current().starts_static:
     __getattr__("enable_static")()

@@ -116,7 +116,7 @@ _TABLE = [
     ("quantization.quanters", "abs_max", "quantization.quanters"),
     ("incubate.hapi.vision.transforms", "transforms", "vision.transforms"),
     ("incubate.hapi.vision", "transforms", "vision.transforms"),
-    ("fluid", "core", "base.core"),
+    ("fluid", "core", "base.core device static"),
     ("fluid", "framework", "fluid base framework static"),
     (
         "fluid",

@@ -15,6 +15,8 @@ if sys.version_info >= (3, 10):  # noqa: UP036
     # Another environment's interpreter keeps whatever `paddle` it has.
     if importlib.util.find_spec("oarlock") is not None:
         importlib.import_module("oarlock.cli.redirect").install()
+        if os.environ.get("OARLOCK_PADDLE") in ("1.8", "2.4"):
+            importlib.import_module("oarlock.cli.removed_names").restore_in_python()
 
 # Hand over to the sitecustomize that this one hides. Where there is none, `site` expects the ImportError.
 _self = sys.modules.pop("sitecustomize")

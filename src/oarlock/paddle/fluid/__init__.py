@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 from typing import Any
 
+from oarlock.paddle import _release
 from oarlock.paddle.base import (
     BuildStrategy,
     CompiledProgram,
@@ -51,7 +52,7 @@ from oarlock.paddle.base import (
 from oarlock.paddle.static import data, load, load_program_state, save, set_program_state
 from oarlock.paddle.static.nn import embedding
 
-from . import _members, dygraph, layers
+from . import _first_release, _members, dygraph, layers
 from .dataset import DatasetFactory
 from .dygraph import Layer, load_dygraph, save_dygraph
 from .executor import Executor, ParallelExecutor
@@ -59,6 +60,8 @@ from .framework import Variable
 from .layers.tensor import one_hot_keeping_axes as one_hot
 
 _members.install()
+if _release.current().starts_static:
+    _first_release.install()
 
 
 def __getattr__(name: str) -> Any:

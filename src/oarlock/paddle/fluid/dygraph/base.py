@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
 from oarlock import paddle
 from oarlock.core.tensor import Tensor
 from oarlock.paddle import static
@@ -41,7 +39,7 @@ def to_variable(value: Any, name: str | None = None, zero_copy: bool | None = No
     """Return a tensor with a copy of an array's elements. A tensor is returned as it is."""
     if isinstance(value, Tensor):
         return value
-    return modern.to_variable(np.atleast_1d(value), name, zero_copy, dtype)
+    return modern.to_variable(value, name, zero_copy, dtype)
 
 
 def grad(

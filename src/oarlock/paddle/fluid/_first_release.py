@@ -1,0 +1,48 @@
+"""Members that Paddle 1.8 has under today's names, but with other meanings. Only `--paddle 1.8` installs them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock.core import autograd
+from oarlock.core.tensor import Tensor
+from oarlock.paddle.nn import Layer
+
+from .dygraph.base import BackwardStrategy
+from .layers.arithmetic import elementwise_floordiv
+
+_backward, _divide = Tensor.backward, Tensor.__truediv__  # type: ignore[attr-defined]
+
+
+def _leaves_under(loss: Tensor) -> list[Tensor]:
+    seen, pending = set(), [loss._node] if loss._node is not None else []
+    while pending:
+        fresh = {edge[0] for edge in pending.pop().edges if edge is not None} - seen
+        seen |= fresh
+        pending += [node for node in fresh if not isinstance(node, Tensor)]
+    return [leaf for leaf in seen if isinstance(leaf, Tensor)]
+
+
+def backward(loss: Tensor, backward_strategy: Any = None, retain_graph: bool = False) -> None:
+    """Give each leaf that `loss` depends on its gradient, in place of the one that it had."""
+    for leaf in _leaves_under(loss):
+        autograd.clear_gradient(leaf, False)
+    _backward(loss, None if isinstance(backward_strategy, BackwardStrategy) else backward_strategy, retain_graph)
+
+
+def divide(x: Tensor, y: Any) -> Tensor:
+    """Divide. Integers give integers, rounded towards zero."""
+    are_integers = x.dtype.is_integer and (y.dtype.is_integer if isinstance(y, Tensor) else isinstance(y, int))
+    return elementwise_floordiv(x, y) if are_integers else _divide(x, y)
+
+
+def sublayers(layer: Layer, include_sublayers: bool = True, *, include_self: bool = False) -> list[Layer]:
+    """Return all the layers below this one, or only its children."""
+    below = layer.named_sublayers(include_self=include_self) if include_sublayers else layer.named_children()
+    return [each for _, each in below]
+
+
+def install() -> None:
+    for name, member in {"backward": backward, "__truediv__": divide, "__floordiv__": elementwise_floordiv}.items():
+        setattr(Tensor, name, member)
+    Layer.sublayers = sublayers  # type: ignore[method-assign, assignment]

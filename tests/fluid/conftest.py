@@ -1,0 +1,25 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from oarlock import paddle
+from oarlock.paddle import fluid
+
+sys.path.insert(0, str(Path(__file__).parent))
+
+
+@pytest.fixture
+def exe():
+    """Put the test in static mode, with new Programs, names and Scope, and give it an Executor."""
+    paddle.enable_static()
+    paddle.seed(0)
+    try:
+        with (
+            fluid.program_guard(fluid.Program(), fluid.Program()),
+            fluid.scope_guard(fluid.Scope()),
+            fluid.unique_name.guard(),
+        ):
+            yield fluid.Executor(fluid.CPUPlace())
+    finally:
+        paddle.disable_static()
