@@ -9,9 +9,9 @@ import time
 from collections import Counter
 
 import numpy as np
-from peak import peak_flops
 
 from oarlock.backends.array import Array
+from oarlock.backends.cpu.peak import peak_flops
 from oarlock.backends.select import compile_graph
 from oarlock.ir import dtypes, layout, prims
 from oarlock.ir.graph import Graph

@@ -1,6 +1,7 @@
 """Oarlock runs PaddlePaddle programs unchanged, and trains them fast on a CPU."""
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
@@ -27,3 +28,12 @@ def compile(step: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result
             return step(*args, **kwargs)
 
     return compiled
+
+
+def install() -> None:
+    """Make `import paddle` mean Oarlock in this process, as `oarlock run` does for a script. Use it in a notebook."""
+    from oarlock.cli import redirect
+
+    if (loaded := sys.modules.get("paddle")) is not None and loaded.__name__ != "oarlock.paddle":
+        raise RuntimeError("PaddlePaddle has been imported already. Restart, and call oarlock.install() first.")
+    redirect.install()

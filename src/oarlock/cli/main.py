@@ -8,9 +8,13 @@ from collections.abc import Sequence
 import oarlock
 from oarlock.cli import run
 
-# Each is a module of this package. All but `run` have `add_arguments(parser)` and `run(args)`.
+# Each is a module of this package.
+# But for `run` and `explain`, each has `add_arguments(parser)` and `run(args)`.
 COMMANDS = {
     "run": "run a Python program with `paddle` meaning Oarlock",
+    "explain": "run a Python program, and write a page on the kernels, time and memory of its steps",
+    "doctor": "show what this machine offers, and test the kernels on it",
+    "cache": "show or clear the compiled kernels on disk",
     "demo": "train, evaluate and use a digit classifier",
     "check": "list the Paddle names that a project uses and Oarlock lacks, and the release that fits",
     "inspect": "show what a checkpoint or a saved model holds, and whether Oarlock can run it",
@@ -26,8 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parsers = {name: commands.add_parser(name, help=text, description=text) for name, text in COMMANDS.items()}
     name = parser.parse_args(words[:1]).command
     try:
-        if name == "run":
-            run.launch(parsers[name], words[1:])
+        if name in ("run", "explain"):
+            run.launch(parsers[name], words[1:], explains=name == "explain")
         # Imported only now, because a command may load the whole framework.
         command = importlib.import_module(f"oarlock.cli.{name}")
         command.add_arguments(parsers[name])

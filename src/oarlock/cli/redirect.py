@@ -2,17 +2,23 @@
 
 import importlib
 import importlib.util
+import os
 import sys
 from importlib.machinery import ModuleSpec
 from types import CodeType, ModuleType
 
 _PREFIX = "oarlock."
+# How `oarlock explain` tells the program where to write its page.
+PAGE_VARIABLE = "OARLOCK_EXPLAIN_PAGE"
 
 
 def install() -> None:
     """Make `import paddle` find Oarlock, ahead of any installed Paddle. Nothing is imported until then."""
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Finder())
+    # Taking the variable away leaves child processes unwatched.
+    if page := os.environ.pop(PAGE_VARIABLE, None):
+        importlib.import_module("oarlock.cli.report").start(page)
 
 
 def _is_paddle(name: str) -> bool:

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from oarlock.cli import dialect
+from oarlock.cli import dialect, redirect
 
 _STARTUP = Path(__file__).with_name("startup")
 _USAGE = "%(prog)s [--paddle RELEASE] [python options] (script | -m module | -c code) [args ...]"
@@ -24,19 +24,24 @@ class _Program(NamedTuple):
     target: str
 
 
-def launch(parser: argparse.ArgumentParser, words: list[str]) -> NoReturn:
+def launch(parser: argparse.ArgumentParser, words: list[str], explains: bool = False) -> NoReturn:
     """Replace this process with Python running `words`, less Oarlock's own options."""
     # Importing the module would first import its package, which is the whole framework.
     releases = runpy.run_path(str(Path(__file__).parents[1] / "paddle" / "_release.py"))
     variable, names = releases["VARIABLE"], list(releases["RELEASES"])
-    parser.usage = _USAGE
+    parser.usage = _USAGE.replace("[--paddle", "[--page FILE] [--paddle") if explains else _USAGE
+    if explains:
+        parser.add_argument(
+            "--page", default="explain.html", metavar="FILE", help="where to write (default: %(default)s)"
+        )
     parser.add_argument(
         "--paddle",
         choices=names,
         help=f"the release of Paddle to imitate (default: {releases['DEFAULT']}, or older if the program uses fluid)",
     )
     own = _count_own_words(words)
-    release = parser.parse_args(words[:own]).paddle or os.environ.get(variable)
+    options = parser.parse_args(words[:own])
+    release = options.paddle or os.environ.get(variable)
     if release and release not in names:
         parser.error(f"{variable} is {release!r}, but it must be one of {', '.join(names)}")
     program = _find_program(words[own:])
@@ -46,6 +51,10 @@ def launch(parser: argparse.ArgumentParser, words: list[str]) -> NoReturn:
         parser.error(f"Python's -{switch} option turns off the start-up hook that makes `paddle` mean Oarlock")
 
     environment = dict(os.environ)
+    if explains:
+        page = environment[redirect.PAGE_VARIABLE] = os.path.abspath(options.page)
+        if os.path.isdir(page) or not os.access(os.path.dirname(page), os.W_OK):
+            parser.error(f"cannot write {page}")
     if not release and (guess := dialect.guess_release(program.kind, program.target)):
         release = guess.release
         message = f"oarlock: {guess.witness} uses paddle.fluid, so this runs as Paddle {release} (see --paddle)"
@@ -59,8 +68,8 @@ def launch(parser: argparse.ArgumentParser, words: list[str]) -> NoReturn:
 
 def _count_own_words(words: list[str]) -> int:
     count = 0
-    while count < len(words) and words[count].partition("=")[0] in ("--paddle", "-h", "--help"):
-        count += 2 if words[count] == "--paddle" else 1
+    while count < len(words) and words[count].partition("=")[0] in ("--paddle", "--page", "-h", "--help"):
+        count += 2 if words[count] in ("--paddle", "--page") else 1
     return count
 
 

@@ -61,6 +61,7 @@ class HostOperator:
         if self.is_random:
             arguments.insert(0, np.random.default_rng(default_generator.next_key()))
         began = time.perf_counter()
+        began = time.perf_counter()
         try:
             promised = self._result_types(inputs, attrs) if self.is_checked else None
             with np.errstate(all="ignore"):
@@ -68,11 +69,15 @@ class HostOperator:
         except _ERRORS as error:
             kind = next(kind for kind in _ERRORS if isinstance(error, kind))
             raise kind(f"{self.name}: {error}") from None
+        if Defaults.witness is not None:
+            Defaults.witness.note(
+                "Host call", f"{self.name} has no kernel, so it runs in NumPy", time.perf_counter() - began
+            )
         single = not isinstance(result, tuple | list)
         results = [np.asarray(y) for y in ([result] if single else result)]
         outputs = list(map(from_numpy, results, promised or [half if y.dtype == np.float32 else None for y in results]))
         if Defaults.observer is not None:
-            operands, arrays = ([getattr(x, "_array", x) for x in group] for group in (inputs, outputs))
+            operands, arrays = [getattr(x, "_array", x) for x in inputs], [y._array for y in outputs]
             observers.notify(observers.Event(self.name, operands, arrays, began, time.perf_counter()))
         if self.gradient_rule and state.grad_enabled and any(map(edge_of, inputs)):
             self._put_on_tape(self.gradient_rule, inputs, outputs, attrs, single)

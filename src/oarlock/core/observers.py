@@ -11,7 +11,7 @@ import numpy as np
 from oarlock.backends.array import Array
 from oarlock.backends.base import CheckFailed
 from oarlock.core.call import Call, Signature
-from oarlock.core.recording import user_line
+from oarlock.core.recording import executable_for, user_line
 from oarlock.core.state import Defaults
 
 
@@ -42,19 +42,19 @@ def notify(event: Event) -> None:
         watcher(event)
 
 
-def _name(signature: Signature) -> str:
+def name_of(signature: Signature) -> str:
     forward = dict(signature.attrs).get("forward")
-    return f"{_name(forward)}_grad" if isinstance(forward, Signature) else signature.definition.name
+    return f"{name_of(forward)}_grad" if isinstance(forward, Signature) else signature.definition.name
 
 
 def _run(call: Call, operands: Sequence[Any]) -> list[Array]:
-    executable, began = call.executable, time.perf_counter()
+    executable, began = executable_for(call, operands), time.perf_counter()
     try:
         results = executable.run(operands)
     except CheckFailed as error:
         raise error.for_user(call.name) from None
     if call.copies:
-        notify(Event(_name(call.signature), operands, results, began, time.perf_counter()))
+        notify(Event(name_of(call.signature), operands, results, began, time.perf_counter()))
     return results
 
 

@@ -20,7 +20,7 @@ from oarlock.backends.base import CheckFailed, Executable, Options
 from oarlock.core import families
 from oarlock.core.call import Call
 from oarlock.core.state import Defaults, state
-from oarlock.ir import dtypes
+from oarlock.ir import dtypes, origins
 from oarlock.ir.cache import BoundedCache
 from oarlock.ir.graph import Graph
 from oarlock.ir.layout import Spec
@@ -128,7 +128,7 @@ class Recording:
             if abandon_for is not None:
                 raise abandon_for
             if steps:
-                _deliver(self._find_plan(steps, inputs, wanted).run(inputs), wanted)
+                _deliver(self._run(steps, inputs, wanted), wanted)
         except BaseException as error:
             if hasattr(error, "finished_with"):
                 _deliver(vars(error).pop("finished_with"), wanted)
@@ -143,7 +143,7 @@ class Recording:
                 raise
             raise reported from None
 
-    def _find_plan(self, steps: list[Any], inputs: list[Any], wanted: list[Array]) -> Executable:
+    def _run(self, steps: list[Any], inputs: list[Any], wanted: list[Array]) -> list[Array]:
         donated, options = _unshared(inputs), self.options
         if _frozen and (fixed := tuple([at for at, x in enumerate(inputs) if id(x) in _frozen])):
             donated, options = (
@@ -152,11 +152,12 @@ class Recording:
             )
         key: Any = tuple(steps), tuple([array.slot for array in wanted]), donated, options
         key += (select.device_for(inputs),) if Placement.has_devices else ()
+        witness = Defaults.witness
         if (plan := _plans.get(key)) is None:
             with _collector_paused():
-                plan = _plans.remember(key, _plan(*key))
+                plan = _plans.remember(key, witness.plan(key, lambda: _plan(*key)) if witness else _plan(*key))
         self.last_plan = plan
-        return plan
+        return witness.run(key, plan, inputs, state.recording is self) if witness else plan.run(inputs)
 
 
 def _deliver(results: list[Array], wanted: list[Array]) -> None:
@@ -215,28 +216,29 @@ def _plan(
 ) -> Executable:
     calls = list(dict.fromkeys([step for step in steps if step.__class__ is Call]))
     if device is not None:
-        return device.compile(_join(steps, {call: call.graph for call in calls}, wanted), donated)
+        return device.compile(graph_of(steps, wanted), donated)
     places = {call: (at, call.family) for at, call in enumerate(calls)}
     outline = tuple([places.get(step, step) for step in steps]), wanted, donated, options
     family = families.family_of(outline, [flag for call in calls for flag in call.in_specs])
 
     def prepare(sizes: Iterator[Any]) -> Any:
         graphs = {call: call.signature.with_sizes(sizes).trace()[0] for call in calls}
-        return select.prepare(_join(steps, graphs, wanted), donated, options)
+        return select.prepare(graph_of(steps, wanted, graphs), donated, options)
 
     blueprint = family.answer("plan", tuple([size for call in calls for size in call.sizes]), prepare)
     if blueprint is not None:
         return select.load(blueprint)
-    return select.compile_graph(_join(steps, {call: call.graph for call in calls}, wanted), donated, options)
+    return select.compile_graph(graph_of(steps, wanted), donated, options)
 
 
-def _join(steps: tuple[Any, ...], graphs: dict[Call, Graph], wanted: tuple[int, ...]) -> Graph:
+def graph_of(steps: tuple[Any, ...], wanted: tuple[int, ...], graphs: dict[Call, Graph] | None = None) -> Graph:
     inputs: dict[int, Value] = {}
     results: list[Value] = []
     checks: list[Value] = []
     numbers = iter(steps)
-    for call in numbers:
-        graph, arguments = graphs[call], []
+    for position, call in enumerate(numbers):
+        graph, arguments = graphs[call] if graphs else call.graph, []
+        origins.begin(position)
         for x, number in zip(graph.inputs, numbers):
             if number < 0 and number not in inputs:
                 inputs[number] = x.with_inputs(())

@@ -26,6 +26,8 @@ class Defaults:
     dtype = dtypes.float32
     # While set, it runs every call in place of the engine, to watch it: (call, operands) -> arrays.
     observer: Any = None
+    # While set, it makes and runs recorded plans, and is told of host calls. See `oarlock.cli.report`.
+    witness: Any = None
 
 
 state = State()

@@ -16,7 +16,7 @@ from oarlock.core.tensor import Tensor, wrap
 Edge = tuple[Any, int] | None
 Cotangents = Sequence[Tensor | None]
 
-_serials = itertools.count()
+next_serial = itertools.count().__next__
 
 
 def edge_of(operand: Any) -> Edge:
@@ -41,7 +41,7 @@ class Node:
         self.edges = edges
         self.output_count = output_count
         self.saved = saved  # Becomes None when a backward pass releases the node.
-        self.serial = next(_serials)
+        self.serial = next_serial()
         self.was_recorded = state.recording is not None
         self.hooks: dict[int, dict[int, Callable[..., Any]]] | None = None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from oarlock.ir import dtypes, layout
+from oarlock.ir import dtypes, layout, origins
 from oarlock.ir.value import COMPARISONS, ELEMENTWISE, VIEWS, Value
 
 
@@ -44,12 +44,15 @@ class Graph:
             copies[node] = node.with_inputs(tuple([copies[operand] for operand in node.inputs]))
         return copies
 
-    def rewrite(self, rule: Callable[[Value], Value]) -> Graph:
+    def rewrite(self, rule: Callable[[Value], Value], inputs: Sequence[Value] | None = None) -> Graph:
         """Return a graph in which each node is replaced by `rule(node)`, which must keep its spec."""
-        copies = {value: value for value in self.inputs}
+        inputs = self.inputs if inputs is None else inputs
+        copies = dict(zip(self.inputs, inputs))
         for node in self.nodes:
+            origins.follow(node)
             copies[node] = rule(node.with_inputs(tuple([copies[operand] for operand in node.inputs])))
-        return Graph(self.inputs, [copies[value] for value in self.outputs], [copies[value] for value in self.checks])
+        origins.begin(None)
+        return Graph(inputs, [copies[value] for value in self.outputs], [copies[value] for value in self.checks])
 
     def __str__(self) -> str:
         names = {value: f"x{index}" for index, value in enumerate(self.inputs)}

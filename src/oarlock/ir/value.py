@@ -30,7 +30,7 @@ ELEMENTWISE = (
     | COMPLEX_PARTS
 )
 
-_serials = itertools.count()
+next_serial = itertools.count().__next__
 _NUMBER_TYPES = {bool: dtypes.bool_, int: dtypes.int64, float: dtypes.float64, complex: dtypes.complex128}
 _DEFAULT_OF_KIND = (dtypes.bool_, dtypes.int64, dtypes.float32, dtypes.complex64)
 
@@ -56,7 +56,7 @@ class Value:
     ) -> None:
         self.prim, self.inputs, self.attrs = prim, inputs, attrs
         self.shape, self.dtype, self.strides, self.weak = shape, dtype, strides, weak
-        self.serial = next(_serials)
+        self.serial = next_serial()
 
     def with_inputs(self, inputs: tuple[Value, ...]) -> Value:
         """Return the same primitive on other inputs with the same specs."""

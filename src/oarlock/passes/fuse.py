@@ -72,6 +72,7 @@ class _Group:
         other.loop.reduction = other.loop.reduction or self.loop.reduction
         other.loop.writes += self.loop.writes
         other.loop.checks += self.loop.checks
+        other.loop.serials += self.loop.serials
         other.strides |= self.strides
         other.members += self.members
         self.merged_into = other
@@ -81,6 +82,7 @@ class _Group:
 class _Fuser:
     def __init__(self, graph: Graph, enabled: bool) -> None:
         self.enabled = enabled
+        self.serial = -1
         self.steps: list[Step] = []
         self.groups: list[_Group] = []
         # Each value is a window, at an offset, on the elements of a root that is no view.
@@ -106,7 +108,7 @@ class _Fuser:
                 self.storage[x] = storage
 
     def add(self, node: Value) -> None:
-        prim = node.prim
+        prim, self.serial = node.prim, node.serial
         if prim in VIEWS:
             root, offset = self.places[node.inputs[0]]
             if prim == "slice":
@@ -180,7 +182,13 @@ class _Fuser:
         if 0 not in updates.shape:
             access, bounds = _split_indexed(whole, node.shape, len(indices))
             value, *picks = [self._read(x, updates.shape) for x in (updates, *indices)]
-            self.steps.append(Loop(updates.shape, writes=[Write(value, access, node.attrs[0], tuple(picks), bounds)]))
+            self.steps.append(
+                Loop(
+                    updates.shape,
+                    writes=[Write(value, access, node.attrs[0], tuple(picks), bounds)],
+                    serials=[node.serial],
+                )
+            )
 
     def _add_scan(self, node: Value) -> None:
         step, length, carried, _, reverse = node.attrs[:5]
@@ -212,6 +220,7 @@ class _Fuser:
         found = [None if self._is_in_registers(x, shape) else self._read(x, shape) for x in operands]
         strides.update([layout.broadcast_strides(x.strides, len(shape)) for x in operands])
         group = _Group(shape, reduction, strides)
+        group.loop.serials.append(self.serial)
         self.groups.append(group)
         for at, x in enumerate(operands):
             if found[at] is None:

@@ -34,5 +34,5 @@ def split(graph: Graph, fixed: Sequence[Value]) -> tuple[Graph, Graph]:
     used = [x for node in graph.nodes if node not in hoisted for x in node.inputs] + list(graph.outputs)
     roots = list(dict.fromkeys([root for x in used if x in hoisted and (root := root_of(x)).prim != "input"]))
     inputs = [*graph.inputs, *[placeholder(root.spec) for root in roots]]
-    copies = Graph([*graph.inputs, *roots], graph.outputs, graph.checks).inline(inputs)
-    return Graph(fixed, roots), Graph(inputs, [copies[y] for y in graph.outputs], [copies[y] for y in graph.checks])
+    rest = Graph([*graph.inputs, *roots], graph.outputs, graph.checks)
+    return Graph(fixed, roots), rest.rewrite(lambda node: node, inputs)

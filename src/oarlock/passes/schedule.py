@@ -73,6 +73,8 @@ class Loop:
     checks: list[Expression] = field(default_factory=list)
     # Every expression that the writes and checks need, operands first.
     body: list[Expression] = field(default_factory=list)
+    # The serial numbers of the nodes that it computes.
+    serials: list[int] = field(default_factory=list)
 
     def reads(self) -> Iterator[Storage]:
         return (e.access.storage for e in self.body if e.access is not None and e.access.storage is not None)

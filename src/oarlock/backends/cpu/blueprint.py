@@ -68,7 +68,7 @@ def _flatten(planner: Planner, graph: Graph, donated: tuple[int, ...]) -> Bluepr
         list(draft.spans.values()),
         block_words,
         planner.failures,
-        [Subject(*launch.subject, launch.repeats) for launch in draft.launches],
+        [Subject(*launch.subject, launch.repeats, launch.origins) for launch in draft.launches],
     )
 
 

@@ -15,7 +15,7 @@ from oarlock.ir import debug
 # Part of every key. Raise it when the same LLVM IR should give other code.
 _FORMAT_VERSION = 1
 _DIGEST_BYTES = 32
-_LIMIT_BYTES = 256 << 20
+LIMIT_BYTES = 256 << 20
 
 
 class Counts:
@@ -71,13 +71,21 @@ def _write(path: Path, code: bytes) -> None:
         os.unlink(draft)
         raise
     if path.name.startswith("00"):  # One write in 256 pays for listing the directory.
-        _trim(path.parent)
+        trim(LIMIT_BYTES)
 
 
-def _trim(folder: Path) -> None:
-    files = sorted(((file.stat(), file) for file in folder.glob("*.kernel")), key=lambda pair: -pair[0].st_mtime)
+def entries() -> list[tuple[os.stat_result, Path]]:
+    found = []
+    for file in directory().glob("*.kernel"):
+        with contextlib.suppress(FileNotFoundError):  # Another process may be trimming.
+            found.append((file.stat(), file))
+    return found
+
+
+def trim(keep_bytes: int) -> None:
+    """Remove the oldest kernels, until at most `keep_bytes` of them remain."""
     total = 0
-    for status, file in files:
-        total += status.st_size
-        if total > _LIMIT_BYTES:
+    for status, file in sorted(entries(), key=lambda entry: -entry[0].st_mtime):
+        total += status.st_size or 1
+        if total > keep_bytes:
             file.unlink(missing_ok=True)

@@ -15,7 +15,7 @@ from oarlock.backends.base import CheckFailed
 from oarlock.backends.cpu import pool, runner, timing
 from oarlock.backends.cpu.blueprint import FIRST_INPUT, Blueprint
 from oarlock.backends.cpu.pool import Pool
-from oarlock.backends.cpu.timing import Timer
+from oarlock.backends.cpu.timing import timer
 from oarlock.ir.cache import BoundedCache
 from oarlock.passes import memory
 
@@ -48,8 +48,8 @@ class CpuExecutable:
             return results
         given = [getattr(x, "address", x) for x in operands]
         slots = self._pack(self._address, Pool.address or Pool.start(), Pool.caller.address, *given, *addresses)
-        if Timer.samples is not None:
-            failure = self._run_timed(slots, Timer.samples)
+        if timer.samples is not None:
+            failure = self._run_timed(slots, timer.samples)
         else:
             try:
                 failure = self._enter(slots)

@@ -43,6 +43,7 @@ class Launch(NamedTuple):
     subject: tuple[Any, tuple[Any, ...]]
     # The last launch of a scan's step says how many launches to repeat, and how often in all.
     repeats: tuple[int, Any] = (0, 0)
+    origins: tuple[int, ...] = ()
 
 
 def new_kernel() -> Function:

@@ -14,14 +14,14 @@ from oarlock.backends.cpu.loop_plan import plan_loop
 from oarlock.backends.cpu.lowering import lower
 from oarlock.backends.cpu.tile_plan import plan_tiles
 from oarlock.backends.cpu.winograd import plan_transform
-from oarlock.ir import debug
+from oarlock.ir import debug, origins
 from oarlock.ir.dims import ceil_div
 from oarlock.ir.graph import Graph
 from oarlock.ir.prims import Failure
 from oarlock.ir.value import Value
 from oarlock.passes import memory
 from oarlock.passes.fuse import fuse
-from oarlock.passes.schedule import Invocation, Loop, Output, Storage
+from oarlock.passes.schedule import Invocation, Loop, Output, Step, Storage
 
 _PLANNERS = {"tiles": plan_tiles, "lanewise": plan_lanewise, "transform": plan_transform}
 
@@ -43,6 +43,11 @@ class Planner:
     def lower(self, graph: Graph, fixed: Sequence[Value]) -> Graph:
         return debug.after_pass("lowering", lower(graph, self.isa, self._draft_step, fixed))
 
+    def _launches(self, step: Step) -> list[Launch]:
+        if isinstance(step, Loop):
+            return [plan_loop(step, self.isa, self.threads, self.failures)]
+        return _unroll(step) if step.node.prim == "scan" else [_PLANNERS[step.node.prim](step, self.isa, self.threads)]
+
     def _draft_step(self, step: Graph) -> tuple[Draft, Any]:
         draft = self.draft(step, ())
         return draft, _end_to_end(draft)[-1]
@@ -54,12 +59,8 @@ class Planner:
             hosts = memory.reuse_in_place(schedule, donated)
         launches: list[Launch] = []
         for step in schedule.steps:
-            if isinstance(step, Loop):
-                launches.append(plan_loop(step, self.isa, self.threads, self.failures))
-            elif step.node.prim == "scan":
-                launches += _unroll(step)
-            else:
-                launches.append(_PLANNERS[step.node.prim](step, self.isa, self.threads))
+            steps = origins.steps_of(step.serials if isinstance(step, Loop) else [step.node.serial])
+            launches += [launch._replace(origins=steps) if steps else launch for launch in self._launches(step)]
         kept = {hosts.get(output.storage, output.storage) for output in schedule.outputs}
         spans = {
             s: span for s, span in memory.lifetimes(schedule, hosts).items() if s.position is None and s not in kept

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ class Sample(NamedTuple):
     # The multiplications and additions of a product, and the bytes that a loop reads and writes.
     flops: int
     traffic: int
+    # The steps of the recording that it computes, if `ir.origins` kept them.
+    origins: tuple[int, ...]
 
 
 class Subject(NamedTuple):
@@ -26,33 +29,38 @@ class Subject(NamedTuple):
     kind: Any
     sizes: tuple[Any, ...]
     repeats: tuple[int, Any]
+    origins: tuple[int, ...]
 
 
-class Timer:
-    samples: list[Sample] | None = None
+class Timer(threading.local):
+    samples: Any = None
+
+
+timer = Timer()
 
 
 @contextmanager
 def timed() -> Iterator[list[Sample]]:
     """Collect a sample for each kernel that runs in this block. A scan counts as one."""
-    outer, Timer.samples = Timer.samples, []
+    outer, timer.samples = timer.samples, []
     try:
-        yield Timer.samples
+        yield timer.samples
     finally:
-        Timer.samples = outer
+        timer.samples = outer
 
 
 def sample(launches: list[Subject], seconds: float) -> Sample:
     names, flops, traffic = zip(*[_describe(launch.kind, launch.sizes) for launch in launches])
     times = launches[-1].repeats[1] or 1
     name = " + ".join(names) if times == 1 else f"scan of {times}: " + " + ".join(names)
-    return Sample(name, seconds, sum(flops) * times, sum(traffic) * times)
+    return Sample(name, seconds, sum(flops) * times, sum(traffic) * times, launches[0].origins)
 
 
 def _describe(kind: Any, sizes: tuple[int, ...]) -> tuple[str, int, int]:
     shape = "x".join(map(str, sizes))
     if not isinstance(kind, Program):
-        return f"{kind} {shape}", 2 * math.prod(sizes) if kind.endswith("product") else 0, 0
+        flops, traffic = (2, 0) if kind.endswith("product") else (0, 4)
+        return f"{kind} {shape}", flops * math.prod(sizes), traffic * math.prod(sizes)
     moved = [
         walk.dtype.itemsize * math.prod([size for size, moves in zip(sizes, walk.kinds) if moves or walk.indexed])
         for walk in kind.walks

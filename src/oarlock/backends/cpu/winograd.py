@@ -145,7 +145,7 @@ def plan_transform(step: Invocation, isa: Isa, threads: int) -> Launch:
         ceil_div(1024, channels),
     )
     words = [*Tiling(tiles, block, grid[1], grid[2], channels), *source, *target]
-    subject = f"transform_{len(matrix[0])}_to_{len(matrix)}", (tiles, channels)
+    subject = f"transform_{len(matrix[0])}_to_{len(matrix)}", (tiles, channels, len(matrix) ** 2 + len(matrix[0]) ** 2)
     return Launch(
         transform_kernel(isa, matrix, operands[0].storage.dtype), ceil_div(tiles, block), operands, words, subject
     )

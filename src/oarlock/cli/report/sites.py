@@ -1,0 +1,74 @@
+"""Finds, from the stack, the user's line and the layer behind an operator."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any, NamedTuple
+
+import oarlock
+from oarlock.capture.program import Instruction
+from oarlock.core import tape
+from oarlock.ir.cache import BoundedCache
+from oarlock.paddle.nn.base import Layer
+
+_PACKAGE = os.path.dirname(oarlock.__file__) + os.sep
+
+
+class Site(NamedTuple):
+    layer: str
+    file: str
+    line: int
+
+
+def _frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def _path(layers: list[Any]) -> str:
+    """Name the first of `layers`, each of which was called by the next, as a state dict would."""
+    names = []
+    for child, parent in zip(layers, layers[1:], strict=False):
+        found = (name for name, layer in parent.named_sublayers() if layer is child)
+        names.append(next(found, type(child).__name__))
+    return f"{'.'.join(reversed(names))} ({type(layers[0]).__name__})" if names else type(layers[0]).__name__
+
+
+class Sites:
+    def __init__(self) -> None:
+        # By the serial number of a tape node, where its operator was called.
+        self._forward: BoundedCache[int, Site] = BoundedCache(1 << 17)
+        self._paths: BoundedCache[tuple[int, ...], tuple[str, list[Any]]] = BoundedCache(1 << 14)
+
+    def of_operator(self) -> Site:
+        """Return the site of the operator that is about to run. A gradient has the site of its forward operator."""
+        site = self._forward[tape.next_serial() + 1] = self.here()
+        return site if len(self._forward) < self._forward.limit else self._forward.remember(-1, site)
+
+    def here(self) -> Site:
+        layers, owner, place = [], "", None
+        for frame in _frames():
+            code = frame.f_code
+            if not code.co_filename.startswith(_PACKAGE):
+                if place is None and os.path.basename(code.co_filename) != "contextlib.py":
+                    place = code.co_filename, frame.f_lineno
+            elif code is Layer.__call__.__code__:
+                layers.append(frame.f_locals["self"])
+            elif code is tape.CallNode.backward.__code__ and (
+                known := self._forward.get(frame.f_locals["self"].serial)
+            ):
+                return known
+            elif code.co_name == "_apply_gradients":
+                owner = f"{type(frame.f_locals['self']).__name__} (optimizer)"
+            elif place is None and code.co_name == "run" and isinstance(op := frame.f_locals.get("op"), Instruction):
+                file, _, line = op.line.rpartition(", line ")
+                place = (file, int(line)) if line.isdecimal() else None
+        if layers and not owner:
+            key = tuple(map(id, layers))
+            owner, _ = self._paths.get(key) or self._paths.remember(key, (_path(layers), layers))
+        return Site(owner, *(place or ("", 0)))

@@ -1,0 +1,168 @@
+"""Watches a program without changing how it is fused: what ran, how long it took, and what was planned again."""
+
+from __future__ import annotations
+
+import collections
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from oarlock.backends.array import Array
+from oarlock.backends.base import CheckFailed, Executable
+from oarlock.backends.cpu import timing
+from oarlock.cli.report.sites import Site, Sites
+from oarlock.core import observers, recording
+from oarlock.core.call import Call
+from oarlock.core.state import Defaults, state
+from oarlock.ir import origins
+from oarlock.ir.layout import Spec
+
+# Beyond this many different plans, further ones are only counted.
+_MOST_STEPS = 200
+
+
+class Use(NamedTuple):
+    """One operator of a step."""
+
+    site: Site
+    name: str
+    half_type: str
+
+
+@dataclass
+class Kernel:
+    sample: timing.Sample
+    uses: Sequence[Use]
+    seconds: float = 0.0
+    runs: int = 0
+
+    def add(self, sample: timing.Sample) -> None:
+        self.seconds, self.runs = self.seconds + sample.seconds, self.runs + 1
+
+
+@dataclass
+class Step:
+    """A plan, or with no key all the operators that ran eagerly."""
+
+    site: Site
+    key: Any = None
+    runs: int = 0
+    kernels: dict[Any, Kernel] = field(default_factory=dict)
+
+    @property
+    def seconds(self) -> float:
+        return sum(kernel.seconds for kernel in self.kernels.values())
+
+
+class Incident(NamedTuple):
+    kind: str
+    site: Site
+    cause: str
+
+
+def _use(call: Call, site: Site) -> Use:
+    halves = [
+        spec.dtype.name
+        for spec in (*call.signature.specs, *call.specs)
+        if isinstance(spec, Spec) and spec.dtype.is_half
+    ]
+    return Use(site, observers.name_of(call.signature), halves[0] if halves else "")
+
+
+def _calls(key: Any) -> list[Call]:
+    return [step for step in key[0] if isinstance(step, Call)]
+
+
+def _difference(before: Any, after: Any) -> str:
+    for old, new in zip(_calls(before), _calls(after)):
+        name = observers.name_of(new.signature)
+        if observers.name_of(old.signature) != name:
+            return f"it ran {name} where it had run {observers.name_of(old.signature)}"
+        for was, now in zip(old.signature.specs, new.signature.specs):
+            if was != now:
+                shown = [
+                    f"{x.dtype.name}{list(x.shape)}" if isinstance(x, Spec) else getattr(x, "__name__", "nothing")
+                    for x in (now, was)
+                ]
+                return (
+                    f"{name} got {shown[0]} and not {shown[1]}"
+                    if shown[0] != shown[1]
+                    else f"{name} got another layout"
+                )
+        if old is not new:
+            return f"{name} got other options"
+    counts = len(_calls(after)), len(_calls(before))
+    return "it ran {} operators and not {}".format(*counts) if counts[0] != counts[1] else "other results were kept"
+
+
+class Witness:
+    def __init__(self) -> None:
+        self.eager = Step(Site("", "", 0))
+        self.steps: dict[Any, Step] = {}
+        self.unlisted_runs = 0
+        # How often each happened, and the seconds that it took.
+        self.incidents: collections.defaultdict[Incident, list[float]] = collections.defaultdict(lambda: [0, 0.0])
+        self._sites, self._thread = Sites(), threading.get_ident()
+        self._queued: list[Use] = []
+        self._last_key: dict[Site, Any] = {}
+
+    def start(self) -> None:
+        Defaults.observer, Defaults.witness = self._call, self
+
+    def stop(self) -> None:
+        Defaults.observer = Defaults.witness = None
+
+    def note(self, kind: str, cause: str, seconds: float = 0.0) -> None:
+        totals = self.incidents[Incident(kind, self._sites.here(), cause)]
+        totals[0], totals[1] = totals[0] + 1, totals[1] + seconds
+
+    def _call(self, call: Call, operands: Sequence[Any]) -> list[Array]:
+        queue, use = state.recording, _use(call, self._sites.of_operator())
+        if queue is not None:
+            results = queue.add(call, operands)
+            if threading.get_ident() == self._thread:
+                self._queued.append(use)
+            return results
+        plan = recording.executable_for(call, operands)
+        [x.buffer for x in operands if isinstance(x, Array)]  # Whatever is pending runs first, in its own name.
+        try:
+            with timing.timed() as samples:
+                results = plan.run(operands)
+        except CheckFailed as error:
+            raise error.for_user(call.name) from None
+        for sample in samples:
+            self.eager.kernels.setdefault((use, sample.kernel), Kernel(sample, [use])).add(sample)
+        return results
+
+    def plan(self, key: Any, make: Callable[[], Executable]) -> Executable:
+        """Make a new plan, and say why it was needed."""
+        origins.keep()
+        site, began = self._sites.here(), time.perf_counter()
+        plan = make()
+        before = self._last_key.get(site)
+        cause = _difference(before, key) if before else "the first run here"
+        self.note("Recompile" if before else "Compile", cause, time.perf_counter() - began)
+        return plan
+
+    def run(self, key: Any, plan: Executable, inputs: list[Any], is_early: bool) -> list[Array]:
+        """Run a recorded plan. It `is_early` if a value was needed before its block ended."""
+        if threading.get_ident() != self._thread:
+            return plan.run(inputs)
+        uses, self._queued, site = self._queued[-len(_calls(key)) :], [], self._sites.here()
+        self._last_key[site] = key
+        if is_early:
+            self.note(
+                "Capture break", f"a value was read, so the {len(uses)} operators before it ran as a plan of their own"
+            )
+        with timing.timed() as samples:
+            results = plan.run(inputs)
+        if key not in self.steps and len(self.steps) >= _MOST_STEPS:
+            self.unlisted_runs += 1
+            return results
+        step = self.steps.setdefault(key, Step(site, key))
+        step.runs += 1
+        for at, sample in enumerate(reversed(samples)):
+            step.kernels.setdefault(at, Kernel(sample, [uses[i] for i in sample.origins if i < len(uses)])).add(sample)
+        return results
