@@ -9,6 +9,7 @@ from oarlock.core import random
 from oarlock.core.state import state
 from oarlock.core.tensor import Tensor as _Tensor
 from oarlock.ir import dtypes
+from oarlock.paddle.base.prim_switches import *  # noqa: F403
 from oarlock.paddle.device import cuda
 from oarlock.paddle.framework.flags import flag, set_flags
 from oarlock.paddle.static.lod import LoDTensor
