@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-# The variables for the rank, the job's size, and the same on this machine: MPICH and Intel MPI, Open MPI, and srun.
+# The variables for the rank, the job's size and the rank on this machine: MPICH's, Open MPI's, srun's and Paddle's.
 _LAUNCHERS = (
-    ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "", ""),
+    ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
+    ("PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM", "PADDLE_RANK_IN_NODE"),
 )
 
 
@@ -17,15 +18,14 @@ class World(NamedTuple):
     rank: int = 0
     size: int = 1
     local_rank: int = 0
-    # 0 where the launcher does not say.
-    local_size: int = 1
+
+    def as_paddle_variables(self) -> dict[str, str]:
+        return dict(zip(_LAUNCHERS[-1], map(str, self)))
 
 
 def from_environment() -> World:
     for names in _LAUNCHERS:
-        rank, size, local_rank, local_size = (os.environ.get(name) for name in names)
-        if rank and size:
-            return World(
-                int(rank), int(size), int(local_rank or os.environ.get("SLURM_LOCALID") or 0), int(local_size or 0)
-            )
+        rank, size, local_rank = map(os.environ.get, names)
+        if size and (rank or names is _LAUNCHERS[-1]):
+            return World(int(rank or 0), int(size), int(local_rank or os.environ.get("SLURM_LOCALID") or 0))
     return World()

@@ -20,7 +20,8 @@ class Padder:
 
     def pad(self, x: Value, widths: Widths) -> Value:
         """Return `x` channels-last, with zeros around it."""
-        if x.prim == "widen":
+        # 16-bit floats stay so, unless the channels are too few for a product to convert them by the vector.
+        if x.prim == "widen" and (x.shape[1] >= 8 or not any(map(any, widths))):
             return self.pad(x.inputs[0], widths).astype(x.dtype)
         if (x, widths) not in self.images:
             order = layout.channels_last(x.ndim)

@@ -25,8 +25,9 @@ def render(witness: Witness, title: str) -> str:
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
         "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">",
         f"<title>{escape(title)}</title><style>{Path(__file__).with_name('page.css').read_text('utf-8')}</style>",
-        f"<h1>{escape(title)}</h1><p>{pool.Pool.threads} threads with {isa.chosen().name}. Peak: {flops / 1e9:.0f} GFLOP/s, "
-        f"and {bandwidth / 1e9:.0f} GB/s from memory, which a loop can pass when its data are in cache.</p>",
+        f"<h1>{escape(title)}</h1><p>{pool.Pool.threads} threads with {isa.chosen().name}.",
+        f"Peak: {flops / 1e9:.0f} GFLOP/s, and {bandwidth / 1e9:.0f} GB/s from memory,",
+        "which a loop can pass when its data are in cache.</p>",
     ]
     for step in steps[:_STEPS_IN_FULL]:
         parts += _step(step, flops, bandwidth)
@@ -70,7 +71,8 @@ def _step(step: Step, flops: float, bandwidth: float) -> Iterator[str]:
         yield f"<h2>Eager operators: {_time(step.seconds)} in all</h2>"
         yield "<p>These ran one at a time. <code>oarlock.compile</code> or <code>to_static</code> would fuse them.</p>"
     else:
-        yield f"<h2>A plan of {len(step.kernels)} kernels: {_time(step.seconds / runs)} a run, {runs} run{'s' * (runs > 1)}</h2>"
+        times = f"{_time(step.seconds / runs)} a run, {runs} run{'s' * (runs > 1)}"
+        yield f"<h2>A plan of {len(step.kernels)} kernels: {times}</h2>"
         yield f"<p>{_source(step.site)}</p>"
         yield _memory_chart(*footprints(step.key))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import sys
 from collections.abc import Iterator
@@ -33,7 +34,7 @@ def _frames() -> Iterator[FrameType]:
 def _path(layers: list[Any]) -> str:
     """Name the first of `layers`, each of which was called by the next, as a state dict would."""
     names = []
-    for child, parent in zip(layers, layers[1:], strict=False):
+    for child, parent in itertools.pairwise(layers):
         found = (name for name, layer in parent.named_sublayers() if layer is child)
         names.append(next(found, type(child).__name__))
     return f"{'.'.join(reversed(names))} ({type(layers[0]).__name__})" if names else type(layers[0]).__name__
