@@ -195,7 +195,7 @@ def _halved(x, limit):
 @case
 def nested_calls(x, n):
     frozen = paddle.no_grad()(_halved)
-    return functools.partial(_halved, limit=1)(x) + frozen(x * 1, 2), list(map(lambda v: _halved(v, 1), [x]))
+    return functools.partial(_halved, limit=1)(x) + frozen(x * 1, 2), list(map(_halved, [x], [1]))
 
 
 @case

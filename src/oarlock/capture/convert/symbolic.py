@@ -143,9 +143,12 @@ class OpenSize(Dim):
     def __hash__(self) -> int:
         return hash(self.example if is_unknown_size(self) else super().__index__())
 
+    def __repr__(self) -> str:
+        return "-1" if is_unknown_size(self) else str(super().__index__())
+
 
 def as_size(value: Any) -> Any:
-    return OpenSize(value.terms, value.example) if value.__class__ is Dim else value
+    return OpenSize(value.terms, value.example) if isinstance(value, Dim) else value
 
 
 def _number_method(name: str, reflected: bool) -> Callable[[Any, Any], Any]:

@@ -112,6 +112,9 @@ class Sealed:
             self._take_tape(results[self.live]._node, stand_ins, assembly, locate)
         if not computed:
             raise Unsealable
+        if self.live is None and not self.written:
+            # At inference the weights serve many runs, so they are packed only when they change.
+            options = options._replace(fixed=tuple(range(given, len(inputs))))
         self.call, self.fixed, self.key_count = assembly.as_call(name, computed, options), assembly.fixed, len(keys)
         self._backwards: dict[Any, tuple[Call, list[Any], list[int | None]]] = {}
 

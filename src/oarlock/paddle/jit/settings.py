@@ -28,6 +28,9 @@ def in_to_static_mode() -> bool:
     return is_converting()
 
 
+in_declarative_mode = in_to_static_mode
+
+
 def _level(function: str, level: int | None) -> int:
     if not isinstance(level, int | None):
         raise TypeError(f"{function}: the level must be an integer, not {type(level).__name__}.")

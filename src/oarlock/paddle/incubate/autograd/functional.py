@@ -49,7 +49,7 @@ def _joined(name: str, parts: Any, is_batched: bool) -> Tensor:
 
 
 class Jacobian(functional.Jacobian):
-    """The Jacobian of `func` at `xs`, with its outputs and its inputs each flattened and joined. Index it to compute."""
+    """The Jacobian of `func` at `xs`, its outputs and its inputs each flattened and joined. Index it to compute."""
 
     def __init__(self, func: Function, xs: Any, is_batched: bool = False) -> None:
         given = as_tensors("Jacobian", "xs", xs)

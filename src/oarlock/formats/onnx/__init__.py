@@ -1,0 +1,1 @@
+"""Writes Programs as ONNX models. Operators are lowered through their primitives, so a new one needs nothing here."""

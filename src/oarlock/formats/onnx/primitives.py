@@ -1,0 +1,283 @@
+"""Lowers a graph of primitives to ONNX nodes."""
+
+from __future__ import annotations
+
+import functools
+import math
+import string
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import helper
+
+from oarlock.backends import reference
+from oarlock.capture import nest, sizes
+from oarlock.formats.onnx import elementwise
+from oarlock.formats.onnx.scope import Scope, Unsupported, element_type, typed
+from oarlock.ir import dims, dtypes
+from oarlock.ir.dims import Dim
+from oarlock.ir.graph import Graph
+from oarlock.ir.value import ELEMENTWISE, Value
+
+# Larger constants are left for the runtime to work out, which keeps the file small.
+_MOST_FOLDED = 256
+Rule = Callable[..., Any]
+_RULES: dict[str, Rule] = {}
+
+
+def lower(scope: Scope, graph: Graph, arguments: Sequence[Any]) -> list[str]:
+    """Return the names of the outputs. An argument is a name or a Python number."""
+    values: dict[Value, Any] = {
+        x: given if isinstance(given, str) else np.asarray(given, x.dtype.numpy)
+        for x, given in zip(graph.inputs, arguments)
+    }
+
+    def name_of(value: Value) -> Any:
+        return scope.constant(values[value]) if isinstance(values[value], np.ndarray) else values[value]
+
+    for node in graph.nodes:
+        operands = [values[x] for x in node.inputs]
+        if _can_fold(node, operands):
+            with np.errstate(all="ignore"):
+                [values[node]] = reference.evaluate(Graph(node.inputs, [node]), operands)
+            continue
+        rule = _RULES.get(node.prim) or (elementwise.lower if node.prim in ELEMENTWISE else None)
+        if rule is None:
+            raise Unsupported(f"ONNX has nothing like the primitive {node.prim}")
+        values[node] = rule(scope, node, *map(name_of, node.inputs))
+    return list(map(name_of, graph.outputs))
+
+
+def _can_fold(node: Value, operands: Sequence[Any]) -> bool:
+    if node.prim in ("philox", "scan", "onnx", "require") or not all(isinstance(x, np.ndarray) for x in operands):
+        return False
+    return not any(isinstance(x, Dim) for x in nest.leaves([node.shape, node.attrs])) and node.size <= _MOST_FOLDED
+
+
+def _rule(*prims: str) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        _RULES.update(dict.fromkeys(prims, rule))
+        return rule
+
+    return register
+
+
+def _is_one(size: Any) -> bool:
+    return sizes.same(size, 1)
+
+
+def _same_shape(a: Sequence[Any], b: Sequence[Any]) -> bool:
+    return len(a) == len(b) and all(map(sizes.same, a, b))
+
+
+def _reshaped(scope: Scope, x: str, before: Sequence[Any], after: Sequence[Any]) -> str:
+    return x if _same_shape(before, after) else scope.reshape(x, after)
+
+
+def _permuted(scope: Scope, x: str, order: Sequence[int]) -> str:
+    return x if list(order) == sorted(order) else scope.op("Transpose", x, perm=order)
+
+
+def _counter(scope: Scope, length: Any) -> str:
+    return scope.op("Range", scope.scalar(0), scope.scalar(length), scope.scalar(1))
+
+
+_rule("copy", "stop_gradient", "require")(lambda scope, node, x, *_: x)
+_rule("cast", "widen")(lambda scope, node, x: x if node.inputs[0].dtype is node.dtype else scope.cast(x, node.dtype))
+_rule("constant")(lambda scope, node: scope.scalar(node.attrs[0]))
+_rule("iota")(lambda scope, node: _counter(scope, node.shape[0]))
+_rule("reshape")(lambda scope, node, x: scope.reshape(x, node.shape))
+_rule("permute")(lambda scope, node, x: _permuted(scope, x, node.attrs))
+_rule("broadcast")(lambda scope, node, x: scope.op("Expand", x, node.shape))
+_rule("result")(lambda scope, node, results: results[node.attrs[0]])
+
+
+@_rule("onnx")
+def _node(scope: Scope, node: Value, *inputs: str) -> str:
+    kind, more_inputs, attrs = node.attrs
+    return scope.op(kind, *inputs, *more_inputs, **dict(attrs))
+
+
+@_rule("philox")
+def _random_bits(scope: Scope, node: Value, counter: str, key: str) -> str:
+    double = element_type(dtypes.float64)
+    drawn = scope.op(
+        "RandomUniformLike", scope.cast(counter, dtypes.float64), dtype=double, low=-(2.0**31), high=2.0**31
+    )
+    return scope.cast(drawn, dtypes.int32)
+
+
+def _cut(scope: Scope, x: str, axis: int, start: Any, step: int, length: Any) -> str:
+    if step > 0:
+        return scope.op("Slice", x, [start], [start + length * step], [axis], [step])
+    positions = scope.op("Range", scope.scalar(start), scope.scalar(start + length * step), scope.scalar(step))
+    return scope.op("Gather", x, positions, axis=axis)
+
+
+@_rule("slice")
+def _slice(scope: Scope, node: Value, x: str) -> str:
+    axis, start, step = node.attrs
+    return _cut(scope, x, axis, start, step, node.shape[axis])
+
+
+@_rule("reduce")
+def _reduce(scope: Scope, node: Value, x: str) -> str:
+    combine, axes, _ = node.attrs
+    kind = {"add": "ReduceSum", "mul": "ReduceProd", "maximum": "ReduceMax", "minimum": "ReduceMin"}[combine]
+    return elementwise.widened(scope, node.dtype, lambda wide: scope.op(kind, wide, axes), x)
+
+
+@_rule("contract")
+def _contract(scope: Scope, node: Value, *operands: str) -> str:
+    def varying(value: Value) -> list[int]:
+        return [axis for axis, size in enumerate(value.shape) if not _is_one(size)]
+
+    def letters(value: Value) -> str:
+        return "".join(string.ascii_lowercase[axis] for axis in varying(value))
+
+    a, b = node.inputs
+    squeezed = [scope.reshape(x, [v.shape[axis] for axis in varying(v)]) for x, v in zip(operands, node.inputs)]
+    return scope.reshape(
+        scope.op("Einsum", *squeezed, equation=f"{letters(a)},{letters(b)}->{letters(node)}"), node.shape
+    )
+
+
+def _flat_positions(scope: Scope, source: Value, indices: Sequence[str]) -> str:
+    """Return where a gather or a scatter meets the row-major elements of `source`."""
+    terms = []
+    for axis, size in enumerate(source.shape):
+        if axis < len(indices):
+            position = _clamped(scope, indices[axis], size)
+        elif _is_one(size):
+            continue
+        else:
+            position = scope.reshape(_counter(scope, size), [size] + [1] * (source.ndim - axis - 1))
+        terms.append(scope.op("Mul", position, scope.scalar(math.prod(source.shape[axis + 1 :]))))
+    return functools.reduce(functools.partial(scope.op, "Add"), terms or [scope.scalar(0)])
+
+
+def _clamped(scope: Scope, index: str, size: Any) -> str:
+    return scope.op("Clip", index, scope.scalar(0), scope.scalar(size - 1))
+
+
+@_rule("gather")
+def _gather(scope: Scope, node: Value, x: str, *indices: str) -> str:
+    source, index = node.inputs[:2]
+    walked = [axis for axis, size in enumerate(index.shape, node.ndim - index.ndim) if not _is_one(size)]
+    kept = [axis for axis, size in enumerate(source.shape[1:]) if not _is_one(size)]
+    if len(indices) > 1 or set(walked) & set(kept):
+        found = scope.op("Gather", scope.reshape(x, [source.size]), _flat_positions(scope, source, indices))
+        return scope.op("Expand", found, node.shape)
+    # Whole rows are taken, as in an embedding.
+    rows = _reshaped(scope, x, source.shape, [source.shape[0], *[node.shape[axis] for axis in kept]])
+    chosen = _reshaped(scope, indices[0], index.shape, [node.shape[axis] for axis in walked])
+    # An index that the operator checks stays as it is, so that the runtime's own check reports it.
+    is_checked = any(value.prim == "require" for value in Graph([], [index]).nodes)
+    found = scope.op("Gather", rows, chosen if is_checked else _clamped(scope, chosen, source.shape[0]))
+    axes = walked + kept
+    found = _permuted(scope, found, [axes.index(axis) for axis in sorted(axes)])
+    return _reshaped(scope, found, [node.shape[axis] for axis in sorted(axes)], node.shape)
+
+
+def _put(scope: Scope, shape: Any, base: str, positions: str, updates: str, reduction: str = "none") -> str:
+    flat = [scope.reshape(x, [-1]) for x in (base, positions, updates)]
+    return scope.reshape(scope.op("ScatterElements", *flat, reduction=reduction), shape)
+
+
+@_rule("scatter")
+def _scatter(scope: Scope, node: Value, base: str, updates: str, *indices: str) -> str:
+    positions = scope.op("Expand", _flat_positions(scope, node.inputs[0], indices), node.inputs[1].shape)
+    reduction = {"set": "none", "maximum": "max", "minimum": "min"}.get(node.attrs[0], node.attrs[0])
+    return _put(scope, node.shape, base, positions, updates, reduction)
+
+
+def _placed(scope: Scope, node: Value, base: str, piece: str, shape: Any, region: Any) -> str:
+    positions = scope.reshape(_counter(scope, node.size), node.shape)
+    for axis, (start, step) in enumerate(region):
+        if step != 1 or not sizes.same(shape[axis], node.shape[axis]):
+            positions = _cut(scope, positions, axis, start, step, shape[axis])
+    return _put(scope, node.shape, base, positions, piece)
+
+
+@_rule("place")
+def _place(scope: Scope, node: Value, base: str, piece: str) -> str:
+    return _placed(scope, node, base, piece, node.inputs[1].shape, node.attrs[0])
+
+
+def _fill_of(piece: Value) -> Any:
+    """Return what a piece repeats, if it is one number."""
+    while piece.prim in ("broadcast", "cast", "reshape"):
+        piece = piece.inputs[0]
+    return repr(piece.attrs) if piece.prim == "constant" else piece if piece.prim == "scalar" else None
+
+
+@_rule("assemble")
+def _assemble(scope: Scope, node: Value, *pieces: str) -> str:
+    (first, *others), regions = node.inputs, node.attrs
+    if not others:
+        return pieces[0]
+    is_dense = all(step == 1 for region in regions for _, step in region)
+    cut = {axis for region in regions for axis, (start, _) in enumerate(region) if not sizes.same(start, 0)}
+    if is_dense and len(cut) == 1:
+        [axis] = cut
+        order = sorted(range(len(pieces)), key=lambda at: dims.example(regions[at][axis][0]))
+        return scope.op("Concat", *[pieces[at] for at in order], axis=axis)
+    if is_dense and len(fills := set(map(_fill_of, others))) == 1 and None not in fills:
+        before = [start for start, _ in regions[0]]
+        after = [whole - start - size for whole, start, size in zip(node.shape, before, first.shape)]
+        fill = scope.op("Gather", scope.reshape(pieces[1], [-1]), scope.scalar(0))
+        return scope.op("Pad", pieces[0], before + after, fill)
+    result = scope.op("Expand", scope.constant(0, node.dtype), node.shape)
+    for piece, value, region in zip(pieces, node.inputs, regions):
+        result = _placed(scope, node, result, piece, value.shape, region)
+    return result
+
+
+def _window(window: Any) -> dict[str, Any]:
+    pads = [pair[side] for side in (0, 1) for pair in window.padding]
+    return {"strides": window.stride, "dilations": window.dilation, "group": window.groups, "pads": pads}
+
+
+@_rule("conv")
+def _conv(scope: Scope, node: Value, x: str, weight: str) -> str:
+    attrs, rank = _window(node.attrs[0]), node.ndim - 2
+    if any(isinstance(width, Dim) for width in attrs["pads"]):
+        pads = attrs.pop("pads")
+        x = scope.op("Pad", x, [0, 0, *pads[:rank], 0, 0, *pads[rank:]])
+    return scope.op("Conv", x, weight, **attrs)
+
+
+@_rule("conv_input_grad")
+def _conv_transpose(scope: Scope, node: Value, x: str, weight: str) -> str:
+    (window,), (given, taps) = node.attrs, (value.shape[2:] for value in node.inputs)
+    extra = [
+        size - ((count - 1) * stride + dilation * (width - 1) + 1 - sum(pair))
+        for size, count, width, stride, pair, dilation in zip(node.shape[2:], given, taps, *window[:3])
+    ]
+    attrs = _window(window) | {"output_padding": extra}
+    if any(isinstance(size, Dim) for size in nest.leaves(attrs)):
+        raise Unsupported("its padding depends on a size that is unknown")
+    return scope.op("ConvTranspose", x, weight, **attrs)
+
+
+@_rule("scan")
+def _scan(scope: Scope, node: Value, *operands: str) -> list[str]:
+    step, _, carried, sliced, reverse = node.attrs
+    inner, moving = Scope(scope), carried + sliced
+    inputs = [helper.make_value_info(scope.name("step"), typed(x.dtype)) for x in step.inputs[:moving]]
+    results = lower(inner, step, [*[x.name for x in inputs], *operands[moving:]])
+    outputs = [(name, typed(y.dtype)) for name, y in zip(results, step.outputs)]
+    stacks = scope.many(
+        "Scan",
+        carried + len(outputs),
+        *operands[:moving],
+        body=inner.graph(inputs, outputs[:carried] + outputs),
+        num_scan_inputs=sliced,
+        scan_input_directions=[int(reverse)] * sliced,
+        scan_output_directions=[int(reverse)] * len(outputs),
+    )[carried:]
+    for at, initial in enumerate(operands[:carried]):
+        parts = [scope.op("Unsqueeze", initial, [0]), stacks[at]]
+        stacks[at] = scope.op("Concat", *(parts[::-1] if reverse else parts), axis=0)
+    return stacks

@@ -1,0 +1,136 @@
+"""Lowers the steps of a Program that are not operators: writes, Python numbers and lists."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from onnx import helper
+
+from oarlock.capture.convert.symbolic import ARITHMETIC, FUNCTIONS
+from oarlock.capture.program import Instruction
+from oarlock.formats.onnx import primitives
+from oarlock.formats.onnx.frames import Frame, Held, like
+from oarlock.formats.onnx.scope import Scope, Unsupported, typed
+from oarlock.ir import dtypes, prims
+from oarlock.ir.graph import Graph
+from oarlock.ir.value import Value, placeholder
+
+# Each returns the value of its instruction's one output, or None.
+RULES: dict[str, Callable[[Frame, Instruction], Held | None]] = {}
+
+
+def _rule(names: str) -> Callable[[Any], Any]:
+    return lambda rule: RULES.update(dict.fromkeys(names.split(), rule)) or rule
+
+
+# ONNX has no gradients, output or exceptions.
+_rule("set_stop_gradient python_print raise")(lambda frame, op: None)
+_rule("write_assign write_set_data")(lambda frame, op: frame.write(*op.inputs))
+_rule("write_rebind")(lambda frame, op: frame.rebind(*op.inputs))
+
+
+@_rule("write_over")
+def _overwrite(frame: Frame, op: Instruction) -> None:
+    target, source = op.inputs
+    (frame.write if target.shape == source.shape else frame.rebind)(target, source)
+
+
+@_rule("assign_value")
+def _constant(frame: Frame, op: Instruction) -> Held:
+    return like(op.outputs[0], frame.scope.constant(op.attrs["value"].to_numpy()))  # type: ignore[arg-type]
+
+
+_ON_VALUES: dict[str, Callable[..., Any]] = {
+    **{name: FUNCTIONS[name] for name in [*ARITHMETIC, "lt", "le", "gt", "ge", "neg", "abs", "invert"]},
+    **{name: getattr(prims, name) for name in "sqrt exp log log2 log10 sin cos tan tanh floor ceil trunc".split()},
+    **dict.fromkeys(("bool", "int", "float", "index", "item"), lambda x: x),
+    "eq": Value.eq,
+    "ne": Value.ne,
+    "fabs": abs,
+    "round": prims.rint,
+    "not_": lambda x: x.eq(0),
+    "range_length": lambda *bounds: _range_length(*((0, *bounds) if len(bounds) == 1 else bounds)),
+}
+
+
+def _range_length(start: Any, stop: Value, step: Any = 1) -> Value:
+    return prims.maximum(-((start - stop) // step), 0)
+
+
+@_rule("python_value")
+def _python_value(frame: Frame, op: Instruction) -> Held:
+    function, wanted = op.attrs["function"], like(op.outputs[0])  # type: ignore[arg-type]
+    if wanted.number is None:
+        return frame.read(False)  # Text, which only printing and raising read.
+    operands = list(map(frame.read, op.inputs))
+    if function == "len" and operands[0].is_list:
+        return wanted._replace(name=frame.scope.op("SequenceLength", operands[0].name))
+    inputs = [placeholder(x.spec) for x in operands]
+    try:
+        result = _ON_VALUES[function](*inputs)
+    except (KeyError, TypeError):
+        raise Unsupported(f"ONNX has nothing like Python's {function} for these values") from None
+    [name] = primitives.lower(frame.scope, Graph(inputs, [result.astype(wanted.dtype)]), [x.name for x in operands])
+    return wanted._replace(name=frame.scope.reshape(name, []) if result.shape else name)
+
+
+def _as_list(frame: Frame, operand: Any) -> Held:
+    if not isinstance(operand, list | tuple):
+        return frame.read(operand)
+    wanted = frame.read(operand[0])._replace(is_list=True)
+    return wanted._replace(name=frame.converted(operand, wanted))
+
+
+def _position(frame: Frame, index: Any) -> str:
+    if isinstance(index, slice):
+        raise Unsupported("it slices a list whose length is found at run time")
+    return frame.converted(index, Held("", dtypes.int64))
+
+
+def _extended(scope: Scope, items: Held, more: str) -> str:
+    inner, kinds = Scope(scope), (typed(dtypes.int64, shape=[]), typed(dtypes.bool_, shape=[]), items.type)
+    turn, going, found = inputs = [helper.make_value_info(scope.name("carried"), kind) for kind in kinds]
+    longer = inner.op("SequenceInsert", found.name, inner.op("SequenceAt", more, turn.name))
+    body = inner.graph(inputs, [(going.name, kinds[1]), (longer, items.type)])
+    return scope.op("Loop", scope.op("SequenceLength", more), scope.constant(True), items.name, body=body)
+
+
+@_rule("list_of")
+def _list_of(frame: Frame, op: Instruction) -> Held:
+    parts = list(zip(op.inputs, op.attrs["spliced"]))
+    items = next(frame.read(part) for part, is_spliced in parts if is_spliced)
+    items = items if parts[0][1] else items._replace(name=frame.converted([], items))
+    for part, is_spliced in parts[parts[0][1] :]:
+        if is_spliced:
+            name = _extended(frame.scope, items, frame.read(part).name)
+        else:
+            name = frame.scope.op("SequenceInsert", items.name, frame.converted(part, items._replace(is_list=False)))
+        items = items._replace(name=name)
+    return items
+
+
+@_rule("list_item read_from_array")
+def _list_item(frame: Frame, op: Instruction) -> Held:
+    items = _as_list(frame, op.inputs[0])
+    name = frame.scope.op("SequenceAt", items.name, _position(frame, op.inputs[1]))
+    return like(op.outputs[0], name)  # type: ignore[arg-type]
+
+
+@_rule("list_with")
+def _list_with(frame: Frame, op: Instruction) -> Held:
+    scope, items, position = frame.scope, _as_list(frame, op.inputs[0]), _position(frame, op.inputs[1])
+    position = scope.op("Mod", position, scope.op("SequenceLength", items.name))
+    name = scope.op("SequenceErase", items.name, position)
+    for value in op.inputs[2:]:
+        name = scope.op("SequenceInsert", name, frame.converted(value, items._replace(is_list=False)), position)
+    return items._replace(name=name)
+
+
+@_rule("apply_to_list")
+def _apply_to_list(frame: Frame, op: Instruction) -> Held:
+    name, axis = op.attrs["name"], dict(op.attrs["attrs"]).get("axis", 0)
+    joined = frame.scope.op(
+        "ConcatFromSequence", frame.read(op.inputs[0]).name, axis=axis, new_axis=int(name != "concat")
+    )
+    return like(op.outputs[0], frame.scope.op("ReduceSum", joined, [0], keepdims=0) if name == "add_n" else joined)  # type: ignore[arg-type]

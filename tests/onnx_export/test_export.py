@@ -1,0 +1,177 @@
+"""Exported models give our results in onnxruntime, at sizes and on paths that the export never saw."""
+
+import numpy as np
+import pytest
+
+from oarlock import paddle
+from oarlock.capture import nest
+from oarlock.cli.main import main
+from oarlock.paddle import nn
+from oarlock.paddle.nn import functional as F
+from oarlock.paddle.static import InputSpec
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+pytestmark = pytest.mark.usefixtures("reference_device")
+
+
+@pytest.fixture
+def reference_device(monkeypatch):
+    """Compiling kernels would take most of the time, and is not what is tested."""
+    from oarlock.backends import select
+
+    monkeypatch.setattr(select, "device", "reference")
+
+
+def floats(*shape):
+    return np.random.default_rng(shape).standard_normal(shape).astype("float32")
+
+
+def check_file(file, function, *cases):
+    onnx.checker.check_model(str(file), full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    session = onnxruntime.InferenceSession(str(file), options)
+    for case in cases:
+        arrays = case if isinstance(case, tuple) else (case,)
+        found = session.run(None, {x.name: np.asarray(given) for x, given in zip(session.get_inputs(), arrays)})
+        wanted = [np.asarray(y) for y in nest.leaves(function(*map(paddle.to_tensor, arrays)))]
+        assert [y.shape for y in found] == [y.shape for y in wanted]
+        for y, truth in zip(found, wanted):
+            np.testing.assert_allclose(y, truth, rtol=1e-4, atol=1e-5)
+
+
+@pytest.fixture
+def check(tmp_path):
+    def export_and_run(function, specs, *cases):
+        paddle.onnx.export(function, tmp_path / "model", [InputSpec(x) if isinstance(x, list) else x for x in specs])
+        check_file(tmp_path / "model.onnx", function.eval() if isinstance(function, nn.Layer) else function, *cases)
+        return onnx.load(tmp_path / "model.onnx")
+
+    return export_and_run
+
+
+def test_a_classifier_is_made_of_the_usual_nodes(check):
+    net = nn.Sequential(
+        *[nn.Conv2D(3, 4, 3, 2, 1), nn.BatchNorm2D(4), nn.ReLU(), nn.MaxPool2D(3, 2, 1)],
+        *[nn.Conv2D(4, 4, 3, 2, "SAME", groups=4), nn.Hardswish(), nn.AdaptiveAvgPool2D(1), nn.Flatten()],
+        *[nn.Dropout(), nn.Linear(4, 5), nn.Softmax()],
+    )
+    model = check(net, [[None, 3, None, None]], floats(2, 3, 16, 16), floats(1, 3, 21, 13))
+    kinds = {node.op_type for node in model.graph.node}
+    assert {"Conv", "BatchNormalization", "Relu", "MaxPool", "GlobalAveragePool", "MatMul", "Softmax"} <= kinds
+
+
+IMAGE_FUNCTIONS = {
+    "ceil pooling": lambda x: (F.max_pool2d(x, 3, 2, ceil_mode=True), F.avg_pool2d(x, 2, 2, ceil_mode=True)),
+    "padded pooling": lambda x: (F.avg_pool2d(x, 3, 2, 1, exclusive=False), F.max_pool2d(x, 3, 2, "SAME")),
+    "nearest": lambda x: (F.interpolate(x, scale_factor=2), F.interpolate(x, [4, 9])),
+    "bilinear": lambda x: [F.interpolate(x, x.shape[-1:] * 2, mode="bilinear", align_corners=a) for a in (False, True)],
+    "bicubic": lambda x: F.interpolate(x, scale_factor=1.5, mode="bicubic"),
+    "transposed": lambda x: F.conv2d_transpose(x, paddle.to_tensor(floats(4, 3, 3, 3)), None, 2, 1, 1, groups=2),
+    "padding": lambda x: [F.pad(x, [1, 2, 0, 1], mode, 0.5) for mode in ("constant", "reflect", "replicate")],
+    "norms": lambda x: (F.instance_norm(x), F.group_norm(x, 2), F.normalize(x), F.pixel_shuffle(x, 2)),
+    "slices": lambda x: (x[:, 1:, ::-2, -3:], x.flip(3), x.roll(2, 2), x[..., x.shape[3] // 2 :], x[0, :, None, -1]),
+    "reductions": lambda x: (x.mean([2, 3]), x.var(2), x.argmax(1), (x > 0).all(1), x.logsumexp(), x.prod(1)),
+    "ordering": lambda x: (x.topk(2, 1), x.sort(-1, True), x.cumsum(2), x[x > 1]),
+    "arithmetic": lambda x: (x % 0.7, x // 0.7, x.trunc(), x.expm1(), x.abs().log1p(), paddle.atan2(x, x[:, :1] - 1)),
+    "integers": lambda x: [f((x * 9).astype("int32"), paddle.full([1], 4, "int32")) for f in INTEGER_FUNCTIONS],
+    "activations": lambda x: [f(x) for f in (F.gelu, F.silu, F.mish, F.elu, F.softplus, F.hardsigmoid, F.leaky_relu)],
+    "products": lambda x: (paddle.einsum("nchw,ndhw->ncd", x, x), x @ x.transpose([0, 1, 3, 2]), x.tril()),
+    "indexing": lambda x: (x[:, [2, 0]], x.take_along_axis(x.argsort(1), 1), x.tile([1, 2, 1, 1]), x.split(2, 1)),
+    "sizes": lambda x: x.reshape([paddle.shape(x)[0], -1]) / x.shape[2] + paddle.arange(paddle.shape(x)[3]).sum(),
+}
+INTEGER_FUNCTIONS = paddle.floor_divide, paddle.mod, paddle.bitwise_and, paddle.maximum, paddle.not_equal
+
+
+@pytest.mark.parametrize("name", IMAGE_FUNCTIONS)
+def test_operators_on_open_sizes(check, name):
+    check(IMAGE_FUNCTIONS[name], [[None, 4, None, None]], floats(2, 4, 6, 8), floats(1, 4, 7, 5))
+
+
+class Text(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.encode = nn.Embedding(11, 8, padding_idx=0), nn.TransformerEncoderLayer(8, 2, 16)
+        self.lstm, self.gru = nn.LSTM(8, 4, direction="bidirect"), nn.GRU(8, 3)
+
+    def forward(self, words):
+        states, (last, _) = self.lstm(self.encode(self.embed(words)))
+        return self.gru(states)[0], last
+
+
+def test_a_transformer_and_recurrent_layers(check):
+    rng = np.random.default_rng(0)
+    check(Text(), [InputSpec([None, None], "int64")], rng.integers(0, 11, (2, 5)), rng.integers(0, 11, (1, 9)))
+
+
+def branches_and_loops(x):
+    steps, total = 0, 0
+    while x.abs().sum() < 40:
+        steps += 1
+        if steps % 3 == 0:
+            continue
+        x = x * 1.5 if x.sum() > 0 else x * 2 + steps
+        total = total + x
+        if steps > 6:
+            return total, steps
+    return x, steps
+
+
+def growing_lists(x):
+    rows, state = [], x[0]
+    for i, row in enumerate(x):
+        state = (state + row).tanh() / (i + 1)
+        rows.append(state)
+    if len(rows) > 2:
+        rows.pop()
+    grown = x[:1]
+    for i in range(len(x)):
+        grown = paddle.concat([grown, grown[-1:] + x[i]])
+    return paddle.stack(rows), paddle.concat([x[0], *rows]), rows[-1], grown
+
+
+def writes_in_place(x):
+    y = x * 2
+    column = y[:, 1]
+    for i in range(x.shape[0]):
+        y[i] = y[i] + i
+    if x.sum() > 0:
+        column.scale_(3)
+    y[y < -1] = 0
+    return y, column
+
+
+@pytest.mark.parametrize("function", [branches_and_loops, growing_lists, writes_in_place])
+def test_control_flow(check, function):
+    check(function, [[None, 3]], floats(4, 3), -floats(4, 3), floats(1, 3) / 99, floats(2, 3) * 99)
+
+
+def test_everything_unsupported_is_listed_and_nothing_is_written(tmp_path):
+    def function(x):
+        return paddle.linalg.svdvals(x[0, 0]), x.cumprod(1), F.adaptive_avg_pool2d(x, 3)
+
+    with pytest.raises(ValueError, match=r"(?s)svdvals \(at .*test_export\.py.*cumprod.*avg_pool.*Give that size"):
+        paddle.onnx.export(function, tmp_path / "model", [InputSpec([1, 2, None, 5])])
+    assert not list(tmp_path.iterdir())
+
+
+def test_large_weights_go_beside_the_model(check, tmp_path, monkeypatch):
+    from oarlock.formats.onnx import model
+
+    monkeypatch.setattr(model, "_MOST_INLINE_BYTES", 1000)
+    check(nn.Sequential(nn.Linear(30, 30), nn.Linear(30, 20)), [[None, 30]], floats(2, 30))
+    assert (tmp_path / "model.onnx.data").stat().st_size == 4 * 30 * 50
+
+
+def test_the_command(tmp_path, capsys):
+    prefix = str(tmp_path / "saved")
+    paddle.jit.save(growing_lists, prefix, [InputSpec([None, 3])])
+    assert main(["export", prefix, f"{prefix}.onnx", "--opset", "21"]) == 0
+    check_file(f"{prefix}.onnx", growing_lists, floats(4, 3))
+    net = nn.Linear(2, 3)
+    paddle.jit.save(net, prefix, [InputSpec([None, 2])])
+    assert main(["export", prefix, f"{prefix}.safetensors"]) == 0
+    assert paddle.load(f"{prefix}.safetensors", safetensors=True)["weight"].tolist() == net.weight.tolist()
+    assert main(["export", prefix + "_absent", f"{prefix}.onnx"]) == main(["export", prefix, prefix + ".txt"]) == 1
+    assert "there is no saved model" in capsys.readouterr().err
