@@ -15,8 +15,10 @@ COMMANDS = {
     "explain": "run a Python program, and write a page on the kernels, time and memory of its steps",
     "doctor": "show what this machine offers, and test the kernels on it",
     "cache": "show or clear the compiled kernels on disk",
+    "launch": "run a program on several ranks, which train together over MPI",
     "demo": "train, evaluate and use a digit classifier",
     "check": "list the Paddle names that a project uses and Oarlock lacks, and the release that fits",
+    "export": "convert a saved model to ONNX, or its weights to safetensors",
     "inspect": "show what a checkpoint or a saved model holds, and whether Oarlock can run it",
 }
 
