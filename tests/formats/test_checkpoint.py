@@ -143,13 +143,8 @@ def test_no_flipped_bit_is_silent(kind):
     for bit in range(8 * len(data)):
         damaged = bytearray(data)
         damaged[bit // 8] ^= 1 << bit % 8
-        try:
-            loaded = read(damaged)
-        except FormatError:
-            continue
-        # The spelling of a safetensors header can change without changing what it says.
-        assert kind == "safetensors"
-        assert_same(loaded, read(data))
+        with pytest.raises(FormatError):
+            read(damaged)
 
 
 @pytest.mark.parametrize("kind", ["pickle", "safetensors"])

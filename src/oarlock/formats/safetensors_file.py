@@ -44,8 +44,10 @@ def read(reader: Reader) -> dict[str, np.ndarray]:
         raise FormatError(f"is a truncated or damaged safetensors file: {error}.") from None
     header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
     # Known by its text and not by its key, so that damage to the key cannot switch the check off.
-    for line in (text.encode() for text in (header.get("__metadata__") or {}).values()):
-        if seal.resembles(line) and seal.parse(line) != seal.parse(seal.make(_content(arrays))):
+    for key, text in (header.get("__metadata__") or {}).items():
+        if not seal.resembles(line := text.encode()):
+            continue
+        if seal.parse(line) != seal.parse(seal.make(_content(arrays))) or key != _SEAL_KEY:
             raise seal.mismatch()
     return arrays
 
