@@ -12,15 +12,6 @@ from oarlock.paddle.static import InputSpec
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
-pytestmark = pytest.mark.usefixtures("reference_device")
-
-
-@pytest.fixture
-def reference_device(monkeypatch):
-    """Compiling kernels would take most of the time, and is not what is tested."""
-    from oarlock.backends import select
-
-    monkeypatch.setattr(select, "device", "reference")
 
 
 def floats(*shape):
@@ -79,6 +70,7 @@ IMAGE_FUNCTIONS = {
     "activations": lambda x: [f(x) for f in (F.gelu, F.silu, F.mish, F.elu, F.softplus, F.hardsigmoid, F.leaky_relu)],
     "products": lambda x: (paddle.einsum("nchw,ndhw->ncd", x, x), x @ x.transpose([0, 1, 3, 2]), x.tril()),
     "indexing": lambda x: (x[:, [2, 0]], x.take_along_axis(x.argsort(1), 1), x.tile([1, 2, 1, 1]), x.split(2, 1)),
+    "parts": lambda x: (x.split([2, -1], 2), x.narrow(3, x.shape[2] - 5, 3), paddle.arange(x.shape[2], 1, -2)),
     "sizes": lambda x: x.reshape([paddle.shape(x)[0], -1]) / x.shape[2] + paddle.arange(paddle.shape(x)[3]).sum(),
 }
 INTEGER_FUNCTIONS = paddle.floor_divide, paddle.mod, paddle.bitwise_and, paddle.maximum, paddle.not_equal

@@ -80,7 +80,7 @@ def trace_standalone(call: Invocation, program: Program) -> Any:
             place.set(old)
         tracer.finish([basic.full(x, shape=(), dtype=_number_type(x)) if is_number(x) else x for x in leaves])
     for op in program.global_block().walk():
-        if op.type == raise_error.name:
+        if op.action.name == raise_error.name:
             op.action = raise_error  # Without the user's code, an exception is its nearest built-in one.
     return rebuild(program.outputs)
 

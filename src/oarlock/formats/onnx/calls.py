@@ -9,7 +9,7 @@ import numpy as np
 
 from oarlock.capture import nest, sizes
 from oarlock.core.host import HostOperator
-from oarlock.formats.onnx import operators, primitives
+from oarlock.formats.onnx import operators, positions, primitives  # noqa: F401  (positions adds rules)
 from oarlock.formats.onnx.scope import Scope, Unsupported
 from oarlock.ir import dims, layout
 from oarlock.ir.graph import Graph
@@ -45,9 +45,9 @@ def lower_call(
         inputs = [None if spec is None else placeholder(resized(spec)) for spec in specs]
         settings = nest.map_leaves(lambda x: sizes.with_example(x, example), attrs)
         rule, direct = operators.RULES.get(operator.name), None
-        if rule and wanted[0] and not any(wanted[1:]):
+        if rule and wanted[0] and not any(wanted[len(wanted) - operator.auxiliary :]):
             direct = rule(resized(wanted[0]), *inputs, **settings)
-        outputs = operator.trace(inputs, settings)[0] if direct is None else [direct]
+        outputs = operator.trace(inputs, settings)[0] if direct is None else nest.leaves(direct)
         return Graph(
             [x for x in inputs if x is not None], [y for y, spec in zip(outputs, wanted) if spec and y is not None]
         )

@@ -40,7 +40,7 @@ class _Exporter:
             try:
                 self._lower(frame, op)
             except Unsupported as error:
-                self.problems[f"{op.type}{op.line and f' (at {op.line})'}: {error}."] = None
+                self.problems[f"{op.action.name}{op.line and f' (at {op.line})'}: {error}."] = None
                 for y in filter(lambda y: y is not None, op.outputs):
                     frame.define(y, like(y, "unsupported"))  # type: ignore[arg-type]
 
@@ -49,9 +49,9 @@ class _Exporter:
         if op.blocks:
             results = (self._branch if op.action is routine.COND else self._loop)(frame, op)
         elif isinstance(op.action, Routine):
-            if op.type not in routines.RULES:
+            if op.action.name not in routines.RULES:
                 raise Unsupported("it runs in Python")
-            results = [routines.RULES[op.type](frame, op)]
+            results = [routines.RULES[op.action.name](frame, op)]
         else:
             attrs = {name: frame.settings(value) for name, value in op.attrs.items()}
             is_read = [y is not None and not self.read.isdisjoint(liveness.keys_defined([y])) for y in op.outputs]

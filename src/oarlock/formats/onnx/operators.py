@@ -11,27 +11,26 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.capture import nest
 from oarlock.formats.onnx.scope import Scope
 from oarlock.ir import dtypes, layout
 from oarlock.ir.dims import Dim
 from oarlock.ir.layout import Spec
 from oarlock.ir.value import Value
-from oarlock.ops import indexing, pooling, resizing
+from oarlock.ops import pooling, resizing
 from oarlock.ops.attributes import integer, one_axis
 from oarlock.ops.spatial import is_channels_last, resolve_padding, to_channels_first, to_format
 
-Rule = Callable[..., "Value | None"]
+Rule = Callable[..., Any]
 RULES: dict[str, Rule] = {}
 # These take a Scope, and the name of each input beside its Spec.
 HOST_RULES: dict[str, Callable[..., str]] = {}
 
 
-def _rule(name: str, table: dict[str, Any] = RULES) -> Callable[[Any], Any]:
-    return lambda rule: table.setdefault(name, rule)
+def rule(name: str, table: dict[str, Any] = RULES) -> Callable[[Any], Any]:
+    return lambda function: table.setdefault(name, function)
 
 
-def _node(kind: str, inputs: Sequence[Value], shape: Sequence[Any], *sizes: Any, **attrs: Any) -> Value:
+def node(kind: str, inputs: Sequence[Value], shape: Sequence[Any], *sizes: Any, **attrs: Any) -> Value:
     """`sizes` are further inputs: lists of sizes, or "" for one that is left out."""
     settings = kind, sizes, tuple(attrs.items())
     return Value("onnx", tuple(inputs), settings, tuple(shape), inputs[0].dtype, layout.dense_strides(shape))
@@ -42,43 +41,43 @@ def _are_float32(*values: Value | None) -> bool:
 
 
 def _plain(kind: str) -> Rule:
-    return lambda y, x, **attrs: _node(kind, [x], y.shape, **attrs) if _are_float32(x) and x.ndim else None
+    return lambda y, x, **attrs: node(kind, [x], y.shape, **attrs) if _are_float32(x) and x.ndim else None
 
 
 RULES |= {"relu": _plain("Relu"), "sigmoid": _plain("Sigmoid"), "hardswish": _plain("HardSwish")}
 RULES |= {"softmax": _plain("Softmax"), "log_softmax": _plain("LogSoftmax")}
 
 
-@_rule("matmul")
+@rule("matmul")
 def _matmul(y: Spec, a: Value, b: Value, *, transpose_x: bool = False, transpose_y: bool = False) -> Value | None:
     if not _are_float32(a, b):
         return None
     a, b = (x.moveaxis(-1, -2) if flip and x.ndim > 1 else x for x, flip in ((a, transpose_x), (b, transpose_y)))
-    return _node("MatMul", [a, b], y.shape)
+    return node("MatMul", [a, b], y.shape)
 
 
-@_rule("linear")
+@rule("linear")
 def _linear(y: Spec, x: Value, weight: Value, bias: Value | None) -> Value | None:
     if not _are_float32(x, weight, bias):
         return None
-    product = _node("MatMul", [x, weight], y.shape)
+    product = node("MatMul", [x, weight], y.shape)
     return product if bias is None else product + bias
 
 
-@_rule("frozen_batch_norm")
+@rule("frozen_batch_norm")
 def _batch_norm(y: Spec, x: Value, *settings: Any, epsilon: float, data_format: str) -> Value | None:
     if any(given is None or given.ndim != 1 for given in settings) or not _are_float32(x, *settings):
         return None
     x = to_channels_first(x, data_format)
-    return to_format(_node("BatchNormalization", [x, *settings], x.shape, epsilon=float(epsilon)), data_format)
+    return to_format(node("BatchNormalization", [x, *settings], x.shape, epsilon=float(epsilon)), data_format)
 
 
-@_rule("layer_norm")
+@rule("layer_norm")
 def _layer_norm(y: Spec, x: Value, weight: Any, bias: Any, *, shape: Any, epsilon: float) -> Value | None:
     if weight is None or not _are_float32(x, weight, bias):
         return None
     settings = [given.reshape(shape) for given in (weight, bias) if given is not None]
-    return _node("LayerNormalization", [x, *settings], x.shape, axis=-len(shape), epsilon=float(epsilon))
+    return node("LayerNormalization", [x, *settings], x.shape, axis=-len(shape), epsilon=float(epsilon))
 
 
 def _channels_first(y: Spec, data_format: str) -> tuple[Any, ...]:
@@ -92,7 +91,7 @@ def _pool(kind: str, y: Spec, x: Value, geometry: Any, **attrs: Any) -> Value | 
     if not _are_float32(x):
         return None
     if len(options) == 1 and not any(isinstance(size, Dim) or size != 1 for size in shape[2:]):
-        return to_format(_node(f"Global{kind}", [x], shape), data_format)
+        return to_format(node(f"Global{kind}", [x], shape), data_format)
     if not all(isinstance(axis, pooling.Sliding) and not isinstance(axis.taps, Dim) for axis in axes):
         return None
     taps, strides = ([getattr(axis, field) for axis in axes] for field in ("taps", "stride"))
@@ -111,20 +110,20 @@ def _pool(kind: str, y: Spec, x: Value, geometry: Any, **attrs: Any) -> Value | 
         for at, size in enumerate(x.shape[2:])
     ):
         return None
-    return to_format(_node(kind, [x], shape, kernel_shape=tuple(taps), strides=tuple(strides), **attrs), data_format)
+    return to_format(node(kind, [x], shape, kernel_shape=tuple(taps), strides=tuple(strides), **attrs), data_format)
 
 
-@_rule("max_pool")
+@rule("max_pool")
 def _max_pool(y: Spec, x: Value, *, geometry: Any) -> Value | None:
     return _pool("MaxPool", y, x, geometry)
 
 
-@_rule("avg_pool")
+@rule("avg_pool")
 def _avg_pool(y: Spec, x: Value, *, geometry: Any, exclusive: bool = True, divisor: Any = None) -> Value | None:
     return None if divisor else _pool("AveragePool", y, x, geometry, count_include_pad=int(not exclusive))
 
 
-@_rule("interpolate")
+@rule("interpolate")
 def _interpolate(
     y: Spec, x: Value, *, data_format: str, size: Any, scale: Any, mode: str, **options: Any
 ) -> Value | None:
@@ -138,7 +137,7 @@ def _interpolate(
     target: Any = "", "", shape
     if size is None and not options.get("recompute") and not options.get("align_corners"):
         target = "", np.array([1, 1, *resizing._factors(scale, x.ndim - 2)], np.float32)
-    resized = _node(
+    resized = node(
         "Resize",
         [x],
         shape,
@@ -150,61 +149,29 @@ def _interpolate(
     return to_format(resized, data_format)
 
 
-@_rule("getitem")
-def _getitem(y: Spec, x: Value, *, key: Any) -> Value | None:
-    """Only this rule knows how to take positions that are found at run time."""
-    if not any(isinstance(part, Dim) for part in nest.leaves(key)):
-        return None
-    used = sum(item is not None and not isinstance(item, str) for item in key)
-    axis, unknown, farthest = 0, x.shape, 2**62
-    for item in key:
-        if isinstance(item, str):
-            axis += x.ndim - used
-        elif isinstance(item, tuple):
-            start, stop, step = (None if part is None else integer(part) for part in item)
-            first, last = (-1, -farthest) if isinstance(step, int) and step < 0 else (0, farthest)
-            bounds = [first if start is None else start], [last if stop is None else stop]
-            x, axis = _node("Slice", [x], unknown, *bounds, [axis], [1 if step is None else step]), axis + 1
-        elif item is not None:
-            x, axis = _node("Gather", [x], unknown, [item], axis=axis), axis + 1
-    ones = [axis for axis, item in enumerate(_spelled_out(key, len(unknown) - used)) if item is None]
-    x = _node("Unsqueeze", [x], unknown, ones) if ones else x
-    gone = [axis for axis, item in enumerate(_spelled_out(key, len(unknown) - used)) if isinstance(item, int | Dim)]
-    return _node("Squeeze", [x], y.shape, gone) if gone else x
-
-
-def _spelled_out(key: Any, spare: int) -> list[Any]:
-    return [part for item in key for part in ([indexing.WHOLE] * spare if isinstance(item, str) else [item])]
-
-
-@_rule("slice")
-def _slice(y: Spec, x: Value, *, axes: Any, starts: Any, ends: Any, steps: Any = None) -> Value | None:
-    return _getitem(y, x, key=indexing._slices_key(x.ndim, axes, starts, ends, steps))
-
-
 def _best(scope: Scope, x: str, spec: Spec, count: Any, axis: Any, largest: bool) -> str:
     if not spec.shape:
         return scope.scalar(0)
     return scope.many("TopK", 2, x, [count], axis=one_axis(axis, len(spec.shape)), largest=int(largest))[1]
 
 
-@_rule("topk", HOST_RULES)
+@rule("topk", HOST_RULES)
 def _topk(scope: Scope, x: str, spec: Spec, *, k: Any, axis: Any, largest: bool) -> str:
     return _best(scope, x, spec, integer(k), axis, largest)
 
 
-@_rule("argsort", HOST_RULES)
+@rule("argsort", HOST_RULES)
 def _argsort(scope: Scope, x: str, spec: Spec, *, axis: Any, descending: bool) -> str:
     return _best(scope, x, spec, (spec.shape or (1,))[one_axis(axis, len(spec.shape))], axis, descending)
 
 
-@_rule("cumsum", HOST_RULES)
+@rule("cumsum", HOST_RULES)
 def _cumsum(scope: Scope, x: str, spec: Spec, *, axis: Any, reverse: bool = False) -> str:
     return (
         scope.op("CumSum", x, scope.scalar(one_axis(axis, len(spec.shape))), reverse=int(reverse)) if spec.shape else x
     )
 
 
-@_rule("nonzero", HOST_RULES)
+@rule("nonzero", HOST_RULES)
 def _nonzero(scope: Scope, x: str, spec: Spec) -> str:
     return scope.op("Transpose", scope.op("NonZero", scope.cast(x, dtypes.bool_)))

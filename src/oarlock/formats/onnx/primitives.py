@@ -108,17 +108,15 @@ def _random_bits(scope: Scope, node: Value, counter: str, key: str) -> str:
     return scope.cast(drawn, dtypes.int32)
 
 
-def _cut(scope: Scope, x: str, axis: int, start: Any, step: int, length: Any) -> str:
-    if step > 0:
-        return scope.op("Slice", x, [start], [start + length * step], [axis], [step])
-    positions = scope.op("Range", scope.scalar(start), scope.scalar(start + length * step), scope.scalar(step))
-    return scope.op("Gather", x, positions, axis=axis)
+def _cut(scope: Scope, x: str, size: Any, axis: int, start: Any, step: int, length: Any) -> str:
+    # Going backwards, the end may lie before the first element, which only a position from the end can say.
+    return scope.op("Slice", x, [start], [start + length * step - (size if step < 0 else 0)], [axis], [step])
 
 
 @_rule("slice")
 def _slice(scope: Scope, node: Value, x: str) -> str:
     axis, start, step = node.attrs
-    return _cut(scope, x, axis, start, step, node.shape[axis])
+    return _cut(scope, x, node.inputs[0].shape[axis], axis, start, step, node.shape[axis])
 
 
 @_rule("reduce")
@@ -196,7 +194,7 @@ def _placed(scope: Scope, node: Value, base: str, piece: str, shape: Any, region
     positions = scope.reshape(_counter(scope, node.size), node.shape)
     for axis, (start, step) in enumerate(region):
         if step != 1 or not sizes.same(shape[axis], node.shape[axis]):
-            positions = _cut(scope, positions, axis, start, step, shape[axis])
+            positions = _cut(scope, positions, node.shape[axis], axis, start, step, shape[axis])
     return _put(scope, node.shape, base, positions, piece)
 
 

@@ -116,7 +116,7 @@ def _is_worth_keeping(training: Program, inference: Program) -> bool:
     def outline(program: Program) -> Any:
         return [x.name for x in program.inputs], [y.ndim for y in program.outputs]
 
-    is_data = all(op.type != "py_func" for op in training.global_block().walk())
+    is_data = all(op.action.name != "py_func" for op in training.global_block().walk())
     return is_data and outline(training) == outline(inference) and str(training) != str(inference)
 
 
