@@ -215,6 +215,16 @@ def test_sync_batch_norm_takes_over_the_parameters():
     assert net.norm.weight is weight
 
 
+def test_pytorchs_keywords():
+    net, x = Net(), paddle.ones([1, 4, 1])
+    net.register_buffer("hidden", x, persistent=False)
+    assert "hidden" not in net.state_dict() and net.parameters(recurse=False) == [net.gain]
+    assert nn.Fold(output_size=2, kernel_size=2)(input=x).shape == [1, 1, 2, 2]
+    assert nn.functional.normalize(input=x, dim=1, eps=4.0).max().item() == 0.25
+    with pytest.raises(TypeError, match="names for the same thing"):
+        nn.Softmax(dim=0, axis=0)
+
+
 def test_function_layers_take_their_options_by_position_and_read_them_at_each_call():
     pad, pool = nn.ConstantPad1d((1, 0), 7.0), nn.MaxPool1D(2, 1)
     pool.stride = 2

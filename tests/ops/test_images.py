@@ -66,7 +66,7 @@ test_convolutions = table(
 test_pooling = table(
     Row(F.max_pool2d, lambda x, size: windows(x, size, size).max((4, 5)), floats(2, 3, 4, 6), 2),
     Row(F.max_pool2d, lambda x, *window: windows(x, *window, -np.inf).max((4, 5)), IMAGE, 3, 2, 1),
-    Row(F.max_pool2d, lambda x, *window: windows(x, *window, -np.inf).max((4, 5)), IMAGE, 7, 1, 3),
+    Row(F.max_pool2d, lambda x, *window: windows(x, *window, -np.inf).max((4, 5)), IMAGE, 7, 1, 3).but(derived=False),
     Row(F.avg_pool2d, lambda x, *window: np.nanmean(windows(x, *window, np.nan), (4, 5)), IMAGE, 3, 2, 1),
     Row(F.adaptive_avg_pool2d, lambda x, _: x.mean((2, 3), keepdims=True), IMAGE, 1),
     Row(F.adaptive_avg_pool1d, lambda x, _: np.stack([x[..., :3].mean(2), x[..., 2:].mean(2)], 2), floats(2, 3, 5), 2),

@@ -21,6 +21,7 @@ from oarlock.paddle.nn.casting import Casting
 from oarlock.paddle.nn.hooks import HookRemoveHelper, Hooks, call_with_hooks
 from oarlock.paddle.nn.parameters import make_parameter
 from oarlock.paddle.nn.spellings import Spellings
+from oarlock.paddle.nn.synonyms import with_synonyms
 from oarlock.paddle.utils import unique_name
 
 AnyLayer = TypeVar("AnyLayer", bound="Layer")
@@ -167,6 +168,7 @@ class Layer(Casting, Spellings):
         self._sub_layers[name] = sublayer
         return sublayer
 
+    @with_synonyms
     def register_buffer(self, name: str, tensor: Tensor | None, persistable: bool = True) -> None:
         """Register a tensor that is not trained. A persistable one is part of the state dict."""
         self._add("_buffers", name, tensor, Tensor)
@@ -275,22 +277,26 @@ class Layer(Casting, Spellings):
         found = ((_join(path, name), x) for path, layer in layers for name, x in getattr(layer, registry).items())
         return _distinct(found) if once else (item for item in found if item[1] is not None)
 
+    @with_synonyms
     def named_parameters(
         self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Any]]:
         """Yield the parameters with their dotted names."""
         return self._named_tensors("_parameters", prefix, include_sublayers, remove_duplicate)
 
+    @with_synonyms
     def named_buffers(
         self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Any]]:
         """Yield the buffers with their dotted names."""
         return self._named_tensors("_buffers", prefix, include_sublayers, remove_duplicate)
 
+    @with_synonyms
     def parameters(self, include_sublayers: bool = True) -> list[Any]:
         """Return each parameter once."""
         return [parameter for _, parameter in self.named_parameters(include_sublayers=include_sublayers)]
 
+    @with_synonyms
     def buffers(self, include_sublayers: bool = True) -> list[Any]:
         """Return each buffer once."""
         return [buffer for _, buffer in self.named_buffers(include_sublayers=include_sublayers)]

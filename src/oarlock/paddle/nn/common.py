@@ -13,6 +13,7 @@ from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.base import Held, Layer
 from oarlock.paddle.nn.function_layer import FunctionLayer
 from oarlock.paddle.nn.functional.common import padding_row
+from oarlock.paddle.nn.synonyms import with_synonyms
 
 
 class Identity(Layer):
@@ -118,6 +119,7 @@ class Embedding(Layer):
         if _freeze:
             self.weight.stop_gradient = True
 
+    @with_synonyms
     def forward(self, x: Tensor) -> Tensor:
         options = self._padding_idx, self._max_norm, self._norm_type, self._sparse, self._scale_grad_by_freq
         return F.embedding(x, self.weight, *options)

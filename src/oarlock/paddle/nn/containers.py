@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from oarlock.paddle.nn.base import Layer
+from oarlock.paddle.nn.synonyms import with_synonyms
 
 
 def _key_at(registry: Mapping[str, Any], index: Any) -> str:
@@ -37,6 +38,7 @@ class _LayerSequence(Layer):
         self._sub_layers.clear()
         self.extend(layers)
 
+    @with_synonyms
     def append(self, sublayer: Layer) -> Any:
         """Add a layer at the end."""
         number = len(self)
@@ -45,12 +47,14 @@ class _LayerSequence(Layer):
         self.add_sublayer(str(number), sublayer)
         return self
 
+    @with_synonyms
     def extend(self, sublayers: Iterable[Layer]) -> Any:
         """Add layers at the end."""
         for layer in list(sublayers):
             self.append(layer)
         return self
 
+    @with_synonyms
     def insert(self, index: int, sublayer: Layer) -> Any:
         """Add a layer before position `index`."""
         if not -len(self) <= index <= len(self):
@@ -93,6 +97,7 @@ class Sequential(_LayerSequence):
 class LayerList(_LayerSequence):
     """A list whose layers are registered."""
 
+    @with_synonyms
     def __init__(self, sublayers: Iterable[Layer] | None = None) -> None:
         super().__init__()
         for position, layer in enumerate(() if sublayers is None else sublayers):
@@ -159,6 +164,7 @@ class LayerDict(_Dict):
 
     _registry = "_sub_layers"
 
+    @with_synonyms
     def __init__(self, sublayers: Any = None) -> None:
         super().__init__()
         self.update(sublayers or ())

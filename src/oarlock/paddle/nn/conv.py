@@ -16,6 +16,7 @@ from oarlock.paddle.nn.base import Held, Layer
 from oarlock.paddle.nn.functional.conv import geometry
 from oarlock.paddle.nn.initializer import Normal
 from oarlock.paddle.nn.parameters import make_parameter
+from oarlock.paddle.nn.synonyms import with_synonyms
 
 _FORMATS = {1: "NCL", 2: "NCHW", 3: "NCDHW"}
 
@@ -101,6 +102,7 @@ class _Conv(_ConvNd):
         rest = weight_attr, bias_attr if bias else False, data_format, dtype
         super().__init__(in_channels, out_channels, kernel_size, False, self._rank, *window, *rest)
 
+    @with_synonyms
     def forward(self, x: Tensor) -> Tensor:
         padding = self._padding
         if self._padding_mode != "zeros":

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock.paddle.nn.base import Layer
+from oarlock.paddle.nn.synonyms import in_paddles_words
 
-# Other spellings that Paddle accepts for a layer's options.
-_SYNONYMS = {"dim": "axis", "eps": "epsilon", "return_indices": "return_mask", "lambd": "threshold"}
-_ATTRIBUTES = {"kernel_size": "ksize", "divisor_override": "divisor"}
+# The attributes in which Paddle's pools of images and volumes keep these options.
+_POOL_ATTRIBUTES = {"kernel_size": "ksize", "divisor_override": "divisor"}
 
 
 class FunctionLayer(Layer):
@@ -43,7 +43,8 @@ class FunctionLayer(Layer):
         names = list(known)[inputs:] if options is None else options.split()
         names = [name for name in names if name not in ("training", "name")]
         cls._function = staticmethod(function)
-        cls._attributes = {name: prefix + _ATTRIBUTES.get(name, name) for name in names}
+        renamed = _POOL_ATTRIBUTES if not prefix and function.__name__.endswith(("pool2d", "pool3d")) else {}
+        cls._attributes = {name: prefix + renamed.get(name, name) for name in names}
         if "training" in known:
             cls._attributes["training"] = "training"
         values = {name: known[name].default for name in names} | (defaults or {}) | {"name": None}
@@ -52,10 +53,8 @@ class FunctionLayer(Layer):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
-        known = self._signature.parameters
-        kwargs = {name if name in known else _SYNONYMS.get(name, name): value for name, value in kwargs.items()}
         try:
-            given = self._signature.bind(*args, **kwargs)
+            given = self._signature.bind(*args, **in_paddles_words(kwargs, self._signature.parameters))
         except TypeError as error:
             raise TypeError(f"{type(self).__name__}{self._signature}: {error}.") from None
         given.apply_defaults()

@@ -13,6 +13,7 @@ from oarlock.core.state import using
 from oarlock.core.tensor import Tensor, from_numpy
 from oarlock.ir import layout
 from oarlock.ops import initial
+from oarlock.paddle.tensor._api import IS_PADDLE_3
 
 _global: dict[bool, Initializer | None] = {False: None, True: None}
 
@@ -175,12 +176,12 @@ class Normal(NormalInitializer):
 
 
 class TruncatedNormal(TruncatedNormalInitializer):
-    """Draws from the part of a normal distribution that lies between `a` and `b`."""
+    """Draws from the part of a normal distribution between `a` and `b`. Before Paddle 3 they count in deviations."""
 
     def __init__(
         self, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0, name: str | None = None
     ) -> None:
-        super().__init__(mean, std, 0, a, b)
+        super().__init__(mean, std, 0, *((a, b) if IS_PADDLE_3 or not std else (mean + a * std, mean + b * std)))
 
 
 class XavierUniform(XavierInitializer):

@@ -17,7 +17,7 @@ class CrossEntropyLoss(FunctionLayer, function=F.cross_entropy, inputs=2):
     """`cross_entropy` as a layer."""
 
 
-class NLLLoss(FunctionLayer, function=F.nll_loss, inputs=2):
+class NLLLoss(FunctionLayer, function=F.nll_loss, inputs=2, prefix="_"):
     """`nll_loss` as a layer."""
 
 
@@ -81,7 +81,7 @@ class TripletMarginWithDistanceLoss(FunctionLayer, function=F.triplet_margin_wit
     """`triplet_margin_with_distance_loss` as a layer."""
 
 
-class PoissonNLLLoss(FunctionLayer, function=F.poisson_nll_loss, inputs=2):
+class PoissonNLLLoss(FunctionLayer, function=F.poisson_nll_loss, inputs=2, prefix="_"):
     """`poisson_nll_loss` as a layer."""
 
 

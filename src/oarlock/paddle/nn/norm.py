@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
+from oarlock.backends import world
 from oarlock.core.state import Defaults
 from oarlock.core.tensor import Tensor
 from oarlock.ir import dtypes
@@ -95,7 +97,7 @@ class BatchNorm3D(_BatchNormBase):
 
 
 class SyncBatchNorm(_BatchNormBase):
-    """Batch normalisation over the batch of this process."""
+    """Batch normalisation over the batches of all ranks together."""
 
     def __init__(
         self,
@@ -108,6 +110,14 @@ class SyncBatchNorm(_BatchNormBase):
         name: str | None = None,
     ) -> None:
         super().__init__(num_features, momentum, epsilon, weight_attr, bias_attr, data_format, None, name)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self.training or self._use_global_stats or world.from_environment().size == 1:
+            return super().forward(input)
+        from oarlock.paddle.distributed.batch_norm import sync_batch_norm  # That package is built on this one.
+
+        others = self.weight, self.bias, self._mean, self._variance, self._momentum
+        return sync_batch_norm(input, *others, epsilon=self._epsilon, data_format=self._data_format)
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:
@@ -162,6 +172,8 @@ class BatchNorm(Layer):
 
 def activation_named(name: str) -> Any:
     """Return the activation with this name, which may be the old one with underscores, such as `hard_swish`."""
+    if name == "hard_sigmoid":
+        return functools.partial(F.hardsigmoid, slope=0.2)
     for spelling in (name, name.replace("_", "")):
         if hasattr(F, spelling):
             return getattr(F, spelling)
@@ -226,6 +238,8 @@ class GroupNorm(Layer):
         self._epsilon = epsilon if eps is None else eps
         attrs = affine and weight_attr, affine and bias_attr
         self.weight, self.bias = _scale_and_bias(self, num_channels, *attrs, dtype)
+        for parameter in self.parameters():
+            parameter.stop_gradient |= parameter.optimize_attr["learning_rate"] == 0
 
     def forward(self, input: Tensor) -> Tensor:
         return F.group_norm(input, self._num_groups, self._epsilon, self.weight, self.bias, self._data_format)

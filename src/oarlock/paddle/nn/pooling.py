@@ -38,7 +38,7 @@ class LPPool2D(FunctionLayer, function=F.lp_pool2d):
     """`lp_pool2d` as a layer."""
 
 
-class AdaptiveAvgPool1D(FunctionLayer, function=F.adaptive_avg_pool1d, prefix="_"):
+class AdaptiveAvgPool1D(FunctionLayer, function=F.adaptive_avg_pool1d):
     """`adaptive_avg_pool1d` as a layer."""
 
 
@@ -50,7 +50,7 @@ class AdaptiveAvgPool3D(FunctionLayer, function=F.adaptive_avg_pool3d, prefix="_
     """`adaptive_avg_pool3d` as a layer."""
 
 
-class AdaptiveMaxPool1D(FunctionLayer, function=F.adaptive_max_pool1d, prefix="_"):
+class AdaptiveMaxPool1D(FunctionLayer, function=F.adaptive_max_pool1d):
     """`adaptive_max_pool1d` as a layer."""
 
 

@@ -22,8 +22,10 @@ def _is_native(cell: Any) -> bool:
     return is_plain and not cell._forward_pre_hooks and not cell._forward_post_hooks
 
 
-def _run_natively(cell: Any, inputs: Tensor, states: Any, lengths: Any, time_major: bool, reverse: bool) -> Any:
-    """Return the outputs, which are zero beyond each length, and the final states."""
+def _run_natively(
+    cell: Any, inputs: Tensor, states: Any, lengths: Any, time_major: bool, reverse: bool, zero_padding: bool = True
+) -> Any:
+    """Return the outputs and the final states. Beyond a length the outputs are zeros, or else what the cell gives."""
     if inputs.ndim != 3:
         raise ValueError(f"a recurrent network takes a batch of sequences of vectors, not the shape {inputs.shape}.")
     weights, options = cell._operands()
@@ -33,7 +35,12 @@ def _run_natively(cell: Any, inputs: Tensor, states: Any, lengths: Any, time_maj
     rows = cell._rows(inputs, not time_major)
     histories = cell._kernel.loop(rows, lengths, *states, *weights, reverse=reverse, **options)[:count]
     finals = tuple(ops.rnn_final_state(history, reverse=reverse) for history in histories)
-    outputs = ops.rnn_outputs(histories[0], lengths, reverse=reverse, batch_major=not time_major)
+    if zero_padding or lengths is None:
+        outputs = ops.rnn_outputs(histories[0], lengths, reverse=reverse, batch_major=not time_major)
+    else:
+        before = [history[1:] if reverse else history[:-1] for history in histories]
+        outputs = cell._kernel.step(*before, rows, *weights, **options)[0]
+        outputs = outputs if time_major else stepping.swap_time_and_batch(outputs)
     return outputs, finals if count > 1 else finals[0]
 
 
@@ -49,8 +56,8 @@ def rnn(
     """Run any cell over nested sequences. Beyond its length, a sequence's state stays as it is."""
     if initial_states is None:
         initial_states = cell.get_initial_states(batch_ref=inputs, batch_dim_idx=int(time_major))
-    if sequence_length is None and not kwargs and isinstance(cell, NativeCell) and _is_native(cell):
-        return _run_natively(cell, inputs, initial_states, None, time_major, is_reverse)
+    if not kwargs and isinstance(cell, NativeCell) and _is_native(cell):
+        return _run_natively(cell, inputs, initial_states, sequence_length, time_major, is_reverse, zero_padding=False)
     inputs = inputs if time_major else stepping.swap_time_and_batch(inputs)
     count = flatten(inputs)[0]._shape[0]
 

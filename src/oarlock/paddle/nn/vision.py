@@ -8,6 +8,7 @@ from oarlock.core.tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.base import Layer
 from oarlock.paddle.nn.function_layer import FunctionLayer
+from oarlock.paddle.nn.synonyms import with_synonyms
 
 _RESIZING = "size scale_factor mode align_corners align_mode data_format recompute_scale_factor"
 
@@ -27,6 +28,7 @@ class UpsamplingBilinear2D(
 ):
     """Resizes images bilinearly, with their corner pixels aligned."""
 
+    @with_synonyms
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(x, mode="bilinear", align_corners=True)
 
@@ -67,6 +69,7 @@ class _Pad(Layer):
         self._mode, self.value, self._name = mode, value, name
         self._data_format = data_format or ("NCL", "NCHW", "NCDHW")[self._rank - 1]
 
+    @with_synonyms
     def forward(self, x: Tensor) -> Tensor:
         return F.pad(x, self.padding, self._mode, self.value, self._data_format)
 

@@ -12,6 +12,7 @@ from oarlock.ir.dtypes import as_dtype
 from oarlock.ops import activation as ops
 from oarlock.ops.spatial import is_channels_last
 from oarlock.paddle import tensor
+from oarlock.paddle.nn.synonyms import with_synonyms
 from oarlock.paddle.tensor._api import flexible
 
 sigmoid, tanh, tanh_ = tensor.sigmoid, tensor.tanh, tensor.tanh_
@@ -151,12 +152,14 @@ def hardswish(x: Tensor) -> Tensor:
     return ops.hardswish(x)
 
 
+@with_synonyms
 @flexible
 def hardshrink(x: Tensor, threshold: float = 0.5) -> Tensor:
     """Return `x` with 0 where it is within `threshold` of 0."""
     return ops.hardshrink(x, threshold)
 
 
+@with_synonyms
 @flexible
 def softshrink(x: Tensor, threshold: float = 0.5) -> Tensor:
     """Return `x` moved towards 0 by `threshold`, and no further."""

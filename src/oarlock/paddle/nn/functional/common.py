@@ -10,6 +10,7 @@ from oarlock.core.tensor import Tensor
 from oarlock.ops import dense as ops
 from oarlock.ops.spatial import is_channels_last
 from oarlock.paddle import tensor
+from oarlock.paddle.nn.synonyms import with_synonyms
 from oarlock.paddle.tensor._api import attribute, flexible
 
 
@@ -42,7 +43,7 @@ def embedding(
     scale_grad_by_freq: bool = False,
 ) -> Tensor:
     """Return the rows of `weight` that `x` names, with zeros for `padding_idx`."""
-    if max_norm:
+    if max_norm and max_norm is not True:  # Before Paddle 3, `sparse` came fourth.
         embedding_renorm_(x, weight, max_norm, norm_type)
     if padding_idx is None:
         rows = ops.embedding(x, weight)
@@ -144,6 +145,7 @@ def feature_alpha_dropout(x: Tensor, p: float = 0.5, training: bool = True) -> T
     return ops.alpha_dropout(x, rate=p, axes=(0, 1)) if training else x
 
 
+@with_synonyms
 @flexible
 def normalize(x: Tensor, p: float = 2, axis: int = 1, epsilon: float = 1e-12) -> Tensor:
     """Divide `x` by its p-norm along `axis`, or by `epsilon` if that is larger."""
@@ -156,6 +158,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) 
     return ops.cosine_similarity(x1, x2, eps, axis=axis)
 
 
+@with_synonyms
 @flexible
 def pairwise_distance(x: Tensor, y: Tensor, p: float = 2.0, epsilon: float = 1e-6, keepdim: bool = False) -> Tensor:
     """Return the p-norm of `x - y + epsilon` along the last axis."""

@@ -9,12 +9,14 @@ from typing import Any
 from oarlock.core.tensor import Tensor
 from oarlock.ops import activation, dense, losses
 from oarlock.ops import cross_entropy as entropy
+from oarlock.paddle.nn.synonyms import with_synonyms
 from oarlock.paddle.tensor._api import flexible
 
 Maybe = Tensor | None
 reducing = functools.partial(flexible, scalar=True)
 
 
+@with_synonyms
 @reducing
 def cross_entropy(
     input: Tensor,
@@ -85,6 +87,7 @@ def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean") -> Tensor:
     return losses.l1_loss(input, label, reduction=reduction)
 
 
+@with_synonyms
 @reducing
 def smooth_l1_loss(
     input: Tensor, label: Tensor, reduction: str = "mean", delta: float = 1.0, is_huber: bool = True

@@ -8,6 +8,7 @@ from typing import Any
 from oarlock.core import mutation
 from oarlock.core.tensor import Tensor
 from oarlock.ops import normalization as ops
+from oarlock.paddle.nn.synonyms import with_synonyms
 from oarlock.paddle.tensor._api import flexible
 
 
@@ -41,6 +42,7 @@ def as_shape(sizes: Any) -> tuple[Any, ...]:
     return tuple(sizes) if isinstance(sizes, list | tuple | Sequence) else (sizes,)
 
 
+@with_synonyms
 @flexible
 def layer_norm(
     x: Tensor, normalized_shape: Any, weight: Tensor | None = None, bias: Tensor | None = None, epsilon: float = 1e-5
@@ -55,16 +57,19 @@ def rms_norm(input: Tensor, normalized_shape: Any, weight: Tensor | None = None,
     return ops.rms_norm(input, weight, shape=as_shape(normalized_shape), epsilon=eps)
 
 
+@with_synonyms
 @flexible
 def group_norm(
     x: Tensor,
     num_groups: int,
-    epsilon: float = 1e-5,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
+    epsilon: Any = 1e-5,
+    weight: Any = None,
+    bias: Any = None,
     data_format: str = "NCHW",
 ) -> Tensor:
     """Normalise each sample's channels in `num_groups` groups."""
+    if epsilon is None or isinstance(epsilon, Tensor):  # PyTorch's order is the weight, the bias and then epsilon.
+        weight, bias, epsilon = epsilon, weight, 1e-5 if bias is None else bias
     return ops.group_norm(x, weight, bias, groups=num_groups, epsilon=epsilon, data_format=data_format)[0]
 
 

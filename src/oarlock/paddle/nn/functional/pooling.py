@@ -9,6 +9,7 @@ from oarlock.core.tensor import Tensor
 from oarlock.ops import pooling as ops
 from oarlock.ops.fractional_pooling import fractional_max_pool
 from oarlock.paddle import tensor
+from oarlock.paddle.nn.synonyms import with_synonyms
 from oarlock.paddle.tensor._api import attribute, flexible
 
 
@@ -157,18 +158,21 @@ def adaptive_avg_pool3d(x: Tensor, output_size: Any, data_format: str = "NCDHW")
     return ops.avg_pool(x, geometry=(3, data_format, attribute(output_size)))
 
 
+@with_synonyms
 @flexible
 def adaptive_max_pool1d(x: Tensor, output_size: Any, return_mask: bool = False) -> Any:
     """Shrink sequences to `output_size` by taking maxima."""
     return _max_pool(x, (1, "NCL", attribute(output_size)), return_mask)
 
 
+@with_synonyms
 @flexible
 def adaptive_max_pool2d(x: Tensor, output_size: Any, return_mask: bool = False) -> Any:
     """Shrink images to `output_size` by taking maxima."""
     return _max_pool(x, (2, "NCHW", attribute(output_size)), return_mask)
 
 
+@with_synonyms
 @flexible
 def adaptive_max_pool3d(x: Tensor, output_size: Any, return_mask: bool = False) -> Any:
     """Shrink volumes to `output_size` by taking maxima."""

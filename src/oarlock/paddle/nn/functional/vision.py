@@ -9,6 +9,7 @@ from oarlock.core.tensor import Tensor
 from oarlock.ops import padding as padding_ops
 from oarlock.ops import pooling, rearranging, resizing, sampling_grids
 from oarlock.ops.spatial import is_channels_last
+from oarlock.paddle.nn.synonyms import with_synonyms
 from oarlock.paddle.tensor._api import attribute, flexible
 
 
@@ -130,6 +131,7 @@ def unfold(x: Tensor, kernel_sizes: Any, strides: Any = 1, paddings: Any = 0, di
     return rearranging.unfold(x, patches=tuple(map(attribute, (kernel_sizes, strides, paddings, dilations))))
 
 
+@with_synonyms
 @flexible
 def fold(
     x: Tensor, output_sizes: Any, kernel_sizes: Any, strides: Any = 1, paddings: Any = 0, dilations: Any = 1
