@@ -29,6 +29,7 @@ def mean_rrelu(x: Value, lower: Value, upper: Value) -> Value:
 # For an operator that acts otherwise in training: the operator, inputs and attributes that give its first output.
 _FORMS: dict[str, Callable[[list[Any], dict[str, Any]], tuple[Any, list[Any], dict[str, Any]]]] = {
     "batch_norm": lambda inputs, attrs: (normalization.frozen_batch_norm, inputs[:5], attrs),
+    "sync_batch_norm": lambda inputs, attrs: (normalization.frozen_batch_norm, inputs[:5], attrs),
     "dropout": lambda inputs, attrs: (
         (elementwise.identity, inputs[:1], {}) if attrs["upscale"] else (scale_for_dropout, inputs, {})
     ),

@@ -10,6 +10,7 @@ from typing import Any
 from oarlock.capture.convert.session import is_converting
 from oarlock.core.state import state, using
 from oarlock.core.tensor import Tensor
+from oarlock.ir import dtypes
 from oarlock.paddle.autograd import grad, no_grad
 from oarlock.paddle.device import device_guard
 from oarlock.paddle.framework import dygraph_only, in_dynamic_mode
@@ -56,7 +57,7 @@ class Tracer:
 
     @property
     def _amp_dtype(self) -> str:
-        return (getattr(state.amp, "dtype", None) and state.amp.dtype.name) or "float32"  # type: ignore[union-attr]
+        return getattr(state.amp, "dtype", dtypes.float32).name
 
 
 def _dygraph_tracer() -> Tracer | None:

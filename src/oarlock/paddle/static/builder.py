@@ -32,6 +32,9 @@ def _update(
     variables = {name: getattr(optimizer, name) for name in settings}
     vars(optimizer).update(settings)
     pairs = [pair for pair in zip(parameters, gradients) if not routine.is_absent(pair[1])]
+    if (replicas := getattr(optimizer, "_replicas", None)) is not None:
+        means = replicas.average(parameters, [None if routine.is_absent(g) else g for g in gradients])
+        pairs = [pair for pair in zip(parameters, means) if pair[1] is not None]
     try:
         optimizer._apply_gradients(pairs) if scaler is None else scaler._apply_gradients(optimizer, pairs)
     finally:
@@ -202,6 +205,10 @@ class Builder(Tracer):
         if optimizer not in self.program.optimizers:
             self.program.optimizers.append(optimizer)
             self._show_rate(optimizer)
+            if getattr(optimizer, "_replicas", None) is not None:
+                persistables = list(self.program.persistables.values())
+                with self._in_startup(startup):
+                    optimizer._replicas.add_to_startup(self, persistables)
         settings = {name: value for name, value in vars(optimizer).items() if isinstance(value, Tensor)}
         name = type(optimizer).__name__.lower().removesuffix("optimizer")
         action = Routine(_update, name, writes=(0, 2), effect=True, for_training=True)
