@@ -83,8 +83,25 @@ def test_a_member_with_wrong_sizes_still_gets_its_error():
 
 
 def test_decisions_become_guards():
-    with dims.keeping_guards() as guards:
+    with dims.keeping_guards(generalised=True) as guards:
         n = dims.symbol("n", 20)
         result = [n * n + 1, (n // 3 if n > 10 else 0, dims.lift(pow, 2, n))]
     formula = Formula(result, ["n"], guards)
     assert (formula(12), formula(10)) == ([145, (4, 4096)], None)
+
+
+@pytest.mark.parametrize(
+    ("ours", "numpys"),
+    [
+        (lambda x: x.reshape([-1, 4]), lambda x: x.reshape(-1, 4)),
+        (lambda x: x[1 : len(x) - 1 : 2], lambda x: x[1:-1:2]),
+        (lambda x: x[len(x) - 1], lambda x: x[-1]),
+        (lambda x: paddle.split(x, 2)[1], lambda x: np.split(x, 2)[1]),
+        (lambda x: paddle.diagonal(x.T), lambda x: np.diagonal(x.T)),
+        (lambda x: paddle.arange(len(x)), lambda x: np.arange(len(x))),
+    ],
+)
+def test_bodies_that_know_of_unknown_sizes_are_not_misled(ours, numpys):
+    for rows in (10, 14, 22, 26):
+        x = np.arange(6 * rows).reshape(rows, 6)
+        np.testing.assert_array_equal(ours(paddle.to_tensor(x)).numpy(), numpys(x))

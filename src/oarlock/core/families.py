@@ -132,7 +132,7 @@ class Family:
 def _make_template(pattern: _Pattern, sizes: Sequence[int], work: Callable[[Iterator[Any]], Any]) -> _Template | None:
     names = [f"n{number}" for number in range(len(pattern.positions))]
     try:
-        with dims.keeping_guards() as guards:
+        with dims.keeping_guards(generalised=True) as guards:
             symbols = [dims.symbol(name, sizes[at]) for name, at in zip(names, pattern.positions)]
             general = []
             for size, chosen in pattern.monomials:

@@ -1,7 +1,7 @@
 """Sizes that are not constants: polynomials over named symbols, each carrying an example value.
 
-A `Dim` stands in for an int in two places. In a Program it is an *unknown* size, shown as -1, and checks on it are put
-off until the Program runs. While planning it is a *generalised* size, and every decision on it is kept as a guard.
+A `Dim` is a Program's unknown size. It shows as -1, and checks on it are put off until the Program runs.
+A `Generalised` size lets one plan serve many shapes. Every decision on it is kept as a guard.
 """
 
 from __future__ import annotations
@@ -27,7 +27,8 @@ UNKNOWN_EXAMPLE = 6720
 class _Guards(threading.local):
     kept: dict[Guard, None] | None = None
     # While guards are kept, there is one Dim for each polynomial, and each operation on Dims is worked out once.
-    dims: dict[Polynomial, Dim]
+    dims: dict[Polynomial, Symbolic]
+    kind: type[Symbolic]
     results: dict[Any, Any]
 
 
@@ -35,10 +36,11 @@ _guards = _Guards()
 
 
 @contextmanager
-def keeping_guards() -> Iterator[dict[Guard, None]]:
-    """Collect `(relation to zero, polynomial, outcome)` for each comparison of a Dim in this block."""
+def keeping_guards(generalised: bool = False) -> Iterator[dict[Guard, None]]:
+    """Collect `(relation to zero, polynomial, outcome)` for each comparison of a symbolic size in this block."""
     assert _guards.kept is None
     _guards.kept, _guards.dims, _guards.results = {}, {}, {}
+    _guards.kind = Generalised if generalised else _GuardedDim
     try:
         yield _guards.kept
     finally:
@@ -53,7 +55,7 @@ def _dim(terms: Polynomial, example: int) -> Any:
     if _guards.kept is None:
         return Dim(terms, example)
     known = _guards.dims.get(terms)
-    return _guards.dims.setdefault(terms, _Generalised(terms, example)) if known is None else known
+    return _guards.dims.setdefault(terms, _guards.kind(terms, example)) if known is None else known
 
 
 def symbol(name: str, example: int = UNKNOWN_EXAMPLE) -> Any:
@@ -61,11 +63,22 @@ def symbol(name: str, example: int = UNKNOWN_EXAMPLE) -> Any:
 
 
 def polynomial(size: Any) -> Polynomial:
-    return size.terms if isinstance(size, Dim) else (((), int(size)),) if size else ()
+    return size.terms if isinstance(size, Symbolic) else (((), int(size)),) if size else ()
 
 
 def example(size: Any) -> int:
-    return size.example if isinstance(size, Dim) else size
+    """Return a stand-in for an unknown size, and the value of any other."""
+    return size.example if isinstance(size, Dim) else size if type(size) is not Generalised else int(size)
+
+
+def same(a: Any, b: Any) -> bool:
+    """Tell whether two sizes are sure to be equal. For unknown sizes, `==` tells only that they may be."""
+    return polynomial(a) == polynomial(b) if isinstance(a, Dim) or isinstance(b, Dim) else a == b
+
+
+def hint(size: Any) -> int:
+    """Return the present value, with no guard. It may steer only choices that change no bit."""
+    return size.example if isinstance(size, Symbolic) else size
 
 
 def evaluate(terms: Polynomial, symbols: Mapping[str, Any]) -> Any:
@@ -94,8 +107,8 @@ def ceil_div(a: Any, b: Any) -> Any:
 
 
 def _apply(function: str, a: Any, b: Any) -> Any:
-    value = FUNCTIONS[function](example(a), example(b))
-    if not isinstance(a, Dim) and not isinstance(b, Dim):
+    value = FUNCTIONS[function](hint(a), hint(b))
+    if not isinstance(a, Symbolic) and not isinstance(b, Symbolic):
         return value
     if function != "//" and polynomial(a) == polynomial(b):
         return a
@@ -117,11 +130,11 @@ class Lifted(NamedTuple):
 
 def lift(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a pure function that returns an int or a tuple of them. On Dims it needs no guards, whatever it decides."""
-    result = function(*map(example, arguments))
-    operands = [argument.terms for argument in arguments if isinstance(argument, Dim)]
+    result = function(*map(hint, arguments))
+    operands = [argument.terms for argument in arguments if isinstance(argument, Symbolic)]
     if not operands:
         return result
-    fixed = tuple([... if isinstance(argument, Dim) else argument for argument in arguments])
+    fixed = tuple([... if isinstance(argument, Symbolic) else argument for argument in arguments])
     items = enumerate(result) if isinstance(result, tuple) else [(None, result)]
     found = [_dim(((((Lifted(function, fixed, item), *operands),), 1),), value) for item, value in items]
     return tuple(found) if isinstance(result, tuple) else found[0]
@@ -150,19 +163,19 @@ def _exact_quotient(a: Any, b: Any) -> Any:
         if factor % divisor:
             return None
         terms.append((tuple(rest), factor // divisor))
-    return _collect(terms, example(a) // example(b))
+    return _collect(terms, hint(a) // hint(b))
 
 
 def _on_integers(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    def checked(self: Dim, other: Any) -> Any:
+    def checked(self: Symbolic, other: Any) -> Any:
         if isinstance(other, float):
             return getattr(float(self), method.__name__)(other)
-        return method(self, other) if isinstance(other, int | Dim) else NotImplemented
+        return method(self, other) if isinstance(other, int | Symbolic) else NotImplemented
 
     return checked
 
 
-class Dim:
+class Symbolic:
     """An integer expression. It does arithmetic and comparisons as an int would."""
 
     __slots__ = ("terms", "example")
@@ -172,12 +185,12 @@ class Dim:
 
     @_on_integers
     def __add__(self, other: Any) -> Any:
-        return _collect(self.terms + polynomial(other), self.example + example(other))
+        return _collect(self.terms + polynomial(other), self.example + hint(other))
 
     @_on_integers
     def __mul__(self, other: Any) -> Any:
         products = [(tuple(sorted(a + b, key=hash)), f * g) for a, f in self.terms for b, g in polynomial(other)]
-        return _collect(products, self.example * example(other))
+        return _collect(products, self.example * hint(other))
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -213,7 +226,7 @@ class Dim:
         return other - other // self * self
 
     def __truediv__(self, other: Any) -> Any:
-        return float(self) / other if isinstance(other, int | float | Dim) else NotImplemented
+        return float(self) / other if isinstance(other, int | float | Symbolic) else NotImplemented
 
     def __rtruediv__(self, other: Any) -> Any:
         return other / float(self)
@@ -223,15 +236,15 @@ class Dim:
 
     @staticmethod
     def _decide(relation: str, difference: Any) -> bool:
-        outcome = example(difference) == 0 if relation == "==" else example(difference) < 0
-        if isinstance(difference, Dim) and _guards.kept is not None:
+        outcome = hint(difference) == 0 if relation == "==" else hint(difference) < 0
+        if isinstance(difference, Symbolic) and _guards.kept is not None:
             _guards.kept[relation, difference.terms, outcome] = None
         return outcome
 
     def __eq__(self, other: Any) -> bool:
-        if not isinstance(other, int | Dim):
+        if not isinstance(other, int | Symbolic):
             return NotImplemented
-        if _guards.kept is None and example(other) > 1:
+        if _guards.kept is None and hint(other) > 1:
             return True  # An unknown size may turn out to match, and the run checks that it does.
         return self._decide("==", self - other)
 
@@ -265,14 +278,18 @@ class Dim:
     def __hash__(self) -> int:
         return hash(self.example)
 
+
+class Dim(Symbolic):
+    __slots__ = ()
+
     def __repr__(self) -> str:
         return "-1"
 
 
-class _Generalised(Dim):
+class Generalised(Symbolic):
     """A size in a plan that is being made for many shapes.
 
-    It passes for an int, so that code which has never heard of Dims uses its value, and thereby ties the plan to it.
+    It passes for an int, so that code which has never heard of it uses its value, and thereby ties the plan to it.
     """
 
     __slots__ = ()
@@ -285,13 +302,20 @@ class _Generalised(Dim):
         return str(int(self) if is_generalising() else self.example)
 
 
-def _remembered(name: str) -> Callable[[Dim, Any], Any]:
-    method = getattr(Dim, name)
+class _GuardedDim(Generalised, Dim):
+    """An unknown size in a trace that keeps guards."""
+
+    __slots__ = ()
+    __class__ = int  # type: ignore[assignment]
+
+
+def _remembered(name: str) -> Callable[[Symbolic, Any], Any]:
+    method = getattr(Symbolic, name)
 
     @functools.wraps(method)
-    def once(self: Dim, other: Any) -> Any:
+    def once(self: Symbolic, other: Any) -> Any:
         kind = type(other)
-        if kind is not int and kind is not _Generalised:
+        if kind is not int and kind is not type(self):
             return method(self, other)
         results, key = _guards.results, (name, id(self), other if kind is int else (id(other),))
         if key not in results:
@@ -302,4 +326,4 @@ def _remembered(name: str) -> Callable[[Dim, Any], Any]:
 
 
 for _name in "add radd sub rsub mul rmul floordiv mod eq lt gt".split():
-    setattr(_Generalised, f"__{_name}__", _remembered(f"__{_name}__"))
+    setattr(Generalised, f"__{_name}__", _remembered(f"__{_name}__"))

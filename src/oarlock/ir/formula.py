@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from oarlock.ir.dims import Atom, Dim, Guard, Polynomial
+from oarlock.ir.dims import Atom, Guard, Polynomial, Symbolic
 
 _Builder = Callable[[Sequence[int]], Any]
 
@@ -52,7 +52,7 @@ class Formula:
         """Return what rebuilds a tuple or list from the evaluated sizes, or None if it holds no Dim."""
         sizes, parts = [], []
         for at, part in enumerate(item):
-            if isinstance(part, Dim):
+            if isinstance(part, Symbolic):
                 sizes.append((at, self._sizes.setdefault(id(part), (len(self._sizes), part.terms))[0]))
             elif isinstance(part, tuple | list) and (builder := self._builder(part)):
                 parts.append((at, builder))

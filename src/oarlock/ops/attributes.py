@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock.ir import layout
-from oarlock.ir.dims import Dim
+from oarlock.ir.dims import Symbolic
 
 
 def single(attr: Any) -> Any:
@@ -15,7 +15,7 @@ def single(attr: Any) -> Any:
 
 def integer(attr: Any) -> Any:
     attr = single(attr)
-    if isinstance(attr, Dim):
+    if isinstance(attr, Symbolic):
         return attr
     if isinstance(attr, int) or (isinstance(attr, float) and attr.is_integer()):
         return int(attr)

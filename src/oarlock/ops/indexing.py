@@ -47,7 +47,7 @@ def _slice(x: Value, axis: int, start: Any, stop: Any, step: Any) -> Value:
     if any(isinstance(part, Dim) for part in (start, stop, step)):
         length = dims.symbol(f"slice {[dims.polynomial(part or 0) for part in (start, stop, step, size)]}")
         return x.narrow(axis, 0, 1).broadcast_to((*x.shape[:axis], length, *x.shape[axis + 1 :]))
-    if not isinstance(size, Dim):
+    if not any(isinstance(part, dims.Symbolic) for part in (size, start, stop)):
         kept = range(size)[start:stop:step]
         return x.narrow(axis, kept.start if kept else 0, len(kept), step)
     if step == 0:
@@ -121,6 +121,12 @@ def slice_scatter(x: Value, value: Value, *, axes: Any, starts: Any, ends: Any, 
     return setitem(x, value, key=_slices_key(x.ndim, axes, starts, ends, steps))
 
 
+def _emptied(index: Value) -> Value:
+    for axis, size in enumerate(index.shape):
+        index = index.narrow(axis, 0, 0) if isinstance(size, Dim) and 0 not in index.shape else index
+    return index
+
+
 def _arrange(x: Value, indices: Sequence[Value], axes: Sequence[int]) -> tuple[Value, list[Value], list[int]]:
     """Return the source and indices that `prims.gather` needs for NumPy's `x[..., index, ..., index]`.
 
@@ -128,6 +134,9 @@ def _arrange(x: Value, indices: Sequence[Value], axes: Sequence[int]) -> tuple[V
     """
     if axes[-1] >= x.ndim:
         raise IndexError(f"there are too many indices for a tensor of shape {list(x.shape)}.")
+    if any(not x.shape[axis] for axis in axes):
+        # Only an empty index will do, so that is what an unknown size must turn out to be.
+        indices = [_emptied(index) for index in indices]
     rank = len(layout.broadcast_shapes(*[index.shape for index in indices]))
     others = [axis for axis in range(x.ndim) if axis not in axes]
     before = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0

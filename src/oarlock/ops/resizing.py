@@ -142,7 +142,7 @@ def _axes(
         raise ValueError(f"the mode {mode!r} cannot resize a tensor with the spatial sizes {list(sizes)}.")
     counts = target_sizes(sizes, size, scale)
     factors = (None,) * rank if size is not None or recompute else _factors(scale, rank)
-    if all(dims.polynomial(length) == dims.polynomial(count) for length, count in zip(sizes, counts)):
+    if all(dims.same(length, count) for length, count in zip(sizes, counts)):
         return []
     centred = antialias or (not align_corners and (align_mode == 0 or mode == "bicubic"))
     axes = []
@@ -153,7 +153,7 @@ def _axes(
             ratio = (length - 1) / max(count - 1, 1)
         else:
             ratio = length / count if factor is None else 1 / factor
-        if ratio != 1 or dims.polynomial(length) != dims.polynomial(count):
+        if ratio != 1 or not dims.same(length, count):
             ratio = float(ratio if x.dtype is dtypes.float64 and mode != "nearest" else np.float32(ratio))
             axes.append((at, _Axis(length, count, ratio, mode, align_corners, centred, antialias)))
     return axes[::-1]

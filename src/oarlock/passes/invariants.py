@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from oarlock.ir.dims import Dim
+from oarlock.ir.dims import Symbolic
 from oarlock.ir.graph import Graph, is_check
 from oarlock.ir.value import VIEWS, Value, placeholder
 
 
 def _varies(node: Value) -> bool:
-    return any(isinstance(size, Dim) for size in (*node.shape, *node.attrs))
+    return any(isinstance(size, Symbolic) for size in (*node.shape, *node.attrs))
 
 
 def invariant_values(graph: Graph, fixed: Iterable[Value]) -> set[Value]:

@@ -31,9 +31,7 @@ def hoist_final_writes(schedule: Schedule, donated: Iterable[int]) -> None:
         reads, written = list(step.reads()), list(step.written())
         if _can_fail(step):
             last_check = time
-        elif isinstance(step, Loop) and all(
-            s in outputs or dims.example(s.nbytes) < _NEGLIGIBLE_BYTES for s in written
-        ):
+        elif isinstance(step, Loop) and all(s in outputs or dims.hint(s.nbytes) < _NEGLIGIBLE_BYTES for s in written):
             time = max([last_check, *[ready.get(storage, -1) for storage in reads + written]])
         for storage in written + [storage for storage in reads if storage in spare]:
             ready[storage] = max(ready.get(storage, -1), time)

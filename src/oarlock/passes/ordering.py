@@ -19,7 +19,7 @@ def reductions_together(nodes: Iterable[Value]) -> Iterator[Value]:
     for node in nodes:
         limit = max([small.get(x, -1) for x in node.inputs], default=-1) if small else -1
         if limit >= 0:
-            sizes = [dims.example(x.size) for x in (node, *node.inputs)]
+            sizes = [dims.hint(x.size) for x in (node, *node.inputs)]
             if node.prim in VIEWS or (node.prim != "scan" and max(sizes) <= limit):
                 small[node] = limit
                 waiting.append(node)
@@ -27,6 +27,6 @@ def reductions_together(nodes: Iterable[Value]) -> Iterator[Value]:
             yield from waiting
             small, waiting = {}, []
         if node.prim == "reduce":
-            small[node] = dims.example(node.size)
+            small[node] = dims.hint(node.size)
         yield node
     yield from waiting

@@ -10,7 +10,7 @@ from oarlock.backends.cpu.isa import Isa
 from oarlock.backends.cpu.offsets import extent, group_of
 from oarlock.backends.cpu.tile_plan import Contraction, choose_columns
 from oarlock.ir import dims, layout
-from oarlock.ir.dims import Dim, ceil_div
+from oarlock.ir.dims import Symbolic, ceil_div
 from oarlock.ir.layout import Order, Shape
 from oarlock.ir.value import Value
 from oarlock.passes.invariants import root_of
@@ -42,7 +42,7 @@ def in_stages(node: Value) -> Value:
 def _may_be_several(count: Any, length: Any, least: Any) -> bool:
     """Tell whether to cut `length` into `count` parts. A single part changes no bit, so a plan for many shapes
     takes that form wherever it looks likely to need it, and is not made again when the count passes 1."""
-    if isinstance(count, Dim) and 8 * dims.example(length) > dims.example(least):
+    if isinstance(count, Symbolic) and 8 * dims.hint(length) > dims.hint(least):
         return True
     return count > 1
 
@@ -102,7 +102,7 @@ def _by_tiles(a: Value, b: Value, axes: Sequence[int], shape: Shape, order: Orde
     spec = layout.Spec(shape, a.dtype, strides)
     depth = extent(work.depth)
     if not _may_be_several(
-        parts, depth if isinstance(depth, Dim) and dims.example(_blocks(work)) <= 8 else 0, _LEAST_PART
+        parts, depth if isinstance(depth, Symbolic) and dims.hint(_blocks(work)) <= 8 else 0, _LEAST_PART
     ):
         return Value("tiles", (a, b), (work,), *spec)
     return sum_parts(_stack("tiles", (a, b), (work._replace(parts=parts),), parts, spec), "add")

@@ -19,7 +19,7 @@ from oarlock.backends.cpu.loop_kernel import (
     loop_kernel,
 )
 from oarlock.ir import dims, layout
-from oarlock.ir.dims import Dim
+from oarlock.ir.dims import Symbolic
 from oarlock.ir.layout import Order, Strides
 from oarlock.ir.prims import Failure
 from oarlock.passes.schedule import Expression, Loop
@@ -65,12 +65,12 @@ def plan_loop(loop: Loop, isa: Isa, threads: int, failures: list[Failure]) -> La
     # The places that one vector scatters to must differ.
     lanes = 1 if scatters and not strides[-1][-1] else isa.lanes
     # Long chains of arithmetic run faster two vectors at a time. A sum along rows must keep its lanes, and so its bits.
-    is_long = any(_COSTS.get(e.op, 0) >= 10 for e in loop.body) and dims.example(sizes[-1]) >= 16 * lanes
+    is_long = any(_COSTS.get(e.op, 0) >= 10 for e in loop.body) and dims.hint(sizes[-1]) >= 16 * lanes
     lanes *= 2 if is_long and not scatters and not reduced[-1] else 1
     if sizes[-1] <= lanes:
         lanes, row = int(sizes[-1]), "whole"
     else:
-        row = "ragged" if isinstance(sizes[-1], Dim) or sizes[-1] % lanes else "even"
+        row = "ragged" if isinstance(sizes[-1], Symbolic) or sizes[-1] % lanes else "even"
     serial = [not step for step in strides[-1]] if scatters else list(reduced)
     cost = sum([_COSTS.get(e.op, 1) for e in loop.body]) + 2 * len(accesses)
     cuts = _cut(

@@ -73,7 +73,7 @@ def _by_touched_rows(node: Value) -> Value:
         return node
     (index,), rows, width = indices, node.shape[0], node.shape[-1]
     is_table = node.size == rows * width and node.strides[-1] == 1 and width >= 16 and node.size >= 1 << 18
-    if not is_table or index.shape != (*updates.shape[:-1], 1) or 3 * dims.example(index.size) > dims.example(rows):
+    if not is_table or index.shape != (*updates.shape[:-1], 1) or 3 * dims.hint(index.size) > dims.hint(rows):
         return node
     count, flat = index.size, index.reshape((-1,))
     # Each row's slot is the last position that names it. Rows that none names share one that stays zero.

@@ -108,8 +108,8 @@ def pack_panels(isa: Isa, dtype: DType, width: int, vectors: int, transposes: bo
                 continue
             start, place = start_of(line), source.at(lines.at(line).load(), stored)
             with code.loop(first, last) as word:
-                for k in range(grain):
-                    place.at(depths.at((word + band) * grain + k).load(), stored).prefetch(2)
+                for half in range(grain):
+                    place.at(depths.at((word + band) * grain + half).load(), stored).prefetch(2)
                 start.at(word * row, element).store(across(place, word, width))
     return code
 

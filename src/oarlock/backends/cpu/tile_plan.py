@@ -83,7 +83,7 @@ def plan_tiles(step: Invocation, isa: Isa, threads: int) -> Launch:
     )
     *chosen, row_block, column_block, depth_block, side_by_side = dims.lift(_choose, *problem)
     row_blocks, column_blocks = ceil_div(rows, row_block), (columns - chosen[-1]) // column_block + 1
-    product = Product(
+    product = (
         *chosen,
         *[dtype.itemsize for dtype in types],
         *(rows, row_block, row_blocks, columns, column_block, column_blocks, work.columns.b),
@@ -91,7 +91,7 @@ def plan_tiles(step: Invocation, isa: Isa, threads: int) -> Launch:
         *[side_by_side * (work.batch[0].size - 1) + 1],
     )
     words, tasks = (
-        [*product, *as_words(work.batch, work.rows, work.depth)],
+        [*Product._make(product), *as_words(work.batch, work.rows, work.depth)],
         row_blocks * column_blocks * batch * work.parts,
     )
     return Launch(tile_driver.tile_driver(isa), tasks, operands, words, ("product", (batch, rows, columns, depth)))

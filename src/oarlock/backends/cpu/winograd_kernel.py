@@ -106,13 +106,13 @@ def transform_kernel(isa: Isa, matrix: Matrix, dtype: DType) -> Function:
                     values = [elements.decode(at.at(half, stored).load(stored, isa.lanes), dtype, isa) for at in places]
                     for row, value in enumerate(_combine(matrix, values, isa)):
                         between.at((column + row * ins) * lanes + half, "float").store(value)
-            with code.loop(0, outs) as row:
-                places = [targets.at(row * outs + column).load("ptr").at(channel, "float") for column in range(outs)]
+            with code.loop(0, outs) as line:
+                places = [targets.at(line * outs + column).load("ptr").at(channel, "float") for column in range(outs)]
                 for place in places:
                     place.at(256, "i8").prefetch()
                 for half in halves:
                     values = [
-                        between.at((row * ins + at) * lanes + half, "float").load("float", isa.lanes)
+                        between.at((line * ins + at) * lanes + half, "float").load("float", isa.lanes)
                         for at in range(ins)
                     ]
                     for place, value in zip(places, _combine(matrix, values, isa)):

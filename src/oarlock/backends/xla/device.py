@@ -51,12 +51,15 @@ class XlaDevice:
         self.handle, self.index = handle, index
         self.sharding = jax.sharding.SingleDeviceSharding(handle)
         self._executables: BoundedCache[Graph, XlaExecutable] = BoundedCache(4096)
+        # Compiling is slow, and different operators and modes often come to the same graph.
+        self._compiled: BoundedCache[Any, XlaExecutable] = BoundedCache(512)
         Placement.has_devices = True
 
     def compile(self, graph: Graph, donated: tuple[int, ...] = ()) -> Any:
         if self.is_inherited:
             return ReferenceExecutable(graph)
-        return XlaExecutable(self, graph, donated)
+        key = _structure(graph), donated
+        return self._compiled.get(key) or self._compiled.remember(key, XlaExecutable(self, graph, donated))
 
     def executable(self, graph: Graph) -> Any:
         """Compile an operator's graph, once."""
@@ -84,6 +87,12 @@ class XlaDevice:
             if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
                 raise
             raise MemoryError(f"{self.handle} is out of memory: {str(error).splitlines()[0]}") from None
+
+
+def _structure(graph: Graph) -> tuple[Any, ...]:
+    numbers = {value: at for at, value in enumerate((*graph.inputs, *graph.nodes))}
+    nodes = [(value.prim, value.attrs, value.spec, *map(numbers.get, value.inputs)) for value in numbers]
+    return *nodes, tuple(map(numbers.get, graph.outputs))
 
 
 @functools.cache
