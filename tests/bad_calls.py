@@ -88,7 +88,8 @@ def _spoiled_array(x: np.ndarray, rng: np.random.Generator) -> tuple[str, np.nda
         axis = rng.integers(x.ndim)
         faults["missing axis"] = np.asarray(x.take(0, axis))
         faults["empty"] = x.take([], axis)
-        faults["oversized"] = x.take(range(x.shape[axis] + _pick(rng, [1, 33])), axis, mode="wrap")
+        longer = [size + _pick(rng, [1, 33]) * (at == axis) for at, size in enumerate(x.shape)]
+        faults["oversized"] = rng.choice(x.ravel(), longer)
     # Only kernels can catch a fault in the data, so a third of the faults are of that kind.
     values = {"i": [-HUGE, -99, 99, 2**31 - 1, HUGE], "f": [np.nan, np.inf, -np.inf]}.get(x.dtype.kind)
     if values and x.size and rng.random() < 1 / 3:
@@ -138,8 +139,12 @@ def _is_clear(error: Exception) -> bool:
     return is_ours and len(str(error)) <= LONGEST_MESSAGE
 
 
-def _widened(results: list[Any]) -> list[Any]:
-    return [y if y is None or not dtypes.as_dtype(y.dtype).is_half else y.astype(np.float32) for y in results]
+def _comparable(y: np.ndarray | None) -> np.ndarray | None:
+    """Widen 16-bit floats, and count infinity as NaN, since the order of a sum can decide between the two."""
+    if y is None or not dtypes.as_dtype(y.dtype).is_inexact:
+        return y
+    y = y.astype(dtypes.compute_type(dtypes.as_dtype(y.dtype)).numpy)
+    return np.where(np.isfinite(y), y, np.nan)
 
 
 def judge(trial: Trial, mode: str, holds_bad_index: bool) -> tuple[str, str]:
@@ -163,7 +168,8 @@ def judge(trial: Trial, mode: str, holds_bad_index: bool) -> tuple[str, str]:
             return "missed error", f"the row's reference says: {refusal}"
     has_halves = any(x is not None and dtypes.as_dtype(x.dtype).is_half for x in (*trial.arrays, *expected))
     tolerance = 3e-2 if has_halves else max(trial.row.tolerance, 1e-3)
-    difference = _attempt(lambda: assert_close(_widened(found), _widened(expected), tolerance, "results"))
+    found, expected = ([_comparable(y) for y in results] for results in (found, expected))
+    difference = _attempt(lambda: assert_close(found, expected, tolerance, "results"))
     return ("answer", "") if difference is None else ("wrong answer", " ".join(str(difference).split())[:300])
 
 

@@ -77,6 +77,8 @@ class Row:
     gradient = derived = True
     # Whether the function can be traced, as one that reads values cannot.
     traces = True
+    # Whether a Program leaves the first size of each input unknown.
+    batched = False
     # For float32 results, relative to the largest magnitude.
     tolerance = 2e-5
     # The first result's dtype, where it is not the reference's in single precision.
@@ -194,12 +196,15 @@ class Trial:
             found = self.with_gradients(xs, self.row.call(self.row.function, xs))
         return _read(found)
 
+    def declared_shape(self, x: np.ndarray) -> tuple[int, ...]:
+        return (-1, *x.shape[1:]) if self.row.batched and x.ndim and len(x) > 1 else x.shape
+
     def run_as_program(self) -> list[Any]:
         static, names = paddle.static, [f"x{at}" for at in range(len(self.arrays))]
         paddle.enable_static()
         try:
             with static.program_guard(program := static.Program(), static.Program()):
-                xs = [static.data(name, x.shape, x.dtype) for name, x in zip(names, self.arrays)]
+                xs = [static.data(name, self.declared_shape(x), x.dtype) for name, x in zip(names, self.arrays)]
                 for x, live in zip(xs, self.live):
                     x.stop_gradient = not live
                 found = self.with_gradients(xs, self.row.call(self.row.function, xs), static.gradients)

@@ -104,6 +104,15 @@ def test_a_trainable_leaf_changes_only_without_gradients():
     assert (x.tolist(), x.is_leaf, x.stop_gradient) == ([2, 2], True, False)
 
 
+def test_a_trainable_leaf_can_be_refilled_through_a_view():
+    x = paddle.ones([2, 2], requires_grad=True)
+    x[0].zero_()
+    x[1][0] = 5
+    assert (x.tolist(), x.is_leaf) == ([[0, 0], [5, 1]], True)
+    with pytest.raises(ValueError, match="leaf that takes a gradient"):
+        x[0] = 1
+
+
 def test_a_failed_write_changes_nothing():
     x = paddle.zeros([1 << 15])
     with pytest.raises(IndexError, match="index 99999 is out of range"):

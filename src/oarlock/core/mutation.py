@@ -33,18 +33,21 @@ def assign(target: Tensor, source: Tensor) -> Tensor:
     """Give `target` the contents of `source` and, when gradients are on, its history too."""
     if state.tracer is not None:
         return state.tracer.mutate(assign, target, source)
-    if state.grad_enabled:
-        root = target
-        while root._link is not None and root._link.tracks:
-            root = root._link.parent
-        if root._node is None and not root.stop_gradient:
-            raise ValueError(
-                f"{root.name} is a leaf that takes a gradient, so it cannot be changed in place. "
-                "Change it under paddle.no_grad(), or change a clone."
-            )
+    if state.grad_enabled and (leaf := trainable_leaf_under(target)) is not None:
+        raise ValueError(
+            f"{leaf.name} is a leaf that takes a gradient, so it cannot be changed in place. "
+            "Change it under paddle.no_grad(), or change a clone."
+        )
     _write(target, source, state.grad_enabled)
     target.inplace_version += 1
     return target
+
+
+def trainable_leaf_under(tensor: Tensor) -> Tensor | None:
+    """Return the leaf that takes a gradient and that `tensor` is, or is a view of."""
+    while tensor._link is not None and tensor._link.tracks:
+        tensor = tensor._link.parent
+    return tensor if tensor.is_leaf and not tensor.stop_gradient else None
 
 
 def set_data(target: Tensor, source: Tensor) -> Tensor:

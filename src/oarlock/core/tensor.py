@@ -219,6 +219,10 @@ class Parameter(Tensor):
         self.stop_gradient = not (trainable and requires_grad)
         self.optimize_attr = {"learning_rate": 1.0}
 
+    @classmethod
+    def from_tensor(cls, tensor: Tensor, **options: Any) -> Parameter:
+        return cls(tensor, **options)
+
     @property
     def trainable(self) -> bool:
         return not self.stop_gradient

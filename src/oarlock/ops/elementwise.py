@@ -100,6 +100,11 @@ def _primitive(name: str) -> Callable[..., Value]:
     return lambda *operands: elementwise(name, *operands)
 
 
+def _extreme(name: str) -> Callable[..., Value]:
+    """The attribute `even` concerns only the gradient."""
+    return lambda x, y, even=False: elementwise(name, x, y)
+
+
 def _define(bodies: dict[str, Callable[..., Value]]) -> dict[str, Operator]:
     return {name: Operator(body, name=name) for name, body in bodies.items()}
 
@@ -148,8 +153,8 @@ BINARY = {"add": basic.add} | _define(
         "trunc_divide": _truncated_quotient,
         "remainder": lambda x, y: x % _divisor(x, y),
         "pow": prims.power,
-        "maximum": lambda x, y, even=False: prims.maximum(x, y),
-        "minimum": lambda x, y, even=False: prims.minimum(x, y),
+        "maximum": _extreme("maximum"),
+        "minimum": _extreme("minimum"),
         "fmax": lambda x, y: where((x >= y) | is_nan(y), x, y),
         "fmin": lambda x, y: where((x <= y) | is_nan(y), x, y),
         "atan2": prims.atan2,

@@ -87,10 +87,6 @@ def _per_matrix(x: Tensor) -> Tensor:
     return shape_ops.unsqueeze(x, axis=(-1, -1))
 
 
-det = HostOperator(np.linalg.det, "det", lambda x: (matrix_sizes(x, square=True)[0], x.dtype), checked=True)
-det.gradient(lambda dy, y, x: _per_matrix(dy) * conj(cofactors(x)))
-
-
 @host_operator(infer=like_square, checked=True)
 def cofactors(x: np.ndarray) -> np.ndarray:
     """Go through the singular values, since a matrix without an inverse has cofactors too."""
@@ -104,6 +100,10 @@ def cofactors(x: np.ndarray) -> np.ndarray:
 def _cofactors_gradient(dy: Tensor, y: Tensor, x: Tensor) -> Tensor:
     weight = total(dy * conj(y), axis=(-2, -1), keepdim=True)
     return adjoint(inverse(x)) @ (weight * matrices.identity_like(x) - transposed(dy) @ conj(y))
+
+
+det = HostOperator(np.linalg.det, "det", lambda x: (matrix_sizes(x, square=True)[0], x.dtype), checked=True)
+det.gradient(lambda dy, y, x: _per_matrix(dy) * conj(cofactors(x)))
 
 
 def _sign_and_logarithm(x: Spec) -> tuple[Any, ...]:

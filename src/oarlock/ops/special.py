@@ -44,6 +44,16 @@ def _over(y: Tensor, x: Tensor) -> Tensor:
     return choose(x == 0, 0.5, y / choose(x == 0, 1, x))
 
 
+@host_operator(infer=_real_result, checked=True)
+def polygamma(x: np.ndarray, *, order: int) -> np.ndarray:
+    from scipy import special
+
+    return special.polygamma(order, x.astype(np.float64))
+
+
+polygamma.gradient(lambda dy, y, x, order: dy * polygamma(x, order=order + 1))
+
+
 lgamma = _from_scipy("lgamma", "gammaln", lambda y, x: digamma(x))
 digamma: HostOperator = _from_scipy("digamma", "psi", lambda y, x: polygamma(x, order=1))
 erfinv = _from_scipy("erfinv", "erfinv", lambda y, x: _exp(y * y) * (math.sqrt(math.pi) / 2))
@@ -61,16 +71,6 @@ def _gammainc_gradient(dy: Tensor, y: Tensor, a: Tensor, x: Tensor) -> list[Tens
 
 
 gammaincc.gradient(lambda dy, y, a, x: _gammainc_gradient(-dy, y, a, x))
-
-
-@host_operator(infer=_real_result, checked=True)
-def polygamma(x: np.ndarray, *, order: int) -> np.ndarray:
-    from scipy import special
-
-    return special.polygamma(order, x.astype(np.float64))
-
-
-polygamma.gradient(lambda dy, y, x, order: dy * polygamma(x, order=order + 1))
 
 
 def _integer_result(x: Spec, y: Spec) -> tuple[Any, ...]:

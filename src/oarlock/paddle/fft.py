@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -70,7 +71,7 @@ def _family(name: str, transform: Transform, meaning: str) -> list[Function]:
 
 
 fft, fft2, fftn = _family("fft", _fft, "the spectrum of a signal")
-ifft, ifft2, ifftn = _family("ifft", lambda *arguments: _fft(*arguments, inverse=True), "the signal of a spectrum")
+ifft, ifft2, ifftn = _family("ifft", functools.partial(_fft, inverse=True), "the signal of a spectrum")
 rfft, rfft2, rfftn = _family("rfft", _rfft, "the half spectrum of a real signal")
 irfft, irfft2, irfftn = _family("irfft", _irfft, "the real signal of a half spectrum")
 hfft, hfft2, hfftn = _family(

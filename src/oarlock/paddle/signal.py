@@ -48,7 +48,7 @@ def _padded(x: Tensor, before: Any, after: Any, mode: str = "constant") -> Tenso
 def _centred_window(function: str, window: Tensor | None, length: int | None, n_fft: int, like: Tensor) -> Tensor:
     length = n_fft if length is None else length
     window = ones([length], dtypes.real_type(like.dtype)) if window is None else window
-    if not 0 < length <= n_fft or window.shape != [length]:
+    if not 0 < length <= n_fft or window._shape != (length,):
         raise ValueError(f"{function}: the window {window.shape} needs win_length ({length}) elements, at most n_fft.")
     return _padded(window, (n_fft - length) // 2, (n_fft - length + 1) // 2)
 

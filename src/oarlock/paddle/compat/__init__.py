@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from oarlock.core.tensor import Tensor
 from oarlock.ops import indexing, solvers
-from oarlock.ops.attributes import one_axis
 from oarlock.paddle.tensor._api import flexible
 from oarlock.paddle.tensor.ordering import Selection, selected
 from oarlock.paddle.tensor.sampling import Generator
@@ -67,7 +66,7 @@ def split(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Te
         return tuple(tensor.split(step, dim))
     if not tensor.ndim or step < 1:
         raise ValueError(f"split: a tensor of shape {tensor.shape} has no parts of size {step}.")
-    starts = range(0, tensor.shape[one_axis(dim, tensor.ndim)] or 1, step)
+    starts = range(0, len(tensor.moveaxis(dim, 0)) or 1, step)
     return tuple(indexing.slice_axes(tensor, axes=dim, starts=start, ends=start + step) for start in starts)
 
 

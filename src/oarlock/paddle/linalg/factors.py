@@ -106,7 +106,7 @@ def _reflected(function: str, x: Tensor, tau: Tensor, y: Tensor) -> Tensor:
     if tau._shape[:-1] != x._shape[:-2] or not tau.ndim or tau._shape[-1] > min(rows, columns):
         raise ValueError(f"{function}: tau {tau.shape} does not fit the reflections of shape {x.shape}.")
     vectors = x.tril(-1) + identity_like(x)
-    for at in reversed(range(tau.shape[-1])):
+    for at in reversed(range(len(tau.T))):
         vector = vectors[..., at : at + 1]
         y = y - (tau[..., at, None, None] * vector) @ (adjoint(vector) @ y)
     return y

@@ -118,7 +118,8 @@ def _is_for_want_of_a_tensor(error: AttributeError, arguments: tuple[Any, ...]) 
 
 
 def _translated(function: Function, known: frozenset[str], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    own, shared = {}, {}
+    own: dict[str, Any] = {}
+    shared: dict[str, Any] = {}
     for keyword, value in keywords.items():
         meaning = next((name for name in (keyword, *_ALIASES.get(keyword, "").split()) if name in known), keyword)
         if meaning in own:
@@ -143,8 +144,7 @@ def into(out: Any, result: Any) -> Any:
         raise TypeError(f"the output must be a tensor, not {type(out).__name__}.")
     if out._shape != result._shape or out.dtype is not result.dtype:
         return mutation.rebind(out, result)
-    is_trainable_leaf = out.is_leaf and not out.stop_gradient
-    return (mutation.set_data if is_trainable_leaf else mutation.assign)(out, result)
+    return (mutation.assign if mutation.trainable_leaf_under(out) is None else mutation.set_data)(out, result)
 
 
 def check_place(place: Any) -> None:

@@ -251,4 +251,4 @@ _define_operator("pow", _power)
 _define_operator("matmul", products.matmul)
 for _name, _meaning in {"neg": "neg", "abs": "abs", "invert": "bitwise_not"}.items():
     setattr(Tensor, f"__{_name}__", getattr(Tensor, _meaning).__wrapped__)
-Tensor.__pos__ = positive  # type: ignore[attr-defined]
+Tensor.__pos__ = positive  # type: ignore[operator]

@@ -135,6 +135,10 @@ class _Layout(Tensor):
         """Tell whether `y` has this shape."""
         return self.shape == y.shape
 
+    def to_dense(self) -> Tensor:
+        """Return this tensor, which is dense already."""
+        return self
+
     is_dense = _constant(True)
     is_dist = is_selected_rows = is_sparse = is_sparse_coo = is_sparse_csr = _constant(False)
     sparse_dim = _constant(0)

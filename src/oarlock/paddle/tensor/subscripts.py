@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.core import mutation
+from oarlock.core.state import state, using
 from oarlock.core.tensor import Tensor
 from oarlock.ir import dtypes
 from oarlock.ir.dims import Dim
@@ -18,7 +19,7 @@ from oarlock.paddle import _release
 from oarlock.paddle.tensor._api import SCALARS_ARE_1D, at_least_1d
 from oarlock.paddle.tensor.construction import tensor_of
 
-_ONE_ELEMENT_IS_A_NUMBER = _release.current().version.startswith("1")
+_IS_FLUID = _release.current().version.startswith("1")
 
 
 def _basic_key(key: Any) -> Key | None:
@@ -45,7 +46,7 @@ def _as_index(item: Any) -> Any:
     if isinstance(item, Tensor):
         if item.dtype.is_inexact:
             raise IndexError(f"an index tensor must hold integers or bools, not {item.dtype.name}.")
-        is_number = _ONE_ELEMENT_IS_A_NUMBER and item._shape == (1,) and not _is_mask(item)
+        is_number = _IS_FLUID and item._shape == (1,) and not _is_mask(item)
         return shape_ops.reshape(item, shape=()) if is_number else item
     if item is None or item is Ellipsis or isinstance(item, slice | Dim):
         return item
@@ -71,7 +72,7 @@ def _parse(x: Tensor, key: Any) -> tuple[Key, dict[int, Tensor]]:
     for item, width in zip(items, widths):
         if isinstance(item, Tensor) and (item.ndim or _is_mask(item)):
             found[axis] = item if item.ndim else shape_ops.unsqueeze(item, axis=0)
-            parts = [WHOLE] * width or [None]
+            parts: list[Any] = [WHOLE] * width or [None]
         elif item is Ellipsis:
             parts = [WHOLE] * (x.ndim - sum(widths))
         else:
@@ -83,7 +84,8 @@ def _parse(x: Tensor, key: Any) -> tuple[Key, dict[int, Tensor]]:
 
 def positions(x: Tensor, found: dict[int, Tensor]) -> tuple[list[Tensor], tuple[int, ...]]:
     """Return integer index tensors and the axes of `x` that they index, given ones that may be masks."""
-    indices, axes = [], []
+    indices: list[Tensor] = []
+    axes: list[int] = []
     for axis, index in found.items():
         if _is_mask(index):
             _check_mask(x, index, axis)
@@ -117,6 +119,9 @@ def getitem(x: Tensor, key: Any) -> Tensor:
 def setitem(x: Tensor, key: Any, value: Any) -> None:
     if not isinstance(value, Tensor | int | float | complex):
         value = tensor_of(value, x.dtype)
+    if state.grad_enabled and _sets_constants_in_a_leaf(x, value):
+        with using(grad_enabled=False):
+            return setitem(x, key, value)
     basic = _basic_key(key)
     if basic is None:
         basic, found = _parse(x, key)
@@ -124,6 +129,12 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
             mutation.update(x, _with_chosen_set, basic, found, value)
             return
     mutation.update(x, indexing.setitem, value, key=basic)
+
+
+def _sets_constants_in_a_leaf(x: Tensor, value: Any) -> bool:
+    """Paddle allows `weight[0][:] = 0`, through a view, and fluid allowed `weight[0] = 0` too."""
+    leaf = mutation.trainable_leaf_under(x)
+    return leaf is not None and (leaf is not x or _IS_FLUID) and getattr(value, "stop_gradient", True)
 
 
 def _with_chosen_set(x: Tensor, basic: Key, found: dict[int, Tensor], value: Any) -> Tensor:
@@ -147,4 +158,4 @@ def _iterate(x: Tensor) -> Iterator[Tensor]:
 Tensor.__getitem__ = at_least_1d(getitem) if SCALARS_ARE_1D else getitem  # type: ignore[method-assign, assignment]
 Tensor.__setitem__ = setitem  # type: ignore[method-assign, assignment]
 Tensor.__iter__ = _iterate  # type: ignore[method-assign, assignment]
-Tensor.__contains__ = lambda x, value: bool((x == value).any())  # type: ignore[attr-defined]
+Tensor.__contains__ = lambda x, value: bool((x == value).any())  # type: ignore[operator]
