@@ -1,9 +1,12 @@
 """A plan made once for a family of shapes gives the bits of a plan made for each."""
 
 import contextlib
+import zlib
 
 import numpy as np
 import pytest
+from bad_calls import all_rows
+from op_table import Trial, on_reference, single_precision
 
 from oarlock import paddle
 from oarlock.core import families
@@ -105,3 +108,29 @@ def test_bodies_that_know_of_unknown_sizes_are_not_misled(ours, numpys):
     for rows in (10, 14, 22, 26):
         x = np.arange(6 * rows).reshape(rows, 6)
         np.testing.assert_array_equal(ours(paddle.to_tensor(x)).numpy(), numpys(x))
+
+
+def check_at_growing_sizes(row):
+    """Run a row of the operator table at three larger sizes, of which the last two use a template."""
+    for growth in (9, 13, 19):
+        trial = Trial(row, single_precision)
+        if any(x.ndim > 4 or x.size > 400 for x in trial.arrays):
+            return
+        trial.arrays = [np.resize(x, [size + growth * (size > 1) for size in x.shape]) for x in trial.arrays]
+        try:
+            expected = trial.prepare().run(on_reference())
+        except (ValueError, IndexError, RuntimeError):
+            return  # The row's other arguments fit only its own sizes.
+        for got, want in zip(trial.run(contextlib.nullcontext()), expected, strict=True):
+            if want is not None:
+                scale = np.abs(want[np.isfinite(want)].astype(complex)).max(initial=1e-3)
+                assert got.shape == want.shape
+                np.testing.assert_allclose(got.astype(complex), want.astype(complex), 2e-3, 2e-3 * scale)
+
+
+ROWS = {label: row for label, row in all_rows().items() if zlib.crc32(label.encode()) % 24 == 0}
+
+
+@pytest.mark.parametrize("row", ROWS.values(), ids=ROWS)
+def test_operators_at_growing_sizes(row):
+    check_at_growing_sizes(row)

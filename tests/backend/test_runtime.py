@@ -4,13 +4,14 @@ import os
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from graph_kit import array, normal, run, trace
 
 from oarlock.backends.base import Options
-from oarlock.backends.cpu import code_cache, isa, llvm, pool, runner
+from oarlock.backends.cpu import code_cache, isa, llvm, pool, progress, runner
 from oarlock.backends.cpu.blueprint import draw_up
 from oarlock.ir import dtypes, layout, prims
 
@@ -139,3 +140,16 @@ def test_the_cache_survives_sharing_and_damage(tmp_path):
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     (tmp_path / "file").touch()
     assert compiled_by(start_probe(tmp_path / "file" / "kernels")) > 0
+
+
+def test_only_a_long_burst_of_compiling_is_shown(monkeypatch, capsys):
+    clock = iter(range(10**6, 10**7))
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(clock) / 2))
+    monkeypatch.setattr(progress, "_Burst", SimpleNamespace(began=0, ended=0, count=0))
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    for _ in range(3):
+        with progress.compiling():
+            pass
+    shown = capsys.readouterr().err
+    assert "kernel 3" in shown
+    assert "kernel 2" not in shown

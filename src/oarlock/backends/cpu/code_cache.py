@@ -8,7 +8,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from oarlock.backends.cpu import llvm
+from oarlock.backends.cpu import llvm, progress
 from oarlock.backends.cpu.isa import Isa
 from oarlock.ir import debug
 
@@ -36,7 +36,8 @@ def load(text: str, isa: Isa, names: tuple[str, ...] = ("kernel",)) -> tuple[int
     path = directory() / f"{key}.kernel"
     code = _read(path)
     if code is None:
-        code = llvm.compile_module(text, isa.triple, isa.cpu, isa.features)
+        with progress.compiling():
+            code = llvm.compile_module(text, isa.triple, isa.cpu, isa.features)
         Counts.compiled += 1
         with contextlib.suppress(OSError):
             _write(path, code)
