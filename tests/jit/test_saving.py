@@ -191,3 +191,10 @@ def test_program_translator(path):
     _, _, inputs, outputs = translator.get_program(by_rows, X)
     assert ([x.name for x in inputs], [y.shape for y in outputs]) == (["x"], [[4, 3], [15]])
     assert translator.get_output(by_rows, X)[1].shape == [15]
+
+
+def test_the_plain_loader_has_each_method(path):
+    net, loaded = WithLoss(), jit.layer.Layer()
+    jit.save(net, path, skip_forward=True)
+    loaded.load(path, paddle.CPUPlace())
+    assert [y.tolist() for y in loaded.doubled(tensor(X))] == [net.doubled(tensor(X)).tolist()]

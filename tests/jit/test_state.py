@@ -248,6 +248,11 @@ def test_new_sizes_share_one_more_trace():
     check_same(attend, *sized(3, 5, 7, 12, 3), traces=2)
 
 
+def test_tables_are_cut_to_open_sizes():
+    table = paddle.arange(40, dtype="float32").reshape([10, 4])
+    check_same(lambda x: (x + table[: x.shape[1]] * table[None, -len(x[0]) :])[:, -1], *sized(2, 3, 7, 10), traces=2)
+
+
 def test_python_that_depends_on_a_size_is_traced_for_each_answer():
     check_same(lambda x: x[:, :6].shape[1] * x if x.shape[1] > 4 else -x, *sized(2, 3, 4, 5, 8, 9), traces=3)
     check_same(lambda x: x * {3: 1.0, 5: 2.0}.get(x.shape[1], 9.0), *sized(2, 4, 5), traces=3)

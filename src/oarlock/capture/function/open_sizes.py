@@ -13,6 +13,7 @@ from oarlock.core.operator import Operator, as_input, freeze
 from oarlock.core.tensor import Size, Tensor
 from oarlock.ir import dims
 from oarlock.ir.formula import Formula
+from oarlock.ops import indexing
 
 Shapes = Sequence[tuple[Any, ...]]
 
@@ -36,22 +37,42 @@ class OpenTracer(Tracer):
     def apply(self, operator: Any, inputs: Sequence[Any], attrs: dict[str, Any]) -> Any:
         if any(isinstance(x, Tensor) for x in nest.leaves(attrs)):
             raise NeedsSizes
-        if not isinstance(operator, Operator):
-            if operator.infer is None:
-                raise NeedsSizes
-            infer = inference._infer_host
-        else:
-            infer = inference._infer_traced
+        if not isinstance(operator, Operator) and operator.infer is None:
+            raise NeedsSizes
+        infer = inference._infer_traced if isinstance(operator, Operator) else inference._infer_host
         inputs = [self.capture(as_input(x, operator.name)) for x in inputs]
         attrs = {name: freeze(value) for name, value in attrs.items()}
         specs = [getattr(x, "number_type", None) or x._array.spec if isinstance(x, Tensor) else x for x in inputs]
-        return self._emit_inferred(operator, inputs, attrs, infer(operator, specs, attrs))
+        outputs, single = infer(operator, specs, attrs)
+        if operator is indexing.getitem and outputs[0] is not None:
+            outputs = [outputs[0]._replace(shape=_indexed_shape(specs[0].shape, attrs["key"], outputs[0].shape))]
+        return self._emit_inferred(operator, inputs, attrs, (outputs, single))
 
     def _append(self, instruction: Instruction, block: Block) -> None:
         for output in instruction.outputs:
             if output.__class__ is Variable:
                 output.__class__ = SizedVariable
         super()._append(instruction, block)
+
+
+def _indexed_shape(shape: Sequence[Any], key: indexing.Key, inferred: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Work out the lengths of slices such as `table[:length]`, which the operator leaves unknown."""
+    spare = len(shape) - sum(item is not None and not isinstance(item, str) for item in key)
+    items = [part for item in key for part in ([indexing.WHOLE] * spare if isinstance(item, str) else [item])]
+    given, found, axis = iter(shape), list(inferred), 0
+    for item in items:
+        size = None if item is None else next(given)
+        if isinstance(item, tuple) and item[2] is None and any(isinstance(bound, dims.Dim) for bound in item):
+            start, stop = _position(item[0], size, 0), _position(item[1], size, size)
+            found[axis] = stop - start if stop >= start else 0
+        axis += item is None or isinstance(item, tuple)
+    return tuple(found)
+
+
+def _position(bound: Any, size: Any, default: Any) -> Any:
+    if bound is None:
+        return default
+    return (size if bound > size else bound) if bound >= 0 else (0 if -bound > size else size + bound)
 
 
 class OpenSizes:

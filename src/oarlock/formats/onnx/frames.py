@@ -141,7 +141,7 @@ class Frame:
 
     def write(self, target: Tensor, source: Any) -> None:
         if id(self.root(target)) in self.entangled:
-            raise Unsupported("it changes in place a tensor that a branch or a loop passes on. Change a clone")
+            raise Unsupported("it changes in place a tensor whose aliases only a run can tell. Change a clone")
         held = self.read(target)
         new = held._replace(name=self.converted(source, held))
         while link := self.views.get(id(target)):

@@ -57,6 +57,8 @@ class _Exporter:
             is_read = [y is not None and not self.read.isdisjoint(liveness.keys_defined([y])) for y in op.outputs]
             wanted = [like(y) if needs or not at else None for at, (y, needs) in enumerate(zip(op.outputs, is_read))]  # type: ignore[arg-type]
             results = frame.call(op.action, op.inputs, attrs, wanted)
+            if getattr(op.action, "shares", False):
+                frame.entangled.update([id(frame.root(op.inputs[0])), *map(id, op.outputs)])
             if getattr(op.action, "is_view", False):
                 frame.note_view(op.outputs[0], op.inputs[0], op.action, attrs)  # type: ignore[arg-type]
         for y, held in zip(op.outputs, results):

@@ -1,6 +1,6 @@
 """Compiles layers and functions, and saves and loads them as Programs."""
 
-from . import marker
+from . import layer, marker
 from .decorators import declarative, dygraph_to_static_func, ignore_module, to_static
 from .files import SaveLoadConfig, load, save
 from .legacy import ProgramTranslator, TracedLayer

@@ -1,0 +1,23 @@
+"""A saved model as an object whose methods return lists."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock.capture import nest
+from oarlock.paddle.tensor._api import check_place
+
+from . import files
+
+
+class Layer:
+    def load(self, load_path: Any, place: Any = None) -> None:
+        """Load what `jit.save` wrote, and give this object each of its methods."""
+        check_place(place)
+        loaded = files.load(load_path)
+        self.functions = {
+            name: lambda *inputs, method=getattr(loaded, name): nest.leaves(method(*inputs))
+            for name in loaded._programs
+            if name.isidentifier()
+        }
+        vars(self).update(self.functions)
