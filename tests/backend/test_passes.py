@@ -1,5 +1,7 @@
 """What the passes achieve, counted in launches and bytes."""
 
+import itertools
+
 import numpy as np
 import pytest
 from graph_kit import NO_PASSES, agree, array, normal, run, trace
@@ -8,6 +10,7 @@ from oarlock.backends.base import CheckFailed, Options
 from oarlock.backends.cpu import timing
 from oarlock.backends.select import compile_graph
 from oarlock.ir import prims
+from oarlock.passes import memory
 
 
 def passes_over(size, body, *operands):
@@ -60,3 +63,26 @@ def test_a_failed_check_leaves_a_donated_input_whole():
     with pytest.raises(CheckFailed):
         run(lambda x, ids: (x + 1, prims.checked_index(ids, 3)), x, array([0, 7]), donated=(0,))
     np.testing.assert_array_equal(x.to_numpy(), before)
+
+
+def test_a_long_chain_on_numbers_alone_is_cut_into_kernels():
+    def chain(number):
+        for _ in range(1500):
+            number = number * 0.999 + 1
+        return prims.concrete(number)
+
+    agree(chain, 2.0)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_blocks_that_are_alive_together_never_overlap(seed):
+    rng = np.random.default_rng(seed)
+    firsts, sizes = np.sort(rng.integers(0, 60, 200)), rng.integers(0, 900, 200)
+    lasts = firsts + rng.integers(0, 20, 200)
+    offsets, total = memory.pack(sizes.tolist(), list(zip(firsts.tolist(), lasts.tolist())))
+    for time in range(80):
+        alive = sorted(
+            (offsets[at], offsets[at] + sizes[at]) for at in np.flatnonzero((firsts <= time) & (time <= lasts))
+        )
+        assert all(a[1] <= b[0] for a, b in itertools.pairwise([*alive, (total,)]))
+    assert total < sizes.sum() / 2

@@ -34,7 +34,7 @@ from oarlock.passes.schedule import (
 _LARGEST_GROUP = 160
 # A few of these on one loaded element cost less than storing the result and loading it again.
 _CHEAP = frozenset("add sub mul fma neg abs maximum minimum where eq ne lt le and or not cast copy".split())
-_MOST_REPEATED = 8
+_MOST_REPEATED, _LONGEST_UNIFORM = 8, 24
 
 
 class _Group:
@@ -92,7 +92,8 @@ class _Fuser:
         self.homes: dict[Value, _Group] = {}
         self.writers: dict[Value, list[_Group]] = {}
         # Roots with one value everywhere, made of numbers alone. Every loop works those out for itself.
-        self.uniform: set[Value] = set()
+        # Each has its count of operations.
+        self.uniform: dict[Value, int] = {}
         # For expressions that are worth repeating: their operation count, and their loads.
         self.repeatable: dict[Expression, tuple[int, frozenset[Expression]]] = {}
         self.loads: dict[tuple[Access, Shape], Expression] = {}
@@ -127,16 +128,17 @@ class _Fuser:
         elif prim not in SOURCES:
             getattr(self, f"_add_{prim}", self._add_invocation)(node)
 
-    def _set_uniform(self, node: Value, expression: Expression) -> None:
+    def _set_uniform(self, node: Value, expression: Expression, count: int = 0) -> None:
         self.expressions[node] = expression
-        self.uniform.add(node)
+        self.uniform[node] = count
         self.repeatable[expression] = 0, frozenset()
 
     def _add_elementwise(self, node: Value) -> None:
         roots = [self.places[x][0] for x in node.inputs]
-        if not node.shape and self.uniform.issuperset(roots) and not is_check(node):
+        count = 1 + sum([self.uniform.get(root, _LONGEST_UNIFORM) for root in roots]) if not node.shape else 0
+        if 0 < count <= _LONGEST_UNIFORM and not is_check(node):
             operands = tuple([self.expressions[root] for root in roots])
-            self._set_uniform(node, Expression(node.prim, node.dtype, operands, node.attrs))
+            self._set_uniform(node, Expression(node.prim, node.dtype, operands, node.attrs), count)
             return
         group, operands = self._group_for(node.inputs, node.shape, {node.strides})
         expression = self.expressions[node] = Expression(node.prim, node.dtype, operands, node.attrs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import heapq
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -117,18 +118,24 @@ def lifetimes(schedule: Schedule, hosts: dict[Storage, Storage]) -> dict[Storage
 def pack(sizes: Sequence[int], spans: Sequence[tuple[int, int]]) -> tuple[list[int], int]:
     """Place blocks, in order of first use, so that those alive together do not overlap. Return offsets and total."""
     offsets, total = [], 0
-    # The live blocks as (start, end, last use), by address.
+    # Free stretches as (start, end), by address. The last never ends.
+    gaps = [(0, 1 << 200)]
     live: list[tuple[int, int, int]] = []
     for size, (first, last) in zip(sizes, spans):
-        size = -(-size // ALIGNMENT) * ALIGNMENT
-        live = [block for block in live if block[2] >= first]
-        best, best_gap, edge = None, 0, 0
-        for start, end, _ in live:
-            if size <= start - edge and (best is None or start - edge < best_gap):
-                best, best_gap = edge, start - edge
-            edge = end
-        offset = edge if best is None else best
-        bisect.insort(live, (offset, offset + size, last))
-        offsets.append(offset)
-        total = max(total, offset + size)
+        while live and live[0][0] < first:
+            _, start, end = heapq.heappop(live)
+            at = bisect.bisect(gaps, (start,))
+            if gaps[at][0] == end:
+                end = gaps.pop(at)[1]
+            if at and gaps[at - 1][1] == start:
+                at -= 1
+                start = gaps.pop(at)[0]
+            gaps.insert(at, (start, end))
+        size = max(-(-size // ALIGNMENT), 1) * ALIGNMENT
+        _, at = min([(end - start, at) for at, (start, end) in enumerate(gaps) if end - start >= size])
+        start, end = gaps[at]
+        gaps[at : at + 1] = [(start + size, end)] if start + size < end else []
+        heapq.heappush(live, (last, start, start + size))
+        offsets.append(start)
+        total = max(total, start + size)
     return offsets, total

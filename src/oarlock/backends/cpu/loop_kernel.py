@@ -167,7 +167,7 @@ class _Generator:
                 number = float(step.detail) if step.dtype.is_floating else int(step.detail)
                 return code.constant(number, elements.in_register(step.dtype))
             case "word":
-                return self.extras[step.detail]
+                return self.extras[step.detail].convert("bitcast", elements.in_register(step.dtype))
             case "scalar":
                 given = launch.operand(self.frame, step.detail, "double" if step.dtype.is_floating else "i64")
                 return given.ne(0) if step.dtype is dtypes.bool_ else given

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import struct
 from typing import Any
 
 from oarlock.backends.cpu.isa import Isa
@@ -28,6 +29,8 @@ from oarlock.passes.schedule import Expression, Loop
 _TASK_COST = 1 << 17
 _COSTS = dict.fromkeys(("exp", "log", "tanh", "erf", "expm1", "log1p"), 12) | {"philox": 40, "div": 4, "sqrt": 4}
 _TRANSPOSE_BLOCK = 64
+# Other floats are arguments, so that no program can ask for kernels without end.
+_COMMON_FLOATS = 0, 1, -1, 0.5, 2
 
 
 def plan_loop(loop: Loop, isa: Isa, threads: int, failures: list[Failure]) -> Launch:
@@ -152,6 +155,9 @@ def _instructions(
         elif op == "constant" and e.dtype.is_integer and not _is_literal(e.attrs[0], e in divisors):
             op, detail = "word", len(words) - first_extra
             words.append(e.attrs[0])
+        elif op == "constant" and e.dtype.is_floating and e.attrs[0] not in _COMMON_FLOATS:
+            op, detail = "word", len(words) - first_extra
+            words += struct.unpack("q", struct.pack("d", e.attrs[0]))
         elif op == "constant":
             detail = repr(e.attrs[0] + 0) if not e.dtype.is_floating else repr(e.attrs[0])  # type: ignore[assignment]
         elif op == "require" and e.attrs[0] is not None:
