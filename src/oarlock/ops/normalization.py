@@ -200,4 +200,4 @@ def local_response_norm(x: Value, *, size: int, alpha: float, beta: float, k: fl
         raise ValueError(f"x needs 3 dimensions or more and the size 1 or more, not {list(x.shape)} and {size}.")
     squares = prims.pad(x * x, [(0, 0), (size // 2, (size - 1) // 2)] + [(0, 0)] * (x.ndim - 2))
     total: Any = sum(squares.narrow(1, start, x.shape[1]) for start in range(size))
-    return to_format(x / (total * (alpha / size) + k) ** beta, data_format)
+    return to_format(x * prims.exp(prims.log(total * (alpha / size) + k) * -beta), data_format)
