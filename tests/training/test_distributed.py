@@ -1,7 +1,5 @@
 import subprocess
 import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -16,50 +14,24 @@ from oarlock.paddle.distributed import fleet
 nn, parallel, recompute = paddle.nn, fleet.meta_parallel, fleet.utils.recompute
 
 
-class Threads(dist.Group):
-    """A transport between threads, to try the collectives on more ranks than one."""
+def test_collectives_of_one_rank():
+    row = [1.0, 2.0]
 
-    def __init__(self, rank, board, barrier):
-        super().__init__(rank, 1, range(barrier.parties))
-        self.board, self.barrier = board, barrier
+    def after(collective, *args, start=row):
+        collective(tensor := paddle.to_tensor(start), *args)
+        return tensor.tolist()
 
-    def exchange(self, parts):
-        self.board[self.rank] = parts
-        self.barrier.wait()
-        received = [self.board[sender][self.rank] for sender in self.ranks]
-        self.barrier.wait()
-        return received
-
-
-@pytest.mark.parametrize("size", [1, 3])
-def test_collectives(size):
-    board, barrier, rows = {}, threading.Barrier(size, timeout=60), np.arange(1.0, size * size + 1).reshape(size, size)
-
-    def member(rank):
-        group = Threads(rank, board, barrier) if size > 1 else None
-
-        def after(collective, *args, start=rows[rank], **kwargs):
-            collective(tensor := paddle.to_tensor(start), *args, group=group, **kwargs)
-            return tensor.tolist()
-
-        mine, listed, objects = paddle.to_tensor(rows[rank]), [], [rank]
-        for op, expected in zip(dist.ReduceOp, (np.sum, np.max, np.min, np.prod, np.mean)):
-            assert after(dist.all_reduce, op) == expected(rows, axis=0).tolist()
-        assert after(dist.reduce, 0) == (rows[rank] if rank else rows.sum(0)).tolist()
-        assert after(dist.broadcast, size - 1) == rows[-1].tolist()
-        assert after(dist.stream.all_gather, mine, start=0 * rows) == rows.tolist()
-        assert after(dist.alltoall_single, mine) == rows[:, rank].tolist()
-        assert after(dist.scatter, mine.unbind(), start=np.float64(0)) == rows[0, rank]
-        assert after(dist.reduce_scatter, mine, start=np.float64(0)) == rows[:, rank].sum()
-        dist.all_gather(listed, mine, group)
-        mine.zero_()
-        assert [tensor.tolist() for tensor in listed] == rows.tolist()
-        dist.broadcast_object_list(objects, size - 1, group)
-        dist.all_gather_object(listed, {rank: objects}, group)
-        assert listed == [{each: [size - 1]} for each in range(size)]
-
-    with ThreadPoolExecutor(size) as pool:
-        list(pool.map(member, range(size)))
+    own, listed, objects = paddle.to_tensor(row), [], [0]
+    assert all(after(dist.all_reduce, op) == row for op in dist.ReduceOp)
+    assert after(dist.reduce, 0) == after(dist.broadcast, 0) == row
+    for collective in (dist.stream.all_gather, dist.alltoall_single, dist.scatter, dist.reduce_scatter):
+        assert after(collective, own, start=[0.0, 0.0]) == row
+    dist.all_gather(listed, own)
+    own.zero_()
+    assert [tensor.tolist() for tensor in listed] == [row]
+    dist.broadcast_object_list(objects, 0)
+    dist.all_gather_object(listed, {0: objects})
+    assert listed == [{0: [0]}]
 
 
 def test_messages_to_oneself_arrive_and_waiting_for_others_raises():
@@ -72,16 +44,13 @@ def test_messages_to_oneself_arrive_and_waiting_for_others_raises():
         dist.send(received, 1)
 
 
-def test_more_ranks_are_refused(monkeypatch):
+def test_dividing_a_model_is_refused():
     strategy = fleet.DistributedStrategy()
     strategy.hybrid_configs = {"mp_degree": 2}
     assert strategy.hybrid_configs["pp_degree"] == 1
     for call in (
         lambda: fleet.init(strategy=strategy),
-        lambda: dist.spawn(print, nprocs=2),
         lambda: dist.shard_tensor([1.0], dist.ProcessMesh([0, 1]), [dist.Shard(0)]),
-        lambda: (monkeypatch.setenv("PADDLE_TRAINERS_NUM", "2"), dist.init_parallel_env()),
-        lambda: paddle.DataParallel(classifier()),
     ):
         with pytest.raises(NotImplementedError, match="one process"):
             call()

@@ -16,6 +16,8 @@ from oarlock.core.tape import CallNode, Edge, Node, edge_of
 from oarlock.core.tensor import Tensor, wrap
 
 _hook_keys = itertools.count()
+# What averages gradients between ranks. Each is told `begin()`, `reached(leaf, is_final)` and `end()`.
+listeners: list[Any] = []
 
 
 def backward(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain_graph: bool = False) -> None:
@@ -23,7 +25,10 @@ def backward(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain_g
     if state.tracer is not None:
         return state.tracer.backward(outputs, seeds, retain_graph)
     with using(grad_enabled=False, amp=None), _as_recorded(outputs):
-        _accumulate_all(_Pass(None, retain_graph).run(outputs, seeds))
+        if listeners:
+            _AnnouncingPass(None, retain_graph).announce(outputs, seeds)
+        else:
+            _accumulate_all(_Pass(None, retain_graph).run(outputs, seeds))
 
 
 def gradients(
@@ -135,16 +140,55 @@ class _Pass:
         return _identity(edge) in (self.targets or ()) or (isinstance(edge[0], Node) and edge[0] in self.useful)
 
     def _find_useful(self, outputs: Sequence[Tensor]) -> None:
-        pending = [y._node for y in outputs if isinstance(y._node, Node)]
-        seen = set(pending)
-        while pending:
-            for edge in pending.pop().edges:
-                if edge is not None and isinstance(edge[0], Node) and edge[0] not in seen:
-                    seen.add(edge[0])
-                    pending.append(edge[0])
-        for node in sorted(seen, key=lambda node: node.serial):
+        for node in _nodes_behind(outputs):
             if any(map(self._leads_to_target, node.edges)):
                 self.useful.add(node)
+
+
+def _nodes_behind(outputs: Sequence[Tensor]) -> list[Node]:
+    """Return the tape that leads to `outputs`, oldest node first."""
+    pending = [y._node for y in outputs if isinstance(y._node, Node)]
+    seen = set(pending)
+    while pending:
+        for edge in pending.pop().edges:
+            if edge is not None and isinstance(edge[0], Node) and edge[0] not in seen:
+                seen.add(edge[0])
+                pending.append(edge[0])
+    return sorted(seen, key=lambda node: node.serial)
+
+
+class _AnnouncingPass(_Pass):
+    """Stores each leaf's gradient as soon as it is whole, and tells the listeners. One may run inside another."""
+
+    is_running = False
+
+    def announce(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> None:
+        self.is_outermost, _AnnouncingPass.is_running = not _AnnouncingPass.is_running, True
+        self.last_users: dict[int, int] = {}
+        for node in _nodes_behind(outputs):
+            for edge in filter(None, node.edges):
+                self.last_users.setdefault(id(edge[0]), node.serial)
+        try:
+            for listener in listeners if self.is_outermost else ():
+                listener.begin()
+            for leaf, gradient in self.run(outputs, seeds):
+                self._store(leaf, gradient)
+            for listener in listeners if self.is_outermost else ():
+                listener.end()
+        finally:
+            _AnnouncingPass.is_running = not self.is_outermost
+
+    def _visit(self, node: Node) -> None:
+        super()._visit(node)
+        for edge in filter(None, node.edges):
+            if id(edge[0]) in self.leaves and self.last_users.get(id(edge[0])) == node.serial:
+                leaf, gradient = self.leaves.pop(id(edge[0]))
+                self._store(leaf, _through_hooks(leaf._hooks, gradient))
+
+    def _store(self, leaf: Tensor, gradient: Tensor) -> None:
+        accumulate(leaf, gradient)
+        for listener in listeners:
+            listener.reached(leaf, self.is_outermost)
 
 
 def _checked_seed(output: Tensor, seed: Tensor | None) -> Tensor:

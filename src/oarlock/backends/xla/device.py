@@ -36,6 +36,9 @@ class DeviceBuffer:
             self.stored = jax.device_put(self.stored, self.device.sharding)
         return self.stored
 
+    def copy(self) -> DeviceBuffer:
+        return DeviceBuffer(self.device, jax.device_put(self.resident(), self.device.sharding, may_alias=False))
+
     def download(self, spec: Spec) -> np.ndarray:
         with self.device.reporting_exhaustion():
             values, order = ordered.load(np.asarray(self.stored), spec, np)
@@ -55,11 +58,13 @@ class XlaDevice:
         self._compiled: BoundedCache[Any, XlaExecutable] = BoundedCache(512)
         Placement.has_devices = True
 
-    def compile(self, graph: Graph, donated: tuple[int, ...] = ()) -> Any:
+    def compile(self, graph: Graph, donated: tuple[int, ...] | None = None) -> Any:
+        """Compile an operator's graph or, given the positions that are `donated`, a whole step."""
         if self.is_inherited:
             return ReferenceExecutable(graph)
-        key = _structure(graph), donated
-        return self._compiled.get(key) or self._compiled.remember(key, XlaExecutable(self, graph, donated))
+        key = _structure(graph), (in_place := donated is not None)
+        found = self._compiled.get(key) or self._compiled.remember(key, XlaExecutable(self, graph, in_place))
+        return found.donating(donated) if donated else found
 
     def executable(self, graph: Graph) -> Any:
         """Compile an operator's graph, once."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -28,14 +29,22 @@ _FURTHEST_DONOR = 16
 
 
 class XlaExecutable:
-    def __init__(self, device: XlaDevice, graph: Graph, donated: tuple[int, ...] = ()) -> None:
+    """With `in_place`, each output takes over the buffer of the input that it updates.
+
+    Inputs that turn out not to be donated are copied first. Compiling again without them would let XLA fuse, and so
+    round, differently, and the first step after loading a checkpoint would not be exact.
+    """
+
+    _donated: frozenset[int] = frozenset()
+
+    def __init__(self, device: XlaDevice, graph: Graph, in_place: bool) -> None:
         self._device, self._graph = device, debug.after_pass("tracing", graph)
         inputs, outputs = graph.inputs, graph.outputs
         positions = {x: at for at, x in enumerate(inputs)}
         # An output that holds just what an input does shares its buffer.
         self._shared = {at: positions[x] for at, x in enumerate(map(_same_storage, outputs)) if x in positions}
         computed = [at for at in range(len(outputs)) if at not in self._shared]
-        free = {inputs[at] for at in set(donated) - set(self._shared.values())}
+        free = set(inputs) - {inputs[at] for at in self._shared.values()} if in_place else set()
         heirs = _find_donors({at: outputs[at] for at in computed}, free)
         # jax pairs donated inputs with outputs in order, so the pairs come first on both sides.
         self._donors = [positions[x] for x in heirs.values()]
@@ -50,6 +59,11 @@ class XlaExecutable:
         self._specs = [y.spec for y in outputs]
         self._lowering = Lowering()
         self._compiled = self._compile() if computed or graph.checks else None
+
+    def donating(self, positions: Sequence[int]) -> XlaExecutable:
+        twin = copy.copy(self)
+        twin._donated = frozenset(positions)
+        return twin
 
     def _compile(self) -> Any:
         def describe(shape: Any, dtype: Any) -> Any:
@@ -100,6 +114,7 @@ class XlaExecutable:
         device = self._device
         donors = [operands[at].on(device).buffer for at in self._donors]
         with jax.enable_x64(True), device.reporting_exhaustion():
+            donors = [buffer if at in self._donated else buffer.copy() for at, buffer in zip(self._donors, donors)]
             results, status = self._compiled(
                 [buffer.resident() for buffer in donors],
                 [operands[at].on(device).buffer.resident() for at in self._kept],
@@ -129,10 +144,10 @@ def _find_donors(outputs: dict[int, Value], free: set[Value]) -> dict[int, Value
         for at, front in list(fronts.items()):
             y = outputs[at]
             front = fronts[at] = list(dict.fromkeys(x for value in front for x in value.inputs if x.size == y.size))
-            donor = next((x for x in front if x in free and x.spec == y.spec), None)
+            donor = next((x for x in front if x in free and x.prim == "input" and x.spec == y.spec), None)
             if donor is not None:
                 donors[at] = donor
-                free = free - {donor}
+                free.remove(donor)
             if donor is not None or not front or not free:
                 del fronts[at]
     return donors

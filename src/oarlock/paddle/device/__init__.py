@@ -1,41 +1,45 @@
-"""Devices. Everything runs on the CPU, and asking for another device says so."""
+"""Devices: the CPU, and the accelerators that XLA finds."""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
+import importlib.util
 from typing import Any
 
 from oarlock.backends import allocator
 from oarlock.core.random import default_generator
 
 from . import cuda, xpu
-from .places import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, IPUPlace, Place, XPUPlace, as_place
-from .streams import Event, Stream, StreamContext, current_stream, set_stream, stream_guard
+from .cuda import device_count, get_device_capability, get_device_name, get_device_properties, is_available
+from .moving import device_guard, place_of_tensor, set_device
+from .places import (
+    CPUPlace,
+    CUDAPinnedPlace,
+    CUDAPlace,
+    CustomPlace,
+    IPUPlace,
+    Place,
+    XPUPlace,
+    as_place,
+    current_place,
+)
+from .streams import Event, Stream, StreamContext, current_stream, set_stream, stream_guard, synchronize
 
 _convert_to_place = as_place
 
 
-def set_device(device: Any) -> Place:
-    """Return the place that `device` names, or raise if Oarlock cannot run there."""
-    return as_place(device)
-
-
 def get_device(input: Any = None) -> str:
-    """Return the name of the device in use."""
-    return "cpu"
+    """Return the name of the device where new tensors are made, or where `input` is."""
+    return (current_place() if input is None else place_of_tensor(input))._name
 
 
-@contextlib.contextmanager
-def device_guard(device: Any) -> Iterator[None]:
-    """Run a block on `device`."""
-    as_place(device)
-    yield
+def is_compiled_with_cuda() -> bool:
+    """Tell whether `CUDAPlace` works here, which is what programs ask this for."""
+    return is_available()
 
 
-def synchronize(device: Any = None) -> None:
-    """Wait for the device. Operators finish before they return, so there is nothing to wait for."""
-    as_place(device)
+def is_compiled_with_distribute() -> bool:
+    """Tell whether mpi4py is installed, which jobs of several ranks need."""
+    return importlib.util.find_spec("mpi4py") is not None
 
 
 def _no() -> bool:
@@ -43,10 +47,8 @@ def _no() -> bool:
     return False
 
 
-is_compiled_with_cuda = is_compiled_with_rocm = is_compiled_with_xpu = is_compiled_with_cinn = _no
-is_compiled_with_distribute = is_compiled_with_npu = is_compiled_with_mlu = is_available = (
-    is_current_stream_capturing
-) = _no
+is_compiled_with_rocm = is_compiled_with_xpu = is_compiled_with_cinn = _no
+is_compiled_with_npu = is_compiled_with_mlu = is_current_stream_capturing = _no
 
 
 def is_compiled_with_ipu() -> bool:
@@ -60,12 +62,12 @@ def is_compiled_with_custom_device(device_type: str) -> bool:
 
 
 def get_cudnn_version() -> None:
-    """Return None, as there is no cuDNN."""
+    """Return None, as Oarlock never calls cuDNN itself."""
 
 
 def get_all_device_type() -> list[str]:
     """Return the kinds of device that Oarlock runs on."""
-    return ["cpu"]
+    return ["cpu", "gpu"] if is_available() else ["cpu"]
 
 
 def get_all_custom_device_type() -> list[str]:
@@ -73,9 +75,12 @@ def get_all_custom_device_type() -> list[str]:
     return []
 
 
-get_available_device, get_available_custom_device = get_all_device_type, get_all_custom_device_type
-device_count, device = cuda.device_count, device_guard
-get_device_properties = get_device_name = get_device_capability = cuda.get_device_properties
+def get_available_device() -> list[str]:
+    """Return the name of each device."""
+    return ["cpu", *[f"gpu:{index}" for index in range(device_count())]]
+
+
+get_available_custom_device, device = get_all_custom_device_type, device_guard
 manual_seed = default_generator.manual_seed
 
 
@@ -99,17 +104,20 @@ def is_bf16_supported(including_emulation: bool = True) -> bool:
 
 def memory_reserved(device: Any = None) -> int:
     """Return the bytes that Oarlock holds for tensors, in use or idle."""
-    as_place(device)
-    return allocator.Usage.reserved
+    return cuda.memory_reserved(device) if as_place(device).is_gpu_place() else allocator.Usage.reserved
 
 
 def memory_allocated(device: Any = None) -> int:
     """Return the bytes that are in use."""
+    if as_place(device).is_gpu_place():
+        return cuda.memory_allocated(device)
     return memory_reserved(device) - allocator.idle_bytes()
 
 
 def max_memory_allocated(device: Any = None) -> int:
     """Return the most bytes that were in use when a large block was allocated, or that are now."""
+    if as_place(device).is_gpu_place():
+        return cuda.max_memory_allocated(device)
     return max(allocator.Usage.peak_in_use, memory_allocated(device))
 
 

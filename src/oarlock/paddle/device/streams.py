@@ -1,4 +1,4 @@
-"""Streams and events. On the CPU each operator has finished when it returns, so nothing is ever waited for."""
+"""Streams and events. A device does its work in order, so all streams are one, and an event waits for it."""
 
 from __future__ import annotations
 
@@ -7,6 +7,12 @@ import time
 from typing import Any
 
 from .places import as_place
+
+
+def synchronize(device: Any = None) -> None:
+    """Wait until a device has finished its work. On the CPU each operator has finished when it returns."""
+    if (worker := as_place(device)._device) is not None:
+        worker.synchronize()
 
 
 class Event:
@@ -18,6 +24,7 @@ class Event:
     def synchronize(self) -> None: ...
 
     def record(self, stream: Stream | None = None) -> None:
+        (stream or current_stream()).synchronize()
         self._time = time.perf_counter()
 
     def query(self) -> bool:
@@ -34,13 +41,20 @@ class Stream:
     """A queue of operators."""
 
     def __init__(self, device: Any = None, priority: int = 2) -> None:
-        self.device = as_place(device)
+        self._place = None if device is None else as_place(device)
+
+    @property
+    def device(self) -> Any:
+        return as_place(self._place)
 
     def wait_event(self, event: Event) -> None: ...
     def wait_stream(self, stream: Stream) -> None: ...
-    def synchronize(self) -> None: ...
+
+    def synchronize(self) -> None:
+        synchronize(self._place)
 
     def query(self) -> bool:
+        self.synchronize()
         return True
 
     def record_event(self, event: Event | None = None) -> Event:

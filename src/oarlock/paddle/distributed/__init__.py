@@ -1,4 +1,4 @@
-"""Paddle's distributed API, for a job of one process. Asking for more ranks is an error."""
+"""Paddle's distributed API: data-parallel training over MPI. What would divide a model works on one rank only."""
 
 import importlib
 from typing import Any
@@ -66,7 +66,8 @@ from .mesh import (
     shard_tensor,
     unshard_dtensor,
 )
-from .replicas import DataParallel, spawn
+from .replicas import DataParallel
+from .spawning import spawn
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Checkpoints in a folder with a file for each rank."""
+"""Checkpoints in a folder that all ranks can read. The first rank writes them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from oarlock import paddle
 from oarlock.core import mutation
 from oarlock.core.tensor import Tensor
 
-from .groups import get_world_size, require_one
+from .groups import get_world_size, init_parallel_env, require_one
 
 
 @dataclass
@@ -72,11 +72,16 @@ def save_state_dict(
     save_replicas: bool = False,
 ) -> None:
     """Write a nested dict into the folder `path`, as the version after those that are there."""
-    require_one("the number of ranks", get_world_size(process_group))
-    if unique_id is None:
-        unique_id = 0 if (latest := _latest(path)) is None else latest + 1
+    group = process_group or init_parallel_env()
     flat = {name: _local(holder[key]) for name, (holder, key) in _leaves(state_dict).items()}
-    paddle.save(flat, Path(path, f"0_{unique_id}.distcp"), safetensors=safetensors)
+    earlier = {name for names in group.gather(list(flat), "save_state_dict")[: group.rank] for name in names}
+    parts = group.gather_at_first({name: flat[name] for name in flat if name not in earlier}, "save_state_dict")
+    if parts:
+        if unique_id is None:
+            unique_id = 0 if (latest := _latest(path)) is None else latest + 1
+        whole = {name: value for part in parts for name, value in part.items()}
+        paddle.save(whole, Path(path, f"0_{unique_id}.distcp"), safetensors=safetensors)
+    group.gather(None, "save_state_dict")
 
 
 def load_state_dict(

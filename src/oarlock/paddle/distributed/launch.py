@@ -1,36 +1,57 @@
-"""`python -m paddle.distributed.launch train.py`: runs the program as a job of one process."""
+"""`python -m paddle.distributed.launch train.py`: `oarlock launch`, with Paddle's options."""
 
 from __future__ import annotations
 
 import argparse
 import os
+import socket
 import sys
 from collections.abc import Sequence
 
-from .groups import require_one
+from oarlock.backends import launcher, select, world
+
+
+def _is_this_machine(host: str) -> bool:
+    with socket.socket() as probe:
+        try:
+            probe.bind((host, 0))
+        except OSError:
+            return False
+    return True
 
 
 def launch(argv: Sequence[str] | None = None) -> None:
-    """Replace this process by the program that the command line names."""
+    """Replace this process by the job that the command line describes."""
     parser = argparse.ArgumentParser(prog="python -m paddle.distributed.launch", description=__doc__)
-    parser.add_argument("--devices", "--gpus", "--selected_gpus", "--xpus", default="0", help="one; the CPU stands in")
-    parser.add_argument("--ips", default="")
-    for count in ("--nnodes", "--nproc_per_node"):
-        parser.add_argument(count, type=int, default=1)
+    parser.add_argument("--devices", "--gpus", "--selected_gpus", "--xpus", help="a rank for each; CPUs stand in")
+    parser.add_argument("--ips", help="the machines. The first one starts the ranks on all")
+    parser.add_argument("--nnodes", type=int)
+    parser.add_argument("--nproc_per_node", type=int)
     for option in ("--log_dir", "--log_level", "--job_id", "--master"):
         parser.add_argument(option, help="has no effect: output goes to the terminal")
     parser.add_argument("training_script")
     parser.add_argument("arguments", nargs=argparse.REMAINDER)
     args = parser.parse_args(argv)
+    hosts, program = args.ips.split(",") if args.ips else [], [args.training_script, *args.arguments]
+    if args.nnodes not in (None, max(len(hosts), 1)):
+        parser.error(f"MPI must know all {args.nnodes} machines from the start, so list them with --ips")
+    if len(hosts) > 1 and not _is_this_machine(hosts[0]):
+        if not any(map(_is_this_machine, hosts)):
+            parser.error(f"this machine is not among --ips {args.ips}")
+        print(f"oarlock: {hosts[0]} starts the ranks on this machine too, so there is nothing to do here.")
+        return
+    if args.devices:
+        os.environ["CUDA_VISIBLE_DEVICES"] = args.devices
+    each = args.nproc_per_node
+    if each is None:
+        each = len(args.devices.split(",")) if args.devices else max(len(select.accelerators()), 1)
+    if each == 1 and len(hosts) < 2:
+        os.execve(sys.executable, [sys.executable, *program], os.environ | world.World().as_paddle_variables())
     try:
-        for name in ("devices", "ips"):
-            require_one(f"the number of {name}", len(getattr(args, name).split(",")))
-        for name in ("nnodes", "nproc_per_node"):
-            require_one(f"--{name}", getattr(args, name))
-    except NotImplementedError as error:
+        command = launcher.command(program, each * max(len(hosts), 1), hosts if len(hosts) > 1 else [])
+    except (ValueError, RuntimeError) as error:
         parser.error(str(error))
-    os.environ.update(PADDLE_TRAINER_ID="0", PADDLE_TRAINERS_NUM="1", PADDLE_RANK_IN_NODE="0")
-    os.execv(sys.executable, [sys.executable, args.training_script, *args.arguments])
+    os.execv(command[0], command)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.backends import world
 from oarlock.paddle.optimizer import lr
 from oarlock.paddle.utils import try_import
 
@@ -292,7 +293,8 @@ class _Tracker(Callback):
 
     def _report(self, logs: Logs, mode: str, step: int) -> None:
         names = [name for name in self.params["metrics"] if name in logs]
-        self._write({f"{mode}/{name}": float(np.ravel(logs[name])[0]) for name in names}, mode, step)
+        if world.from_environment().rank == 0:
+            self._write({f"{mode}/{name}": float(np.ravel(logs[name])[0]) for name in names}, mode, step)
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
         self.epoch = epoch

@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oarlock.paddle.distributed import groups
 from oarlock.paddle.io import DataLoader, Dataset, IterableDataset, seeding
 from oarlock.paddle.utils import flatten
 from oarlock.paddle.utils.resume import Checkpoint
 
+from . import ranks
 from .callbacks import CallbackList
 from .memory import Memory
 
@@ -30,6 +32,9 @@ def as_loader(method: str, data: Any, batch_size: int, num_workers: int, **optio
     if isinstance(data, IterableDataset):
         options.pop("shuffle", None)
     if isinstance(data, Dataset) or (hasattr(data, "__getitem__") and not isinstance(data, Iterable)):
+        if method != "predict" and not isinstance(data, IterableDataset) and (group := groups.several()):
+            share = ranks.share_of(data, batch_size, group, **options)
+            return DataLoader(data, batch_sampler=share, num_workers=num_workers)
         return DataLoader(data, batch_size=batch_size, num_workers=num_workers, **options)
     if not isinstance(data, Iterable):
         raise TypeError(f"Model.{method}: the data must be a Dataset or yield batches, but is {type(data).__name__}.")
@@ -84,12 +89,14 @@ def evaluate(
     logs: dict[str, Any] = {}
     total: Any = 0.0
     seen = 0
-    for step, batch in enumerate(itertools.islice(loader, limit)):
+    batches = itertools.islice(loader, limit)
+    for step, batch in enumerate(batches if model._group is None else ranks.in_step(batches, model._group, True)):
         if checkpoint is not None and checkpoint.signal is not None:
             raise _Signalled
-        fields = _fields(batch)
         hooks.call("on_eval_batch_begin", step, logs)
-        losses, samples = _losses(model, model.eval_batch(*model._split(fields, True))), _samples(fields)
+        fields = [] if batch is None else _fields(batch)
+        results = model.eval_batch(*model._split(fields, True)) if fields else model._results([], [], is_idle=True)
+        losses, samples = _losses(model, results), model._samples or _samples(fields)
         total, seen = total + np.multiply(losses, samples), seen + samples
         logs = _logs(model, (total / seen).tolist(), step, samples)
         hooks.call("on_eval_batch_end", step, logs)
@@ -191,10 +198,11 @@ class Fit:
         skipped = self.step if isinstance(self.train, Sequence) else 0
         left = None if self.plan.limit is None else skipped + max(self.plan.limit - self.iterations, 0)
         try:
-            yield from itertools.islice(self.train, skipped, left)
+            batches, group = itertools.islice(self.train, skipped, left), self.model._group
+            yield from batches if group is None else ranks.in_step(batches, group, False)
         except Exception:
             # A signal sent to the whole process group ends the loader's workers too.
-            if self.checkpoint and self.checkpoint.signal is not None:
+            if self.checkpoint and self.checkpoint.signal is not None and self.model._group is None:
                 self._safe_point()
             raise
 
@@ -206,7 +214,7 @@ class Fit:
             self.step, self.iterations = step + 1, self.iterations + 1
             update = self.step % self.plan.accumulate == 0 or self.step == steps or self.iterations == self.plan.limit
             results = model.train_batch(*model._split(fields, True), update=update)
-            self.logs = _logs(model, _losses(model, results), step, _samples(fields))
+            self.logs = _logs(model, _losses(model, results), step, model._samples or _samples(fields))
             call("on_train_batch_end", step, self.logs)
             self._safe_point()
         if not self.step:
@@ -223,6 +231,9 @@ class Fit:
 
     def _evaluate(self) -> None:
         self.is_evaluating = True
+        if self.model._group is not None:  # Ranks hear a signal at different batches, so they finish first.
+            self.logs = evaluate(self.model, self.held_out, self.hooks)
+            return
         before = self.checkpoint and (seeding.snapshot(), copy.deepcopy(self.memory.state_dict()))
         try:
             self.logs = evaluate(self.model, self.held_out, self.hooks, checkpoint=self.checkpoint)

@@ -18,11 +18,12 @@ from oarlock.core.recording import recorded
 from oarlock.core.state import state, using
 from oarlock.core.tensor import Tensor
 from oarlock.paddle import serialization
+from oarlock.paddle.distributed import DataParallel, groups, sharding
 from oarlock.paddle.metric import Metric
 from oarlock.paddle.tensor import to_tensor
 from oarlock.paddle.utils.resume import why_unfit
 
-from . import loops, precision, reports
+from . import loops, precision, ranks, reports
 from .callbacks import CallbackList
 from .loops import as_list
 
@@ -65,6 +66,10 @@ class Model:
         self._input_count = len(self._inputs) or (None if self._labels or arguments is None else len(arguments))
         self._last_inputs: list[tuple[Any, Any]] = []
         self._optimizer: Any = None
+        self._group = groups.several()
+        self._replica: DataParallel | None = None
+        # How many samples the latest batch had, on all ranks together.
+        self._samples = 0
         self.prepare()
 
     def prepare(self, optimizer: Any = None, loss: Any = None, metrics: Any = None, amp_configs: Any = None) -> None:
@@ -102,13 +107,18 @@ class Model:
             raise RuntimeError("Model: training needs an optimizer and a loss. Call prepare(optimizer, loss) first.")
         self.mode = "train"
         self.network.train()
-        with using(grad_enabled=True), recorded():
+        with self._averaging(update), using(grad_enabled=True), recorded():
             losses, statistics = self._measure(_tensors(inputs), _tensors(labels))
             scaler = self._scaler
             autograd.backward(losses if scaler is None else scaler.scale(losses), [None] * len(losses))
             if update:
                 self._update()
         return self._results(losses, statistics)
+
+    def _averaging(self, is_on: bool) -> contextlib.AbstractContextManager[Any]:
+        if self._group is not None and self._replica is None:
+            self._replica = self.network if isinstance(self.network, DataParallel) else DataParallel(self.network)
+        return contextlib.nullcontext() if is_on or self._replica is None else self._replica.no_sync()
 
     def _update(self) -> None:
         if self._scaler is None:
@@ -143,10 +153,11 @@ class Model:
 
     def _forward(self, inputs: list[Any]) -> list[Any]:
         self._last_inputs = [(x._shape, x.dtype) for x in inputs if isinstance(x, Tensor)]
+        network = self.network if self._replica is None else self._replica
         if self._amp_policy is None:
-            return as_list(self.network(*inputs))
+            return as_list(network(*inputs))
         with self._amp_policy.applied():
-            outputs = as_list(self.network(*inputs))
+            outputs = as_list(network(*inputs))
         return precision.widened(outputs)
 
     def _measure(self, inputs: list[Any], labels: list[Any]) -> tuple[list[Tensor], list[list[Any]]]:
@@ -160,9 +171,14 @@ class Model:
         with using(grad_enabled=False):
             return losses, [as_list(metric.compute(*arguments)) for metric in self._metrics]
 
-    def _results(self, losses: list[Tensor], statistics: list[list[Any]]) -> Any:
-        values = list(map(_array, losses))
-        scores = [metric.update(*map(_array, given)) for metric, given in zip(self._metrics, statistics)]
+    def _results(self, losses: list[Tensor], statistics: list[list[Any]], is_idle: bool = False) -> Any:
+        values, parts = list(map(_array, losses)), [[list(map(_array, given)) for given in statistics]]
+        if self._group is not None:
+            samples = 0 if is_idle else next((shape[0] for shape, _ in self._last_inputs if shape), 1)
+            values, parts, self._samples = ranks.pooled(self._group, values, parts[0], samples)
+        scores = []
+        for part in parts:
+            scores = [metric.update(*given) for metric, given in zip(self._metrics, part)]
         return (values, scores) if values and scores else values or scores
 
     def _metrics_name(self) -> list[str]:
@@ -213,9 +229,12 @@ class Model:
         steps = loops.length(train)
         if num_iters is not None and steps:
             epochs, steps = -(-num_iters // steps), min(steps, num_iters)
+        self._averaging(True)  # The ranks must agree on their weights before a checkpoint gives each its own.
         hooks = self._callbacks(callbacks, log_freq, verbose, save_freq, epochs=epochs, steps=steps, save_dir=save_dir)
         plan = loops.Plan(epochs, eval_freq, save_freq, accumulate_grad_batches, num_iters)
         loops.Fit(self, train, held_out, hooks, plan, save_dir).run(resume)
+        if self._group is not None:
+            self._group.gather(None, "the end of Model.fit")  # So that any rank can read what the first has saved.
 
     @_on_real_tensors
     def evaluate(
@@ -254,7 +273,7 @@ class Model:
 
     def _callbacks(self, given: Any, log_freq: int, verbose: int, save_freq: int = 1, **params: Any) -> CallbackList:
         params = {"batch_size": None, "epochs": None, "steps": None, "metrics": self._metrics_name(), **params}
-        return CallbackList(given, self, log_freq, save_freq, verbose=verbose, **params)
+        return CallbackList(given, self, log_freq, save_freq, verbose=0 if groups.get_rank() else verbose, **params)
 
     @_on_real_tensors
     def save(self, path: Any, training: bool = True) -> None:
@@ -264,9 +283,10 @@ class Model:
             raise ValueError(f"Model.save: {prefix!r} names a folder. Add a file prefix, such as {prefix}model.")
         if training:
             owners = {".pdparams": self.network, ".pdopt": self._optimizer, ".pdscaler": self._scaler}
-            serialization.save_set(
-                {prefix + suffix: None if owner is None else owner.state_dict() for suffix, owner in owners.items()}
-            )
+            states = {prefix + end: None if x is None else sharding.whole_state(x) for end, x in owners.items()}
+            if not groups.get_rank():
+                serialization.save_set(states)
+        if training or groups.get_rank():
             return
         was_training = self.network.training
         self.network.eval()

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 import numbers
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+
+from oarlock.backends import world
 
 from .dataset import IterableDataset
 from .seeding import fresh_rng
@@ -161,9 +162,9 @@ class DistributedBatchSampler(BatchSampler):
         drop_last: bool = False,
     ) -> None:
         if num_replicas is None:
-            num_replicas = int(os.environ.get("PADDLE_TRAINERS_NUM", 1))
+            num_replicas = world.from_environment().size
         if rank is None:
-            rank = int(os.environ.get("PADDLE_TRAINER_ID", 0))
+            rank = world.from_environment().rank
         caller = "DistributedBatchSampler"
         self.dataset, self.shuffle, self.drop_last = dataset, shuffle, drop_last
         self.batch_size = checked_count(caller, "batch_size", batch_size)

@@ -42,6 +42,9 @@ class Optimizer:
 
     _rule: Operator | None = None
     _multi_precision = False
+    # Set by paddle.distributed: what divides the state among ranks, and what averages a Program's gradients.
+    _shard: Any = None
+    _replicas: Any = None
 
     def __init__(
         self,
@@ -208,12 +211,18 @@ class Optimizer:
         with using(grad_enabled=False, amp=None, tracer=None), recorded():
             self._rate = self.get_lr()
             pairs = self._clipped([pair for pair in pairs if pair[1] is not None])
+            updated = [param for param, _ in pairs]
+            if self._shard is not None:
+                own = set(self._shard.own(updated))
+                pairs = [pair for pair in pairs if pair[0] in own]
             if self._rule is None:
                 self._create_accumulators(None, [param for param, _ in pairs])
                 pairs = self.append_regularization_ops(pairs)
             for pair in pairs:
                 self._append_optimize_op(None, pair)
             self._finish_update(None, pairs)
+            if self._shard is not None:
+                self._shard.share(updated)
 
     def _clipped(self, pairs: Pairs) -> Pairs:
         """Clip each group by itself, as Paddle does."""
@@ -322,6 +331,7 @@ class Optimizer:
         return {param.name: slots.master for param, slots in self._slots.items() if slots.master is not None}
 
     def _all_slots(self, parameters: Sequence[Tensor]) -> list[Slots]:
+        parameters = parameters if self._shard is None else self._shard.own(parameters)
         with using(tracer=None, grad_enabled=False):
             self._create_accumulators(None, parameters)
             return [self._slots_of(param) for param in parameters]
@@ -355,19 +365,26 @@ class Optimizer:
         owner = f"{self._title}.set_state_dict"
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"{owner}: the state must be a dict, not {type(state_dict).__name__}.")
-        parameters, before = self._parameters(), self._slots
-        self._slots = {}
+        parameters, before, shard = self._parameters(), self._slots, self._shard
+        self._slots, self._shard = {}, None
         try:
             everyone = self._all_slots(parameters)
         finally:
-            self._slots = before
+            self._slots, self._shard = before, shard
         saved = checkpoints.group_by_parameter(owner, state_dict, {name for slots in everyone for name in slots.named})
         owners = checkpoints.match(owner, saved, everyone)
+        entries = list(saved.values())
+        if shard is not None and owners:
+            own = set(shard.own(parameters))
+            entries = [entry for entry, slots in zip(entries, owners) if slots.param in own]
+            owners = [slots for slots in owners if slots.param in own]
+            if own and not owners:
+                raise ValueError(f"{owner}: this is another rank's part of the state. Load each rank's own, or all.")
         if "LR_Scheduler" in state_dict and hasattr(self._learning_rate, "set_state_dict"):
             self._learning_rate.set_state_dict(state_dict["LR_Scheduler"])
         self._slots = {slots.param: before.get(slots.param, slots) for slots in owners}
         with using(tracer=None, grad_enabled=False):
-            for slots, entry in zip(self._slots.values(), saved.values()):
+            for slots, entry in zip(self._slots.values(), entries):
                 checkpoints.restore(slots, entry)
 
     set_dict = load_state_dict = set_state_dict

@@ -7,6 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
+from oarlock.backends.array import Array
 from oarlock.capture import liveness, routine
 from oarlock.capture.program import Instruction
 from oarlock.capture.routine import Routine
@@ -77,6 +80,10 @@ class Builder(Tracer):
         if known is not None:
             return known
         parameter.persistable = parameter._needs_startup = True
+        if isinstance(parameter, Parameter):
+            # Reading it before the startup program runs must not show what the memory last held.
+            spec = parameter._array.spec
+            parameter._array = Array.from_numpy(np.zeros((), spec.dtype.numpy), spec)
         self.capture(parameter)
         with self._in_startup(startup):
             parameter._startup = self.program
@@ -224,6 +231,8 @@ class Builder(Tracer):
         with self.sub_block(self.program.global_block()):
             self.emit(_SHOW_RATE, (), {"optimizer": optimizer}, variable)
         self.program.rate_names[variable.name] = optimizer
+        if not hasattr(optimizer, "_global_learning_rate"):
+            optimizer._global_learning_rate = lambda program=None: variable
         if hasattr(rate, "state_dict"):
             rate._var_name = variable.name
 

@@ -17,8 +17,10 @@ from oarlock.core.state import using
 from oarlock.core.tensor import from_numpy
 from oarlock.ir import layout
 from oarlock.paddle import serialization
+from oarlock.paddle.distributed import groups
 from oarlock.paddle.io import seeding
 from oarlock.paddle.optimizer import Optimizer
+from oarlock.paddle.utils import rank_states
 
 
 def why_unfit(network: Any, saved: Mapping[str, Any]) -> dict[str, str]:
@@ -36,6 +38,7 @@ class Checkpoint:
     """Saves and restores the random generators and any objects that have a `state_dict`, as one atomic file.
 
     Inside `with checkpoint:`, Ctrl-C and SIGTERM wait for the next `safe_point`; a second one does not wait.
+    In a job of several ranks all of them make the same calls, and the first one reads and writes the file.
     """
 
     def __init__(self, path: Any, every_seconds: float = 300, **objects: Any) -> None:
@@ -44,6 +47,7 @@ class Checkpoint:
         for name, item in self.objects.items():
             if not (hasattr(item, "state_dict") and hasattr(item, "set_state_dict")):
                 raise TypeError(f"Checkpoint: {name} ({type(item).__name__}) needs state_dict and set_state_dict.")
+        self.group = groups.several()
         self.signal: int | None = None
         self._handlers: dict[int, Any] = {}
         self._saved_at = time.monotonic()
@@ -52,16 +56,24 @@ class Checkpoint:
         """Write the state, with plain data such as the epoch, which `load` gives back."""
         with using(tracer=None):
             objects = {name: _state_of(item) for name, item in self.objects.items()}
-            serialization.save({"progress": progress, "random": seeding.snapshot(), "objects": objects}, self.path)
+            state = {"progress": progress, "random": seeding.snapshot(), "objects": objects}
+            if self.group is not None:
+                state = rank_states.gathered(self.group, state)
+            if not groups.get_rank():
+                serialization.save(state, self.path)
+            if self.group is not None:
+                self.group.gather(None, "Checkpoint.save")
         self._saved_at = time.monotonic()
 
     def read(self) -> dict[str, Any] | None:
         """Return the file's contents once they are known to fit, or None if there is no file."""
-        (saved,) = serialization.load_set([self.path], return_numpy=True)
+        (saved,) = [None] if groups.get_rank() else serialization.load_set([self.path], return_numpy=True)
+        saved = saved if self.group is None else self.group.from_first(saved, "Checkpoint.load")
         if saved is None:
             return None
-        if not isinstance(saved, dict) or saved.keys() != {"progress", "random", "objects"}:
+        if not isinstance(saved, dict) or saved.keys() - {"ranks"} != {"progress", "random", "objects"}:
             raise ValueError(f"{self.path} is not a file that Checkpoint or Model.fit wrote for resuming.")
+        saved = rank_states.own_part(saved, groups.get_rank(), groups.get_world_size(), self.path)
         if saved["objects"].keys() != self.objects.keys():
             raise ValueError(f"{self.path} holds {sorted(saved['objects'])}, but this run has {sorted(self.objects)}.")
         for name, item in self.objects.items():
@@ -92,7 +104,12 @@ class Checkpoint:
 
     @property
     def is_due(self) -> bool:
-        return self.signal is not None or time.monotonic() - self._saved_at >= self.every_seconds
+        is_late = time.monotonic() - self._saved_at >= self.every_seconds
+        if self.group is None:
+            return self.signal is not None or is_late
+        signals, late = zip(*self.group.gather((self.signal, is_late), "Checkpoint.safe_point"))
+        self.signal = self.signal or next(filter(None, signals), None)
+        return any(signals) or any(late)
 
     def safe_point(self, **progress: Any) -> None:
         """Call between steps. It saves if `every_seconds` have passed; after a signal it saves and stops."""
@@ -104,7 +121,7 @@ class Checkpoint:
         """Do what the signal would have done: run the program's own handler, then raise."""
         number, self.signal = self.signal, None
         if number is not None:
-            if callable(handler := self._handlers[number]):
+            if callable(handler := self._handlers.get(number)):
                 handler(number, None)
             raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
 

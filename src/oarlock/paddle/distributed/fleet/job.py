@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from oarlock import paddle
-from oarlock.paddle.distributed import collectives, groups
+from oarlock.backends import world
+from oarlock.paddle.distributed import collectives, groups, replicas, sharding
 
 from . import topology
 
 # In a Program, these switches would change the results of even one rank.
 _REWRITES = ("amp", "asp", "dgc", "gradient_merge", "lamb", "lars", "qat")
+_OTHER_SCHEMES = ("a_sync", "localsgd", "adaptive_localsgd", "dgc", "pipeline", "tensor_parallel")
 
 
 class _Configs(dict[str, Any]):
@@ -68,7 +70,8 @@ class UserDefinedRoleMaker(PaddleCloudRoleMaker):
     def __init__(
         self, is_collective: bool = False, role: int = Role.WORKER, worker_num: int = 1, **kwargs: Any
     ) -> None:
-        groups.require_one("worker_num", worker_num)
+        if worker_num not in (1, groups.get_world_size()):
+            raise ValueError(f"worker_num is {worker_num}, but this job has {groups.get_world_size()} ranks.")
         self.role = Role(role)
 
 
@@ -113,10 +116,18 @@ class Fleet:
         if (role_maker or PaddleCloudRoleMaker()).role is not Role.WORKER:
             raise NotImplementedError("fleet.init: Oarlock has no parameter servers. Train as a single worker.")
         strategy = strategy or DistributedStrategy()
-        for name, degree in strategy.hybrid_configs.items():
-            if name.endswith("_degree"):
-                groups.require_one(name, degree)
-        self._user_defined_strategy, self._hcg = strategy, topology.HybridCommunicateGroup()
+        degrees, size = strategy.hybrid_configs, groups.get_world_size()
+        for name in [
+            name for name in degrees if name.endswith("_degree") and name not in ("dp_degree", "sharding_degree")
+        ]:
+            groups.require_one(name, degrees[name])
+        sharded = max(degrees["sharding_degree"], 1)
+        if size % sharded or degrees["dp_degree"] not in (-1, 1, size // sharded):
+            raise ValueError(
+                f"fleet.init: dp_degree {degrees['dp_degree']} and sharding_degree {sharded} do not fit {size} ranks."
+            )
+        grid = topology.CommunicateTopology(dims=[size // sharded, 1, sharded, 1, 1, 1])
+        self._user_defined_strategy, self._hcg = strategy, topology.HybridCommunicateGroup(grid)
         return self
 
     def get_hybrid_communicate_group(self) -> topology.HybridCommunicateGroup:
@@ -133,7 +144,10 @@ class Fleet:
     def worker_num(self) -> int:
         return groups.get_world_size()
 
-    rank = local_rank = worker_index
+    def local_rank(self) -> int:
+        return world.from_environment().local_rank
+
+    rank = worker_index
     nranks = world_size = worker_num
 
     def is_first_worker(self) -> bool:
@@ -153,19 +167,33 @@ class Fleet:
 
     def distributed_model(self, model: Any) -> Any:
         """Return the model to train. As in Paddle, a lone worker trains it unwrapped."""
-        groups.init_parallel_env()
-        return model
+        if groups.init_parallel_env().nranks == 1 or isinstance(model, replicas.DataParallel):
+            return model
+        return replicas.DataParallel(model, comm_buffer_size=self._user_defined_strategy.fuse_grad_size_in_MB or 25)
 
     def distributed_optimizer(self, optimizer: Any, strategy: Any = None) -> Any:
-        """Return the optimizer to step."""
-        groups.init_parallel_env()
-        for name in () if paddle.in_dynamic_mode() else _REWRITES:
-            if getattr(strategy or self._user_defined_strategy, name):
+        """Return the optimizer to step. In a Program it averages the gradients; elsewhere the model does."""
+        everyone, strategy = groups.init_parallel_env(), strategy or self._user_defined_strategy
+        is_static = not paddle.in_dynamic_mode()
+        for name in _REWRITES if is_static else ():
+            if getattr(strategy, name):
                 raise NotImplementedError(f"fleet: strategy.{name} does not rewrite Programs here. Turn it off.")
+        if everyone.nranks == 1:
+            return optimizer
+        for name in _OTHER_SCHEMES:
+            if getattr(strategy, name):
+                raise NotImplementedError(f"fleet: Oarlock averages at each step, and has no strategy.{name}.")
+        if is_static:
+            sharding.innermost(optimizer)._replicas = replicas.ProgramReplicas(everyone)
+        hcg: Any = getattr(self, "_hcg", None)
+        if hcg is not None and hcg.get_sharding_parallel_world_size() > 1:
+            sharding.shard_state(optimizer, hcg.get_sharding_parallel_group())
+        elif strategy.sharding:
+            sharding.shard_state(optimizer, everyone)
         return optimizer
 
     def distributed_scaler(self, scaler: Any) -> Any:
-        """Return a scaler that sees every rank's overflows."""
+        """Return the scaler. An overflow on any rank reaches all through the averaged gradients."""
         return scaler
 
 

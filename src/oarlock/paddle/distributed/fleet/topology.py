@@ -53,21 +53,31 @@ class CommunicateTopology:
 class HybridCommunicateGroup:
     """This rank's group along each axis, through methods such as `get_model_parallel_group`."""
 
-    global_rank = stage_id = 0
-    nranks = 1
+    stage_id = 0
     is_first_stage = is_last_stage = True
 
     def __init__(self, topology: CommunicateTopology | None = None) -> None:
         global _HYBRID_PARALLEL_GROUP
-        self._topo = topology or CommunicateTopology()
-        groups.require_one("the size of the topology", self._topo.world_size())
-        self._group, _HYBRID_PARALLEL_GROUP = groups.init_parallel_env(), self
+        everyone = groups.init_parallel_env()
+        self.global_rank, self.nranks = everyone.rank, everyone.nranks
+        self._topo = topology or CommunicateTopology(dims=[self.nranks] + [1] * (len(_AXES) - 1))
+        if self._topo.world_size() != self.nranks:
+            raise ValueError(f"the topology has {self._topo.world_size()} ranks, but the job has {self.nranks}.")
+        self._alone = everyone if self.nranks == 1 else groups.new_group([self.global_rank])
+        self._groups: dict[str, groups.Group] = {}
+        for axis in self._topo.get_hybrid_group_names():
+            if axis not in ("data", "sharding"):
+                groups.require_one(f"the size of the {axis} axis", self._topo.get_dim(axis))
+            elif self._topo.get_dim(axis) > 1:
+                lines = [groups.new_group(line) for line in self._topo.get_comm_list(axis)]
+                [self._groups[axis]] = [group for group in lines if group.is_member()]
+        _HYBRID_PARALLEL_GROUP = self
 
     def topology(self) -> CommunicateTopology:
         return self._topo
 
     def get_parallel_mode(self) -> ParallelMode:
-        return ParallelMode.DATA_PARALLEL
+        return ParallelMode.SHARDING_PARALLEL if "sharding" in self._groups else ParallelMode.DATA_PARALLEL
 
     def get_global_rank(self) -> int:
         return self.global_rank
@@ -76,12 +86,17 @@ class HybridCommunicateGroup:
         return self.stage_id
 
 
+def _method(axis: str, answer: Any) -> Any:
+    return lambda self, *_: answer(self._groups.get(axis, self._alone))
+
+
 _QUESTIONS: dict[str, Any] = {
-    "group": lambda self, *_: self._group,
-    "rank": lambda self: self._group.rank,
-    "world_size": lambda self: self._group.nranks,
-    "group_src_rank": lambda self: self._group.ranks[0],
+    "group": lambda group: group,
+    "rank": lambda group: group.rank,
+    "world_size": lambda group: group.nranks,
+    "group_src_rank": lambda group: group.ranks[0],
 }
 for _axis in (*_AXES, "check", "expert", "moe_sharding", "dp_sep", "pp_mp"):
     for _question, _answer in _QUESTIONS.items():
-        setattr(HybridCommunicateGroup, f"get_{_axis}_parallel_{_question}", _answer)
+        _along = "data" if _axis == "dp_sep" else _axis
+        setattr(HybridCommunicateGroup, f"get_{_axis}_parallel_{_question}", _method(_along, _answer))

@@ -6,16 +6,15 @@ from typing import Any
 
 from oarlock.core.tensor import Parameter, Tensor
 from oarlock.paddle.amp.casting import keep_gradient_wide
-from oarlock.paddle.distributed.groups import get_world_size, require_one
 from oarlock.paddle.distributed.replicas import Wrapped
+from oarlock.paddle.distributed.sharding import shard_state
 from oarlock.paddle.nn import Layer
 
 
 class _WrappedOptimizer:
-    """With one rank, everything is the inner optimizer's business."""
+    """Every rank has all the gradients, so nearly everything is the inner optimizer's business."""
 
     def __init__(self, optimizer: Any, hcg: Any = None, strategy: Any = None) -> None:
-        require_one("the number of ranks", get_world_size())
         vars(self).update(_inner_opt=optimizer, _hcg=hcg, _strategy=strategy)
 
     def __getattr__(self, name: str) -> Any:
@@ -35,16 +34,21 @@ class HybridParallelOptimizer(_WrappedOptimizer):
 class DygraphShardingOptimizer(_WrappedOptimizer):
     """Gives each rank some of the parameters to update."""
 
+    def __init__(self, optimizer: Any, hcg: Any = None, strategy: Any = None) -> None:
+        super().__init__(optimizer, hcg, strategy)
+        shard_state(optimizer, hcg and hcg.get_sharding_parallel_group())
 
-class DygraphShardingOptimizerV2(_WrappedOptimizer):
-    """Gives each rank a slice of every parameter to update."""
+
+class DygraphShardingOptimizerV2(DygraphShardingOptimizer):
+    """The same here. Paddle's gives each rank a slice of every parameter."""
 
 
 class GroupShardedOptimizerStage2(_WrappedOptimizer):
-    """Divides the gradients among the ranks too."""
+    """The same here. Paddle's divides the gradients too."""
 
     def __init__(self, params: Any, optim: Any, group: Any = None, *args: Any, **kwargs: Any) -> None:
         super().__init__(optim)
+        shard_state(optim, group)
 
 
 class MixPrecisionOptimizer(_WrappedOptimizer):

@@ -1,0 +1,73 @@
+"""`spawn`: runs a function on several ranks."""
+
+from __future__ import annotations
+
+import multiprocessing.spawn
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import tempfile
+import weakref
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from oarlock.backends import launcher, select
+
+_IS_RANK = "OARLOCK_SPAWNED"
+
+
+class Job:
+    """The ranks that `spawn` started."""
+
+    def __init__(self, process: subprocess.Popen[bytes] | None = None) -> None:
+        self._process = process
+
+    def join(self, timeout: float | None = None) -> bool:
+        """Wait for the ranks and tell whether they have finished. Raise if one failed."""
+        try:
+            status = self._process and self._process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            return False
+        if status:
+            raise RuntimeError(f"spawn: a rank failed, with status {status}. Its error is printed above.")
+        return True
+
+
+def spawn(
+    func: Callable[..., Any], args: Sequence[Any] = (), nprocs: int = -1, join: bool = True, **options: Any
+) -> Job:
+    """Run `func(*args)` on `nprocs` ranks, by default one for each GPU. A single rank is this process."""
+    if os.environ.get(_IS_RANK):
+        raise RuntimeError("spawn: each rank imports the script again. Call spawn under `if __name__ == '__main__':`.")
+    environment = os.environ | {_IS_RANK: "1"}
+    if gpus := options.get("gpus") or options.get("selected_gpus"):
+        environment["CUDA_VISIBLE_DEVICES"] = gpus
+    if nprocs == -1:
+        nprocs = len(gpus.split(",")) if gpus else max(len(select.accelerators()), 1)
+    if nprocs == 1:
+        func(*args)
+        return Job()
+    try:
+        work = pickle.dumps((func, tuple(args)))
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise TypeError(f"spawn: the function and its arguments must be picklable: {error}") from None
+    setting = multiprocessing.spawn.get_preparation_data("rank")
+    del setting["authkey"]
+    folder = Path(tempfile.mkdtemp(prefix="oarlock-spawn-"))
+    weakref.finalize(job := Job(), shutil.rmtree, folder, True)
+    (folder / "work").write_bytes(pickle.dumps(setting) + work)
+    command = launcher.command(["-c", f"import {__name__} as rank; rank.serve()", str(folder / "work")], nprocs)
+    job._process = subprocess.Popen(command, env=environment)
+    if join:
+        job.join()
+    return job
+
+
+def serve() -> None:
+    with open(sys.argv[1], "rb") as file:
+        multiprocessing.spawn.prepare(pickle.load(file))
+        func, args = pickle.load(file)
+    func(*args)
