@@ -135,6 +135,10 @@ def needed_instructions(
     return kept[::-1], needed
 
 
+def _passes_gradients(variable: Tensor) -> bool:
+    return variable.dtype.is_inexact and not vars(variable).get("_is_stopped_by_user")
+
+
 def gradient_sources(block: Block, outputs: Sequence[Tensor], blocked: Sequence[Tensor] = ()) -> set[Key]:
     """Return the tensors to which a gradient of `outputs` may flow, looking back from the end of `block`."""
     reached, walls = keys_in(outputs), keys_in(blocked)
@@ -144,7 +148,7 @@ def gradient_sources(block: Block, outputs: Sequence[Tensor], blocked: Sequence[
         watched = aliases.roots(reached)
         for instruction in reversed(current.ops):
             reads, _, writes, _ = footprint(instruction)
-            flowing = {id(y) for y in instruction.outputs if y is not None and y.dtype.is_inexact} - walls
+            flowing = {id(y) for y in instruction.outputs if y is not None and _passes_gradients(y)} - walls
             is_source = not reached.isdisjoint(flowing) or not watched.isdisjoint(aliases.roots(writes))
             if is_source and instruction.grad_enabled is not False and instruction.action.name != "detach":
                 reached |= reads

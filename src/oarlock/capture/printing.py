@@ -1,4 +1,4 @@
-"""The step of a Program that prints a tensor, and perhaps its gradient."""
+"""The steps of a Program that print tensors and check conditions."""
 
 from __future__ import annotations
 
@@ -41,3 +41,11 @@ def print_tensor(
 
     y = second_handle(show(x, 0))
     return attach(y, FunctionNode("print", backward, [x], 1, ()), 0) if state.grad_enabled and edge_of(x) else y
+
+
+@routine("assert_true", effect=True)
+def require_true(condition: Tensor, shown: list[Tensor], *, names: tuple[str, ...], summarize: int) -> None:
+    if not condition:
+        values = [x._array.view().ravel()[: summarize if summarize >= 0 else None].tolist() for x in shown]
+        details = "".join(f" {name} is {value}." for name, value in zip(names[1:], values))
+        raise ValueError(f"Assert: {names[0]} is false.{details}")

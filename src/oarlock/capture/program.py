@@ -8,11 +8,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from oarlock.backends.array import Array
 from oarlock.capture import nest, routine, sizes
-from oarlock.capture.type_names import PADDLE_TYPES
+from oarlock.capture.type_names import INPUT_SLOTS, OUTPUT_SLOTS, PADDLE_TYPES
 from oarlock.capture.variable import Variable
 from oarlock.core.state import Defaults
-from oarlock.core.tensor import Parameter, Tensor
+from oarlock.core.tensor import Parameter, Tensor, wrap
 from oarlock.ir.cache import BoundedCache
 from oarlock.ir.dtypes import DType, as_dtype
 
@@ -62,6 +65,29 @@ class Instruction:
     def output_arg_names(self) -> list[str]:
         written = [self.inputs[at] for at in getattr(self.action, "writes", ())]
         return [x.name for x in nest.leaves([self.outputs, written]) if isinstance(x, Tensor)]
+
+    @property
+    def input_names(self) -> list[str]:
+        return list(self._slots())
+
+    @property
+    def output_names(self) -> list[str]:
+        return [OUTPUT_SLOTS.get(self.type, "Out")]
+
+    def _slots(self) -> dict[str, list[str]]:
+        """The operands that have no slot of their own in Paddle share the first."""
+        slots: dict[str, list[str]] = {}
+        names = INPUT_SLOTS.get(self.type, "X" if self.type in ("concat", "stack", "sum") else "X Y").split()
+        for slot, operand in zip(itertools.chain(names, itertools.repeat(names[0])), self.inputs):
+            slots.setdefault(slot, []).extend(x.name for x in nest.leaves(operand) if isinstance(x, Tensor))
+        return {slot: found for slot, found in slots.items() if found}
+
+    def input(self, slot: str) -> list[str]:
+        """Return the names of the variables in one of `input_names`."""
+        return self._slots().get(slot, [])
+
+    def output(self, slot: str) -> list[str]:
+        return self.output_arg_names if slot in self.output_names else []
 
     @property
     def attr_names(self) -> list[str]:
@@ -147,6 +173,8 @@ class Block:
             return self.vars[name]
         variable = Variable(shape or (), as_dtype(dtype or Defaults.dtype), stop_gradient)
         variable.name, variable.persistable = name or self.program.new_name("var"), bool(persistable)
+        if persistable and shape is not None and -1 not in variable.shape:
+            return self.program.add_persistable(variable)
         attrs = {"shape": tuple(max(size, 0) for size in variable.shape), "dtype": variable.dtype}
         variable.op, variable.need_check_feed = Instruction(routine.blank, (), attrs, [variable]), False
         variable.op.single = True
@@ -229,6 +257,14 @@ class Program:
         self.inputs.append(variable)
         return variable
 
+    def add_persistable(self, like: Variable) -> Tensor:
+        """Add a real tensor that takes its value from the Scope, or starts as zeros if that has none."""
+        tensor = wrap(Array.from_numpy(np.zeros(like.shape, like.dtype.numpy)))
+        tensor.name, tensor.persistable, tensor._may_start_as_it_is = like.name, True, True
+        self.persistables[like.name] = self.captured[id(tensor)] = tensor
+        tensor._needs_startup = True
+        return tensor
+
     def own(self, variable: Variable, block: Block) -> Variable:
         variable.block = block
         self._owned[id(variable)] = variable, block.idx
@@ -270,6 +306,9 @@ class Program:
         twin._cache = BoundedCache(64)
         twin._global = twin._current = self._global._copy_for(twin, None)
         return twin
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.copy()
 
     def __str__(self) -> str:
         header = [f"input {x.name}: {x.dtype.name}{list(x.shape)}" for x in self.inputs]

@@ -34,3 +34,14 @@ PADDLE_TYPES = {
     "topk": "top_k_v2",
     "uniform": "uniform_random",
 }
+
+# The slots that an operator's first inputs and its output have there, if not X, Y and Out.
+_CONVOLUTIONS = [f"conv{rank}d{kind}" for rank in (1, 2, 3) for kind in ("", "_transpose")]
+INPUT_SLOTS = {
+    **dict.fromkeys(_CONVOLUTIONS, "Input Filter Bias"),
+    **dict.fromkeys(("batch_norm", "layer_norm", "group_norm"), "X Scale Bias Mean Variance"),
+    "lookup_table_v2": "Ids W",
+    "matmul_v2": "X Y Bias",
+    "softmax_with_cross_entropy": "Logits Label",
+}
+OUTPUT_SLOTS = dict.fromkeys(_CONVOLUTIONS, "Output") | dict.fromkeys(("batch_norm", "layer_norm", "group_norm"), "Y")

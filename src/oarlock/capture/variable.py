@@ -46,7 +46,7 @@ class Variable(Tensor):
     # The block that defined it, and the instruction, if it is not an input.
     block: Any = None
     op: Any = None
-    is_data = is_parameter = False
+    is_data = False
     # Whether a feed must have the declared shape and dtype. Without the check it is converted.
     need_check_feed = True
 

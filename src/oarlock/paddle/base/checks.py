@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.capture.variable import Variable
 from oarlock.core.tensor import Tensor
 from oarlock.ir import dtypes
 
@@ -18,12 +17,9 @@ def convert_dtype(dtype: Any) -> str:
 
 
 def check_type(input: Any, input_name: str, expected_type: Any, op_name: str, extra_message: str = "") -> None:
-    """Raise TypeError unless `input` has one of the types. Any tensor counts as a Variable."""
-    kinds = [
-        Tensor if kind is Variable else kind
-        for kind in (expected_type if isinstance(expected_type, tuple) else [expected_type])
-    ]
-    if not isinstance(input, tuple(kinds)):
+    """Raise TypeError unless `input` has one of the types."""
+    kinds = expected_type if isinstance(expected_type, tuple) else (expected_type,)
+    if not isinstance(input, kinds):
         wanted = " or ".join(kind.__name__ for kind in kinds)
         raise TypeError(
             f"{op_name}: {input_name} must be {wanted}, not {type(input).__name__}. {extra_message}".strip()

@@ -1,6 +1,5 @@
 """Static mode: build a Program once, and run it with an Executor."""
 
-from oarlock.capture.variable import Variable
 from oarlock.paddle.framework import in_dynamic_mode
 
 from . import amp, nn
@@ -46,3 +45,4 @@ from .nn.common import WeightNormParamAttr
 from .program import Program
 from .scope import Scope, global_scope, scope_guard
 from .statistics import ExponentialMovingAverage, accuracy, auc, ctr_metric_bundle
+from .variables import Variable, setitem

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from oarlock.capture import nest, schedule
-from oarlock.capture.printing import print_tensor
+from oarlock.capture.printing import print_tensor, require_true
 from oarlock.capture.program import Program
 from oarlock.capture.routine import Routine
 from oarlock.capture.tracer import Tracer, takes_gradient
@@ -53,6 +54,13 @@ def Print(
         return print_tensor.function(input, [], **attrs)
     inputs = [input, list(state.tracer.program.offsets_of(input))]
     return state.tracer.emit(print_tensor, inputs, attrs, Variable(input._shape, input.dtype, input.stop_gradient))
+
+
+def Assert(cond: Tensor, data: Any = None, summarize: int = 20, name: str | None = None) -> None:
+    """Make a run raise ValueError, showing `data`, if `cond` is false."""
+    inputs = cond, _listed(data)
+    attrs = {"names": tuple(x.name for x in nest.leaves(inputs)), "summarize": summarize}
+    (require_true.run if state.tracer is None else functools.partial(state.tracer.emit, require_true))(inputs, attrs)
 
 
 def _with_gradient(

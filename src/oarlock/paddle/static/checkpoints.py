@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.capture import evaluation, liveness
+from oarlock.capture import liveness
 from oarlock.core.random import default_generator
 from oarlock.core.tensor import Parameter, Tensor
-from oarlock.formats import atomic, checkpoint, exported_weights, program_file
+from oarlock.formats import atomic, checkpoint, exported_weights
 from oarlock.formats.reader import Reader, naming
 from oarlock.paddle import serialization
 
@@ -91,7 +91,7 @@ def save(program: Program, model_path: Any, protocol: int = 4, **configs: Any) -
     }
     # Loading does not read the program, so one that calls Python can still have checkpoints.
     with contextlib.suppress(ValueError, TypeError):
-        contents[f"{model_path}.pdmodel"] = [program_file.encode({program_file.MAIN: evaluation.forward(program)})[0]]
+        contents[f"{model_path}.pdmodel"] = [program.serialize_to_string()]
     atomic.write_files(contents)
 
 

@@ -12,6 +12,7 @@ from oarlock.capture import program as capture
 from oarlock.core import mutation
 from oarlock.core.state import using
 from oarlock.core.tensor import Parameter, Tensor
+from oarlock.formats import program_file
 
 from .lod import plain_tensor
 from .scope import Scope, global_scope
@@ -54,6 +55,15 @@ class Program(capture.Program):
     def global_seed(self, seed: int = 0) -> None:
         """Set `random_seed`."""
         self.random_seed = seed
+
+    @property
+    def desc(self) -> Program:
+        """What Paddle keeps apart as the description of a Program is here the Program itself."""
+        return self
+
+    def serialize_to_string(self) -> bytes:
+        """Return the forward part in the saved format, without the values of the weights."""
+        return program_file.encode({program_file.MAIN: evaluation.forward(self)})[0]
 
     @staticmethod
     def parse_from_string(binary_str: bytes) -> Program:

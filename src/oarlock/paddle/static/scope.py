@@ -81,7 +81,7 @@ class Scope:
             return
         if not tensor._needs_startup and id(tensor) not in _lenders:
             value = None
-        elif value is None and tensor._needs_startup:
+        elif value is None and tensor._needs_startup and not vars(tensor).get("_may_start_as_it_is"):
             raise RuntimeError(
                 f"{tensor.name} has no value in this scope. Run the startup program first, "
                 "as in executor.run(paddle.static.default_startup_program())."

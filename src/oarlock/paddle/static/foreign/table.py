@@ -72,6 +72,8 @@ def find_rule(type: str, is_pir: bool = False) -> Rule | None:
 def _converted(value: Any, kind: str) -> Any:
     """`value` is an attribute, or the list of an input's values."""
     if kind == "Dtype":
+        if isinstance(value, dtypes.DType):
+            return value
         is_set = value in DTYPES if isinstance(value, int) else not str(value).startswith("Undefined")
         return dtypes.as_dtype(DTYPES.get(value, value)) if is_set else None
     if kind not in ("Number", "Numbers"):

@@ -3,7 +3,7 @@
 from oarlock.capture.control import case, cond, switch_case, while_loop
 from oarlock.paddle.nn.parameters import create_parameter
 
-from ..callouts import py_func, static_pylayer
+from ..callouts import Assert, py_func, static_pylayer
 from .common import (
     bilinear_tensor_product,
     continuous_value_model,
