@@ -84,7 +84,12 @@ def _arithmetic(scope: Scope, prim: str, dtype: DType, x: str, y: str = "", z: s
         case "shift_left":
             return op("Mul", x, op("Pow", number(2), y))
         case "shift_right":
-            return scope.floor_divide(x, op("Pow", number(2), y))
+            # In two halves, since the largest shift's divisor would not fit.
+            count = op("Min", y, number(8 * dtype.itemsize - 1))
+            half = op("Div", count, number(2))
+            for part in (half, op("Sub", count, half)):
+                x = scope.floor_divide(x, op("Pow", number(2), part))
+            return x
         case "atan2":
             turn = op("Where", is_negative(y), _arithmetic(scope, "copysign", dtype, number(math.pi), x), number(0))
             return op("Add", op("Where", op("Equal", x, number(0)), x, op("Atan", op("Div", x, y))), turn)

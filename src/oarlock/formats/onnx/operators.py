@@ -50,9 +50,10 @@ RULES |= {"softmax": _plain("Softmax"), "log_softmax": _plain("LogSoftmax")}
 
 @rule("matmul")
 def _matmul(y: Spec, a: Value, b: Value, *, transpose_x: bool = False, transpose_y: bool = False) -> Value | None:
-    if not _are_float32(a, b):
+    # onnxruntime fuses a transpose into a product with a vector wrongly.
+    if not _are_float32(a, b) or min(a.ndim, b.ndim) < 2:
         return None
-    a, b = (x.moveaxis(-1, -2) if flip and x.ndim > 1 else x for x, flip in ((a, transpose_x), (b, transpose_y)))
+    a, b = (x.moveaxis(-1, -2) if flip else x for x, flip in ((a, transpose_x), (b, transpose_y)))
     return node("MatMul", [a, b], y.shape)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from oarlock.capture import nest
@@ -15,9 +16,10 @@ class Layer:
         """Load what `jit.save` wrote, and give this object each of its methods."""
         check_place(place)
         loaded = files.load(load_path)
-        self.functions = {
-            name: lambda *inputs, method=getattr(loaded, name): nest.leaves(method(*inputs))
-            for name in loaded._programs
-            if name.isidentifier()
-        }
+        methods = [name for name in loaded._programs if name.isidentifier()]
+        self.functions = {name: functools.partial(_listed, getattr(loaded, name)) for name in methods}
         vars(self).update(self.functions)
+
+
+def _listed(method: Any, *inputs: Any) -> list[Any]:
+    return nest.leaves(method(*inputs))
