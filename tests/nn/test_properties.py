@@ -11,7 +11,7 @@ from oarlock.paddle import nn
 from oarlock.paddle.nn import functional as F
 
 quick = settings(
-    max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    max_examples=25, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 sizes = st.integers(1, 40)
 

@@ -86,7 +86,8 @@ class _Loop:
     def __init__(self, inputs: Sequence[Any], states: int, weights: int) -> None:
         rows, lengths, *others = inputs
         self.dtype = dtypes.compute_type(result_type(rows, *others[: states + weights]))
-        self.rows, *others = (None if x is None else x.astype(self.dtype) for x in (rows, *others))
+        self.rows: Value = rows.astype(self.dtype)
+        others = [None if x is None else x.astype(self.dtype) for x in others]
         self.state, self.weights = others[:states], others[states : states + weights]
         self.constants = others[states + weights :]
         self.length, batch = rows.shape[:2]

@@ -1,7 +1,7 @@
 """Layers, and what builds and initialises them."""
 
 import importlib
-from typing import Any
+import typing
 
 from oarlock.core.tensor import Parameter
 from oarlock.paddle.nn import attention, clip, functional, init, initializer, utils
@@ -169,7 +169,7 @@ globals().update(
 )
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> typing.Any:
     if name != "quant":
         raise AttributeError(f"Oarlock has no paddle.nn.{name}.")
     return importlib.import_module(f"{__name__}.quant")

@@ -157,8 +157,8 @@ def flash_attn_varlen_qkvpacked(
 ) -> tuple[Tensor, Maybe]:
     """Apply `flash_attn_unpadded` to stacked inputs. With `varlen_padded`, each sequence fills `max_seqlen_q` rows."""
     if not varlen_padded:
-        layout = cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k
-        options = scale, dropout, causal, return_softmax, fixed_seed_offset, rng_name, training
+        layout: Any = cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k
+        options: Any = scale, dropout, causal, return_softmax, fixed_seed_offset, rng_name, training
         return flash_attn_unpadded(*_unpacked(qkv), *layout, *options)
     real = tensor.arange(max_seqlen_q) < tensor.diff(cu_seqlens_q).reshape([-1, 1, 1, 1])
     batch = _unpacked(qkv.unflatten(0, [-1, max_seqlen_q]))
