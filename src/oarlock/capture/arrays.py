@@ -75,6 +75,13 @@ def _read(array: list[Tensor | None], index: Any) -> Tensor:
     return second_handle(found)
 
 
+@routine("pop_from_array", writes=(0,))
+def _pop(array: list[Tensor | None], index: Any) -> Tensor:
+    found = _read.function(array, index)
+    del array[int(index)]
+    return found
+
+
 @routine("lod_array_length")
 def _length(array: list[Tensor]) -> Tensor:
     return from_numpy(np.array([len(array)], np.int64))
@@ -121,6 +128,13 @@ def array_read(array: Any, i: Any) -> Tensor:
             return array[int(i)] if state.tracer is not None else _read.function(array, i)
         array = create_array(array[0].dtype, array)
     return state.tracer.emit(_read, [array, i], {}, Variable(array.element_shape(), array.dtype, array.stop_gradient))
+
+
+def array_pop(array: Any, i: Any = -1) -> Tensor:
+    """Remove the tensor at position `i`, and return it."""
+    if not isinstance(array, TensorArray):
+        return _pop.function(array, i)
+    return state.tracer.emit(_pop, [array, i], {}, Variable(array.element_shape(), array.dtype, array.stop_gradient))
 
 
 def array_length(array: Any) -> Any:

@@ -13,7 +13,7 @@ from oarlock.backends.array import placement
 from oarlock.backends.select import Options
 from oarlock.capture import inlining, liveness, nest, routine, sizes
 from oarlock.capture.liveness import Key
-from oarlock.capture.on_device import DeviceControl
+from oarlock.capture.on_device import DeviceControl, is_truth_test, truth_test
 from oarlock.capture.program import Block, Instruction, Program
 from oarlock.core.operator import Operator
 from oarlock.core.random import default_generator
@@ -131,7 +131,7 @@ class Schedule:
         own = own.union(*[step.defines for step in prints])
         later = liveness.keys_in(results)
         last = [self._position(key) for key in later & own]
-        steps = []
+        steps: list[tuple[Step, Sequence[int], Instruction]] = []
         for op, (reads, defines, _, _) in zip(reversed(ops), reversed(prints)):
             if not is_wanted(op):
                 steps.append((_skip_key, (), op))
@@ -178,6 +178,8 @@ class Schedule:
 
     def _plain_step(self, op: Instruction) -> Step:
         run, read, attrs = op.action.run, self._tuple_reader(op.inputs), op.attrs
+        if is_truth_test(op):
+            run = truth_test(self._program, op)
         if op.amp is not None and isinstance(op.action, Operator):
             read = _recasting(read, op)
         store = self._storer(op.outputs)

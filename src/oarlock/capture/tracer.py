@@ -39,8 +39,10 @@ class Tracer:
         blocks: Sequence[Block] = (),
     ) -> Any:
         """Append `outputs = action.run(inputs, attrs)`, and return `outputs`: one new variable, or a list of them."""
-        operands = nest.map_leaves(self.capture, [list(inputs), attrs or {}])
-        instruction = Instruction(action, *operands, [outputs] if isinstance(outputs, Variable) else outputs, blocks)
+        inputs, settings = nest.map_leaves(self.capture, [list(inputs), attrs or {}])
+        instruction = Instruction(
+            action, inputs, settings, [outputs] if isinstance(outputs, Variable) else outputs, blocks
+        )
         instruction.single = isinstance(outputs, Variable)
         instruction.line, instruction.labels = user_line(), self.labels
         if state.grad_enabled != self.grad_enabled:
@@ -274,10 +276,11 @@ class Tracer:
             return self.emit(action, tensors, {}, outputs)
         return self._emit_inferred(action, tensors, {}, inference.by_trial(function, tensors))
 
-    def create_parameter(self, parameter: Tensor, initialize: Callable[[], Any]) -> None:
+    def create_parameter(self, parameter: Tensor, initialize: Callable[[], Any]) -> Tensor | None:
         """A parameter that traced code creates is made once, and not at each run."""
         with using(tracer=None):
             initialize()
+        return None
 
     def minimize(self, optimizer: Any, loss: Tensor, *arguments: Any) -> Any:
         return self.call_python(lambda loss: optimizer.minimize(loss, *arguments), [loss], ())

@@ -211,7 +211,7 @@ def _read_pir(data: bytes) -> Description:
 def _pir_attribute(attr: dict[str, Any]) -> Any:
     if "VD" in attr:
         return float(attr["VD"])
-    value = attr.get("D")
+    value: Any = attr.get("D")
     if attr["#"].endswith("a_scalar"):
         return value[1] if len(value) == 2 else complex(*value[1:])
     return list(map(_pir_attribute, value)) if attr["#"].endswith("a_array") else value

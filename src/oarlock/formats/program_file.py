@@ -77,12 +77,12 @@ class _Writer:
         if REGISTRY.get(op.action.name) is not op.action:
             raise ValueError(f"{culprit} runs Python code, and a saved Program holds none.")
         try:
-            entry = {"type": op.action.name, "inputs": self.value(op.inputs)}
+            entry: dict[str, Any] = {"type": op.action.name, "inputs": self.value(op.inputs)}
             entry["attrs"] = {name: self.value(value) for name, value in op.attrs.items()}
         except TypeError as error:
             raise ValueError(f"{culprit} takes {error}, which is not plain data.") from None
         entry["outputs"] = self.value(op.outputs[0] if op.single else op.outputs)
-        extras = {"grad_enabled": op.grad_enabled, "amp": self.value(op.amp)}
+        extras: dict[str, Any] = {"grad_enabled": op.grad_enabled, "amp": self.value(op.amp)}
         extras["blocks"] = [self._block(block) for block in op.blocks] or None
         return entry | {name: value for name, value in extras.items() if value is not None}
 

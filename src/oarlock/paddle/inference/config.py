@@ -11,9 +11,7 @@ from typing import Any
 
 from oarlock.paddle.device import cuda
 
-DataType = enum.Enum(
-    "DataType", {name: name.lower() for name in "FLOAT32 FLOAT16 FLOAT64 INT64 INT32 UINT8 INT8 BOOL".split()}
-)  # type: ignore[misc]
+DataType = enum.Enum("DataType", "FLOAT32 FLOAT16 FLOAT64 INT64 INT32 UINT8 INT8 BOOL")
 PlaceType = enum.Enum("PlaceType", "UNK CPU GPU XPU CUSTOM")
 PrecisionType = enum.Enum("PrecisionType", "Float32 Int8 Half Bfloat16")
 

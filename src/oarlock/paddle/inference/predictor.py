@@ -60,7 +60,7 @@ class Tensor:
         return self._asked_shape or list((self._variable if self._value.tensor is None else self._value.tensor).shape)
 
     def type(self) -> Any:
-        return DataType(self._variable.dtype.name)
+        return DataType[self._variable.dtype.name.upper()]
 
     def lod(self) -> list[list[int]]:
         return self._value.lod()
@@ -193,4 +193,4 @@ def get_version() -> str:
 
 
 def get_num_bytes_of_data_type(dtype: Any) -> int:
-    return np.dtype(dtype.value).itemsize
+    return np.dtype(dtype.name.lower()).itemsize

@@ -248,7 +248,7 @@ class Executor:
 def _fetches(fetch_list: Any) -> list[Any]:
     """Return a flat list. What `minimize` returned counts as its updates."""
     items = fetch_list if isinstance(fetch_list, list | tuple) else [] if fetch_list is None else [fetch_list]
-    flat = []
+    flat: list[Any] = []
     for item in items:
         parts = nest.leaves(item)
         flat += [x for x in parts if isinstance(x, Instruction)] or parts

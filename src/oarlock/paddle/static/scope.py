@@ -46,7 +46,7 @@ class Scope:
         return self._variables.get(name) or self._variables.setdefault(name, ScopeVariable())
 
     def find_var(self, name: str) -> ScopeVariable | None:
-        return self._variables.get(name) or (self._parent and self._parent.find_var(name))
+        return self._variables.get(name) or (None if self._parent is None else self._parent.find_var(name))
 
     def local_var_names(self) -> list[str]:
         return list(self._variables)

@@ -97,10 +97,11 @@ def _append_op(
     return block.ops[-1]
 
 
-for _kind, _members in {
-    Tensor: {"get_value": _get_value, "set_value": _set_value, "is_parameter": False},
-    Parameter: {"is_parameter": True},
-    Block: {"create_parameter": _create_parameter, "append_op": _append_op},
-}.items():
-    for _name, _member in _members.items():
-        setattr(_kind, _name, _member)
+def _add_members(kind: type, **members: Any) -> None:
+    for name, member in members.items():
+        setattr(kind, name, member)
+
+
+_add_members(Tensor, get_value=_get_value, set_value=_set_value, is_parameter=False)
+_add_members(Parameter, is_parameter=True)
+_add_members(Block, create_parameter=_create_parameter, append_op=_append_op)

@@ -33,7 +33,7 @@ for _type, _name in _ACTIVATIONS.items():
     _add_unary(_type, F, _name)
 
 
-def _add_activation(types: str, function: Function, *defaults: Any, **spellings: str) -> None:
+def _add_activation(types: str, function: Function, *defaults: Any, **spellings: Any) -> None:
     @rule(types, **spellings)
     def activation(x: Tensor, first: Any = None, second: Any = None) -> Tensor:
         return function(x, *[usual if given is None else given for given, usual in zip((first, second), defaults)])

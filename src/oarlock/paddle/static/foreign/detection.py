@@ -18,7 +18,7 @@ def _counts(boxes: Tensor, given: Tensor | None) -> Tensor | None:
     return levels[-1][1:] - levels[-1][:-1] if given is None and levels else given
 
 
-def _kept(rows: Tensor, counts: Tensor, index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _kept(rows: Tensor, counts: Any, index: Any) -> tuple[Tensor, Tensor, Tensor]:
     offsets = paddle.concat([paddle.zeros([1], "int64"), counts.astype("int64").cumsum(0)])
     return with_offsets(rows, [offsets]), index, counts
 
@@ -63,8 +63,7 @@ def prior_box(
 def box_coder(
     prior_box: Tensor,
     prior_box_var: Tensor | None = None,
-    *,
-    target_box: Tensor,
+    target_box: Tensor = None,  # type: ignore[assignment]
     code_type: str = "encode_center_size",
     box_normalized: bool = True,
     axis: int = 0,

@@ -48,7 +48,9 @@ class Known:
         return Known(self.values.reshape(shape), self.dtype)
 
     def squeeze(self, axes: Sequence[int] | None) -> Known:
-        return Known(self.values.squeeze(axes and tuple(axis for axis in axes if self.shape[axis] == 1)), self.dtype)
+        return Known(
+            self.values.squeeze(tuple(axis for axis in axes if self.shape[axis] == 1) if axes else None), self.dtype
+        )
 
     def unsqueeze(self, axes: Sequence[int]) -> Known:
         return Known(np.expand_dims(self.values, tuple(axes)), self.dtype)

@@ -266,7 +266,6 @@ def rnn(
     pre_state: Tensors,
     weight_list: Tensors,
     sequence_length: Tensor | None = None,
-    dropout_state: Any = None,
     *,
     mode: str,
     is_bidirec: bool = False,

@@ -416,7 +416,12 @@ def array_write(array: Tensor, x: Tensor, i: Number) -> Any:
     return arrays.array_write(x, i, array)
 
 
-@rule("read_from_array array_read")
+@rule("array_pop")
+def array_pop(x: Tensor, index: int = -1) -> tuple[Any, Tensor]:
+    return x, arrays.array_pop(x, index)
+
+
+@rule("read_from_array array_read slice_array_dense")
 def array_read(x: Tensor, i: Number) -> Tensor:
     return arrays.array_read(x, i)
 

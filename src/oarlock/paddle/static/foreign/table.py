@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from oarlock.core.tensor import Tensor
 from oarlock.formats.tensor_stream import DTYPES
@@ -20,10 +20,13 @@ from .known import Known, as_tensor
 Function = Callable[..., Any]
 Tensors = list[Tensor]
 # These are Python values where those are known, and else tensors. Only the sizes of a `Shaped` tensor are read.
-Number = Numbers = Dtype = Shaped = Any
+Number: TypeAlias = Any
+Numbers: TypeAlias = Any
+Dtype: TypeAlias = Any
+Shaped: TypeAlias = Any
 Anything = list[Any]
 
-_USUAL_OUTPUTS = "Out|Output|Y|Result"
+_USUAL_OUTPUTS = "Out|Output|Y|Result|out"
 
 
 class Rule(NamedTuple):
@@ -94,12 +97,13 @@ def apply(entry: Rule, inputs: Mapping[Any, list[Any]], attrs: Mapping[str, Any]
 
     Besides the operator's own attributes, rules may ask for its `type`, the writer's `release`, and `training`.
     """
+    positions = sum(parameter.kind is not parameter.KEYWORD_ONLY for parameter in entry.parameters)
     given = {
         _plain(slot if isinstance(slot, str) else entry.parameters[slot].name): _Given(
             values[0] if isinstance(values[0], list) else values
         )
         for slot, values in inputs.items()
-        if values and (isinstance(slot, str) or slot < len(entry.parameters))
+        if values and (isinstance(slot, str) or slot < positions)
     }
     settings = {_plain(name): value for name, value in attrs.items()}
     arguments, tensors = {}, []

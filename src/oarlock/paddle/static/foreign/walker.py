@@ -182,7 +182,8 @@ class _Walker:
         if not op.attrs.get("is_scalar_condition", True):
             raise NotImplementedError("it branches row by row.")
         [predicate] = as_tensor(self.read(op.inputs.get("Cond") or op.inputs[0], values))
-        names, taken = self._written(op, values), []
+        names = self._written(op, values)
+        taken: list[Any] = []
 
         def run(block: Block) -> list[Any]:
             inner = dict(values)
