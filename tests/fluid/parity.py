@@ -5,6 +5,7 @@ the names of cases may follow. So this file and the cases keep to Python 3.7.
 """
 
 import json
+import re
 import sys
 import zlib
 from pathlib import Path
@@ -74,7 +75,7 @@ class Kit:
         return self.given(corners.reshape(*shape, 4), **options)
 
     def first_value(self, name, shape):
-        return numbers(name, shape, 0.5, 1.0) if "w_2" in name or "variance" in name else numbers(name, shape) / 2
+        return numbers(name, shape, 0.5, 1.0) if re.search("w_2|variance|batch_s", name) else numbers(name, shape) / 2
 
     def built(self, layer):
         """Give a dygraph layer's parameters values that depend on their names."""

@@ -421,6 +421,36 @@ def beam_search_decoder(k, L):
 
 
 @without_gradients
+def basic_decoders(k, L):
+    def embed(ids):
+        return k.fluid.embedding(ids, [7, 3], param_attr="words")
+
+    helpers = L.TrainingHelper(k.x(2, 4, 3), k.given([2, 3])), L.GreedyEmbeddingHelper(embed, k.given([0, 2]), 1)
+    return [L.dynamic_decode(L.BasicDecoder(L.GRUCell(3), x), k.x(2, 3), 4, return_length=True)[::2] for x in helpers]
+
+
+@without_gradients
+def seldom_used(k, L):
+    volume, table = k.x(1, 2, 4, 4, 4), k.given([[1], [0]], "int32")
+    return [
+        L.adaptive_pool3d(volume, [2, 3, 1], "avg"),
+        L.conv3d_transpose(volume, 2, filter_size=2),
+        L.image_resize_short(k.x(1, 1, 4, 6), 2),
+        L.multiplex([k.x(2, 3), k.x(2, 3)], table),
+        L.scatter_nd(table, k.x(2, 3), [4, 3]),
+        L.shard_index(k.ids(20, 5, 1), 20, 2, 0),
+        L.bmm(k.x(2, 3, 4), k.x(2, 4, 2)),
+        [L.tril(k.x(3, 3)), L.triu(k.x(3, 3), 1), L.size(volume), L.reshape(L.rank(volume), [1])],
+        L.npair_loss(k.x(4, 3), k.x(4, 3), k.given([0, 1, 1, 2], "float32", known=True)),
+        L.data_norm(k.x(4, 3)),
+        L.tensor_array_to_tensor(L.array_write(k.x(2, 3), L.zeros([1], "int64"), L.create_array("float32")), 0),
+        L.sequence_enumerate(k.tags(9), 2),
+        L.sequence_slice(k.rows(2, (3, 4)), k.given([[1], [0]]), k.given([[2], [1]])),
+        L.lod_append(k.rows(1, (1, 2)), [0, 1, 2, 3]),
+    ]
+
+
+@without_gradients
 def set_gradient_clip_and_decay_by_hand(k, L):
     k.runs, fluid = 4, k.fluid
     loss = L.mean(L.square(L.fc(k.fixed(6, 4), 2) - 1.0))

@@ -64,6 +64,13 @@ if _release.current().starts_static:
     _first_release.install()
 
 
+def memory_optimize(input_program: Program, *options: Any, **keywords: Any) -> None:
+    """Do nothing, as since Paddle 1.6. Every run already reuses memory."""
+
+
+release_memory = memory_optimize
+
+
 def __getattr__(name: str) -> Any:
     if name.startswith("__") or not importlib.util.find_spec(f"{__name__}.{name}"):
         raise AttributeError(f"Oarlock has no paddle.fluid.{name}.")

@@ -14,8 +14,10 @@ from oarlock.core.tensor import Tensor, from_numpy
 from oarlock.ops import legacy
 from oarlock.paddle import optimizer as modern
 from oarlock.paddle import static
+from oarlock.paddle.incubate import optimizer as averaging
 from oarlock.paddle.optimizer.base import Arguments, Group, Pairs
 from oarlock.paddle.optimizer.slots import Slots
+from oarlock.paddle.static.modes import current_builder
 
 from .dygraph.learning_rate_scheduler import LearningRateDecay
 
@@ -222,6 +224,23 @@ class FtrlOptimizer(_OwnRule, slots="squared linear", l1=0.0, l2=0.0, lr_power=-
 
     def _arguments(self, slots: Slots, group: Group, rate: float) -> Arguments:
         return (rate, *self._settings[:2]), {"power": self._settings[2]}
+
+
+class ModelAverage(averaging.ModelAverage):
+    """Made after `minimize`, it has each run add up the parameters, for `apply` to use their recent mean."""
+
+    def __init__(
+        self,
+        average_window_rate: float,
+        min_average_window: int = 10000,
+        max_average_window: int = 10000,
+        regularization: Any = None,
+        name: str | None = None,
+    ) -> None:
+        builder = current_builder("ModelAverage")
+        super().__init__(average_window_rate, None, min_average_window, max_average_window, name)
+        parameters = [x for x in builder.program.all_parameters() if x.do_model_average is not False]
+        builder.apply_gradients(self, [(x, x) for x in parameters])
 
 
 SGD, Momentum, Adam, Adamax = SGDOptimizer, MomentumOptimizer, AdamOptimizer, AdamaxOptimizer

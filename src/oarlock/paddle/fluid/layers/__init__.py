@@ -16,6 +16,7 @@ _HOMES = {
     "reduce_sum scale sum sums",
     ".cells": "GRUCell LSTMCell RNNCell",
     ".control_flow": "DynamicRNN IfElse StaticRNN Switch While array_read array_write",
+    ".decoding": "BasicDecoder DecodeHelper GreedyEmbeddingHelper SampleEmbeddingHelper TrainingHelper",
     ".detection": "anchor_generator bipartite_match box_clip box_coder collect_fpn_proposals density_prior_box "
     "detection_output distribute_fpn_proposals generate_proposals iou_similarity matrix_nms multi_box_head "
     "multiclass_nms roi_align roi_pool ssd_loss target_assign yolov3_loss",
