@@ -155,7 +155,7 @@ def test_branches_and_loops_stay_on_the_device(runs):
     def collatz(n, table):
         steps = paddle.zeros([], "int64")
         while n != 1:
-            n = n // 2 if n % 2 == 0 else 3 * n + table[n]
+            n = n // 2 if n % 2 == 0 else 3 * n + table.index_select(n.reshape([1]))[0]
             steps = steps + 1
         return steps
 

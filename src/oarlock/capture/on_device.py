@@ -6,6 +6,7 @@ schedule, which reads each predicate and keeps a tape.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from oarlock.capture import liveness, routine
 from oarlock.capture.function.assembly import Assembly, Unsealable
 from oarlock.capture.program import Instruction, Program
 from oarlock.core.call import Call, Definition, Signature
-from oarlock.core.operator import Operator
+from oarlock.core.operator import Operator, operator
 from oarlock.core.recording import execute
 from oarlock.core.state import Defaults, state, using
 from oarlock.core.tape import edge_of
@@ -58,9 +59,48 @@ def _arrays(tensors: Sequence[Any]) -> list[Array]:
     return [x._array for x in tensors]
 
 
+def is_truth_test(op: Instruction) -> bool:
+    return op.action.name == "python_value" and op.attrs["function"] == "bool"
+
+
+def _is_only_tested(flag: Any, program: Program) -> bool:
+    """Tell whether a variable only ever decides a branch or a loop, so that a tensor can stand for Python's bool."""
+    uses: list[Any] = [program.outputs]
+    for op in program.global_block().walk():
+        if op.action is routine.WHILE:
+            for carried, *sources in zip(op.outputs, op.inputs, op.blocks[1].results):
+                if carried is not flag and any(x is flag for x in sources) and not _is_loop_flag(carried, op, program):
+                    return False
+        else:
+            uses += [op.inputs[op.action is routine.COND :], op.attrs, [block.results for block in op.blocks]]
+    return id(flag) not in liveness.keys_in(uses)
+
+
+def _is_loop_flag(carried: Any, loop: Instruction, program: Program) -> bool:
+    return carried is loop.blocks[0].results[0] and _is_only_tested(carried, program)
+
+
+def truth_test(program: Program, op: Instruction) -> Callable[[Sequence[Any], Any], Any]:
+    """Return what runs converted code's `bool(x)`. On a device, that reads nothing if it need not."""
+    may_stay = functools.cache(lambda: _is_only_tested(op.outputs[0], program))
+
+    def run(inputs: Sequence[Any], attrs: Any) -> Any:
+        [x] = inputs
+        if placement.current is not None and isinstance(x, Tensor) and x.size == 1 and may_stay():
+            return _truth.run((x,), {})
+        return op.action.run(inputs, attrs)
+
+    return run
+
+
+@operator(name="truth")
+def _truth(x: Value) -> Value:
+    return x.reshape(()).astype(dtypes.bool_)
+
+
 def _is_pure(op: Instruction, program: Program) -> bool:
     """Tell whether the blocks only compute, and nothing can tell their results from copies."""
-    actions = [inner.action for block in op.blocks for inner in block.walk()]
+    actions = [inner.action for block in op.blocks for inner in block.walk() if not is_truth_test(inner)]
     if not all(x in _PURE_ROUTINES or (isinstance(x, Operator) and not x.is_random) for x in actions):
         return False
     whole = program.global_block()

@@ -70,6 +70,11 @@ def moved(x: Tensor, place: Any) -> Tensor:
     return attach(copy, FunctionNode("to", lambda _, dys: [moved(dys[0], place_of(home))], [x], 1, ()), 0)
 
 
+def beside(target: Tensor, value: Tensor) -> Tensor:
+    """Return `value` on the device of `target`, which is about to take its contents."""
+    return moved(value, place_of_tensor(target)) if Placement.has_devices and not target._needs_startup else value
+
+
 def move_in_place(x: Tensor, place: Any) -> None:
     """Move a parameter or a buffer, with its gradient."""
     x._array = moved(x, place)._array

@@ -1,5 +1,5 @@
 """The high-level API: `Model`, its callbacks, and reports on a network."""
 
-from . import callbacks
+from . import callbacks, trackers
 from .model import Model
 from .reports import flops, summary

@@ -10,9 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.backends import world
 from oarlock.paddle.optimizer import lr
-from oarlock.paddle.utils import try_import
 
 from .progress import Progress
 
@@ -85,7 +83,7 @@ class CallbackList:
 
 
 class ProgBarLogger(Callback):
-    """Prints the loss and metrics every `log_freq` steps. `verbose` is 0, 1 (a bar), 2 (lines) or 3 (and speed)."""
+    """Shows the loss and metrics: as a live bar on a terminal, and elsewhere as a line every `log_freq` steps."""
 
     def __init__(self, log_freq: int = 1, verbose: int = 2) -> None:
         if not log_freq >= 1:
@@ -100,7 +98,7 @@ class ProgBarLogger(Callback):
 
     def _step(self, step: int, logs: Logs = None) -> None:
         self._passes[-1].count(step, logs)
-        if (step + 1) % self.log_freq == 0:
+        if self._passes[-1].is_due(self.log_freq):
             self._passes[-1].show(logs)
 
     def _end(self, logs: Logs, title: str | None = None) -> None:
@@ -281,72 +279,3 @@ class ReduceLROnPlateau(_Monitor):
                 self.cooldown_counter, self.wait = self.cooldown, 0
                 if self.verbose:
                     print(f"Epoch {self.epoch + 1}: ReduceLROnPlateau sets the learning rate to {optimizer.get_lr()}.")
-
-
-class _Tracker(Callback):
-    """Sends the loss and metrics of each batch and each evaluation to an experiment tracker."""
-
-    train_step = epoch = 0
-
-    def _write(self, values: dict[str, float], mode: str, step: int) -> None:
-        raise NotImplementedError
-
-    def _report(self, logs: Logs, mode: str, step: int) -> None:
-        names = [name for name in self.params["metrics"] if name in logs]
-        if world.from_environment().rank == 0:
-            self._write({f"{mode}/{name}": float(np.ravel(logs[name])[0]) for name in names}, mode, step)
-
-    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
-        self.epoch = epoch
-
-    def on_train_batch_end(self, step: int, logs: Logs = None) -> None:
-        self._report(logs, "train", self.train_step)
-        self.train_step += 1
-
-    def on_eval_end(self, logs: Logs = None) -> None:
-        self._report(logs, "eval", self.epoch)
-
-
-class VisualDL(_Tracker):
-    """Logs to `log_dir` with the `visualdl` package."""
-
-    def __init__(self, log_dir: str) -> None:
-        self.log_dir, self._package = log_dir, try_import("visualdl")
-        self.writer: Any = None
-
-    def _write(self, values: dict[str, float], mode: str, step: int) -> None:
-        if self.writer is None:
-            self.writer = self._package.LogWriter(self.log_dir)
-        for tag, value in values.items():
-            self.writer.add_scalar(tag=tag, step=step, value=value)
-        if mode == "eval":
-            self.writer.flush()
-
-    def on_train_end(self, logs: Logs = None) -> None:
-        if self.writer is not None:
-            self.writer.close()
-            self.writer = None
-
-
-class WandbCallback(_Tracker):
-    """Logs to Weights & Biases, in the current run or a new one. The arguments go to `wandb.init`."""
-
-    def __init__(
-        self,
-        project: str | None = None,
-        entity: str | None = None,
-        name: str | None = None,
-        dir: str | None = None,
-        mode: str | None = None,
-        job_type: str | None = None,
-        **kwargs: Any,
-    ) -> None:
-        wandb = try_import("wandb")
-        options = {"project": project, "entity": entity, "name": name, "dir": dir, "mode": mode, "job_type": job_type}
-        self.run = wandb.run or wandb.init(**options, **kwargs)
-
-    def _write(self, values: dict[str, float], mode: str, step: int) -> None:
-        self.run.log({**values, "train/step" if mode == "train" else "epoch": step})
-
-    def on_train_end(self, logs: Logs = None) -> None:
-        self.run.finish()

@@ -26,6 +26,7 @@ from oarlock.paddle.utils.resume import why_unfit
 from . import loops, precision, ranks, reports
 from .callbacks import CallbackList
 from .loops import as_list
+from .trackers import History
 
 
 def _tensors(values: Any) -> list[Any]:
@@ -215,8 +216,11 @@ class Model:
         accumulate_grad_batches: int = 1,
         num_iters: int | None = None,
         resume: bool = False,
-    ) -> None:
-        """Train on a Dataset or a loader. With `resume`, continue exactly where the run in `save_dir` stopped."""
+    ) -> dict[str, list[float]]:
+        """Train on a Dataset or a loader, and return each epoch's loss and metrics by name.
+
+        With `resume`, continue exactly where the run in `save_dir` stopped.
+        """
         counts = {"eval_freq": eval_freq, "save_freq": save_freq, "accumulate_grad_batches": accumulate_grad_batches}
         for name, count in (counts | {"num_iters": 1 if num_iters is None else num_iters}).items():
             if not count >= 1:
@@ -230,11 +234,13 @@ class Model:
         if num_iters is not None and steps:
             epochs, steps = -(-num_iters // steps), min(steps, num_iters)
         self._averaging(True)  # The ranks must agree on their weights before a checkpoint gives each its own.
+        callbacks = [*as_list(callbacks), history := History()]
         hooks = self._callbacks(callbacks, log_freq, verbose, save_freq, epochs=epochs, steps=steps, save_dir=save_dir)
         plan = loops.Plan(epochs, eval_freq, save_freq, accumulate_grad_batches, num_iters)
         loops.Fit(self, train, held_out, hooks, plan, save_dir).run(resume)
         if self._group is not None:
             self._group.gather(None, "the end of Model.fit")  # So that any rank can read what the first has saved.
+        return history.values
 
     @_on_real_tensors
     def evaluate(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import shutil
 import sys
 import time
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 _WIDTH = 30
+_REDRAW_SECONDS = 0.1
 
 
 def _number(value: Any) -> str:
@@ -27,37 +29,44 @@ def _duration(seconds: float) -> str:
 
 
 class Progress:
-    """At `verbose` 1 a bar, at 2 a line for each report, at 3 with the throughput too."""
+    """A terminal gets a bar. Elsewhere `verbose` 1 gives the last line and 2 every line; 3 gives lines anywhere."""
 
     def __init__(self, steps: int | None, names: Sequence[str], verbose: int) -> None:
         self.steps, self.names, self.verbose = steps, names, verbose
         self.step = self.samples = self._timed = self._shown = self._length = 0
-        self._began = time.perf_counter()
-        self._redraws = verbose == 1 and sys.stdout.isatty()
+        self._began = self._drawn = time.perf_counter()
+        self._redraws = verbose in (1, 2) and sys.stdout.isatty()
 
     def count(self, step: int, logs: Mapping[str, Any]) -> None:
         self.step = step + 1
         self._timed += 1
         self.samples += logs.get("batch_size", 0)
 
+    def is_due(self, log_freq: int) -> bool:
+        return time.perf_counter() - self._drawn >= _REDRAW_SECONDS if self._redraws else self.step % log_freq == 0
+
     def show(self, logs: Mapping[str, Any], is_last: bool = False) -> None:
         """Report the latest step. Where a bar cannot be redrawn, only its last state is written."""
         if self._redraws and self._timed:
-            line = self._line(logs)
+            line, self._drawn = self._bar_line(logs), time.perf_counter()
             print("\r" + line.ljust(self._length), end="\n" if is_last else "", flush=True)
             self._length = len(line)
         elif self.verbose and self._shown != self._timed and (is_last or self.verbose > 1):
             print(self._line(logs), flush=True)
             self._shown = self._timed
 
-    def _line(self, logs: Mapping[str, Any]) -> str:
+    def _bar_line(self, logs: Mapping[str, Any]) -> str:
+        """Return a line that fits the terminal, since one that wraps cannot be redrawn."""
+        room = shutil.get_terminal_size().columns - 1
+        return self._line(logs, min(room - len(self._line(logs)) - len(" []"), _WIDTH))[:room]
+
+    def _line(self, logs: Mapping[str, Any], width: int = 0) -> str:
         seconds = time.perf_counter() - self._began
         line = f"step {self.step:{len(str(self.steps))}}/{self.steps}" if self.steps else f"step {self.step:3}"
-        if self.verbose == 1 and self.steps:
-            done = _WIDTH * self.step // self.steps
-            line += f" [{('=' * done + '>').ljust(_WIDTH, '.')[:_WIDTH]}]"
+        if width > 0 and self.steps:
+            line += f" [{('=' * (width * self.step // self.steps) + '>').ljust(width, '.')[:width]}]"
         parts = [f"{name}: {' '.join(map(_number, np.ravel(logs[name])))}" for name in self.names if name in logs]
-        if self.verbose == 1 and self.steps and self.step < self.steps:
+        if self._redraws and self.steps and self.step < self.steps:
             parts.append(f"ETA: {(self.steps - self.step) * seconds / self._timed:.0f}s")
         parts.append(f"{_duration(seconds / self._timed)}/step")
         if self.verbose > 2:

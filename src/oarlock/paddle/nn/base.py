@@ -17,6 +17,7 @@ from oarlock.core import basic, mutation
 from oarlock.core.state import Defaults, using
 from oarlock.core.tensor import Parameter, Tensor, from_numpy
 from oarlock.ir import dtypes
+from oarlock.paddle.device.moving import beside
 from oarlock.paddle.nn.casting import Casting
 from oarlock.paddle.nn.hooks import HookRemoveHelper, Hooks, call_with_hooks
 from oarlock.paddle.nn.parameters import make_parameter
@@ -409,7 +410,7 @@ class Layer(Casting, Spellings):
             missing.append(key)
         with using(grad_enabled=False, amp=None):
             for target, source in matched.values():
-                mutation.set_data(target, source)
+                mutation.set_data(target, beside(target, source))
         return missing, [key for key in state_dict if key not in matched]
 
     set_dict = load_dict = set_state_dict

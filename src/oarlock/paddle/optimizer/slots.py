@@ -13,6 +13,7 @@ from oarlock.core import basic, mutation
 from oarlock.core.state import state
 from oarlock.core.tensor import Tensor, from_numpy
 from oarlock.ir import dtypes
+from oarlock.paddle.device.moving import beside
 
 MASTER = "fp32_master"
 
@@ -150,4 +151,4 @@ def restore(slots: Slots, saved: Mapping[str, Tensor]) -> None:
         if isinstance(slot, Counter):
             slot._array = saved[name]._array
         elif slot is not None and name in saved:
-            mutation.set_data(slot, saved[name])
+            mutation.set_data(slot, beside(slot, saved[name]))

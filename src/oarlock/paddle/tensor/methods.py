@@ -15,7 +15,7 @@ from oarlock.core.tensor import Tensor
 from oarlock.ir import dtypes, layout
 from oarlock.ir.dtypes import DType
 from oarlock.ops import indexing
-from oarlock.paddle.device.moving import moved, place_of_tensor
+from oarlock.paddle.device.moving import beside, moved, place_of_tensor
 from oarlock.paddle.tensor._api import into
 from oarlock.paddle.tensor.construction import tensor_of
 from oarlock.paddle.tensor.types import converted
@@ -132,7 +132,7 @@ class _Contents(Tensor):
                 f"set_value: {self.name} is {self.dtype.name}{self.shape}, "
                 f"but the value is {value.dtype.name}{value.shape}."
             )
-        mutation.set_data(self, value.reshape(self._shape) if is_scalar else value)
+        mutation.set_data(self, beside(self, value.reshape(self._shape) if is_scalar else value))
 
     def copy_(self, other: Any, blocking: bool = True, non_blocking: bool = False) -> Tensor:
         """Overwrite the elements with those of `other`, broadcast and converted to fit, or else take its shape."""
