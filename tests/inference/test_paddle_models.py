@@ -14,6 +14,7 @@ FLUID = "cnn loop lstm misc seg ssd tagger text yolo"
 MODERN = "acts arith bert cellrnn convs gru images index lists loops lstm reds rois shapes srnn transformer unet yolo"
 NAMES = [f"1.8.5/{name}" for name in FLUID.split()]
 NAMES += [f"{release}/{name}/m" for release in ("2.6.2", "3.3.1") for name in MODERN.split()]
+NAMES += [f"{name}/m" for name in "2.6.2/early 2.6.2/extras 2.6.2/fake 2.6.2/quant 3.3.1/extras 3.3.1/stacky".split()]
 
 
 def recorded(path):

@@ -62,3 +62,11 @@ def test_assert_shows_its_data(exe):
     exe.run(feed={"x": X})
     with pytest.raises(ValueError, match=r"x is \[-2.0, 1.0\].*test_program_api.py"):
         exe.run(feed={"x": -X})
+
+
+def test_base_and_its_core_pass_on_the_usual_names():
+    base = paddle.base
+    for name in ("CPUPlace", "CUDAPlace", "IPUPlace", "is_compiled_with_cuda", "is_compiled_with_xpu"):
+        assert getattr(base.core, name) is getattr(base, name) is getattr(paddle, name)
+    assert base.compiler.BuildStrategy is base.core.BuildStrategy is static.BuildStrategy
+    assert base.core.default_cpu_generator() is paddle.seed(3)

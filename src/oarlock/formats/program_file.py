@@ -74,10 +74,11 @@ class _Writer:
 
     def _instruction(self, op: Instruction) -> dict[str, Any]:
         culprit = f"the program cannot be saved, because {op.type}{op.line and f' (at {op.line})'}"
-        if REGISTRY.get(op.action.name) is not op.action:
+        kind = op.action.name
+        if REGISTRY.get(kind) is not op.action:
             raise ValueError(f"{culprit} runs Python code, and a saved Program holds none.")
         try:
-            entry: dict[str, Any] = {"type": op.action.name, "inputs": self.value(op.inputs)}
+            entry: dict[str, Any] = {"type": kind, "inputs": self.value(op.inputs)}
             entry["attrs"] = {name: self.value(value) for name, value in op.attrs.items()}
         except TypeError as error:
             raise ValueError(f"{culprit} takes {error}, which is not plain data.") from None

@@ -1,5 +1,6 @@
 """The names that programs take from Paddle's compiled extension."""
 
+# ruff: noqa: F401 - most names here are only passed on.
 from __future__ import annotations
 
 from types import SimpleNamespace
@@ -10,14 +11,26 @@ from oarlock.core.state import state
 from oarlock.core.tensor import Tensor as _Tensor
 from oarlock.ir import dtypes
 from oarlock.paddle.base.prim_switches import *  # noqa: F403
-from oarlock.paddle.device import cuda
+from oarlock.paddle.device import (
+    CPUPlace,
+    CUDAPinnedPlace,
+    CUDAPlace,
+    CustomPlace,
+    IPUPlace,
+    XPUPlace,
+    cuda,
+    is_compiled_with_cinn,
+    is_compiled_with_cuda,
+    is_compiled_with_custom_device,
+    is_compiled_with_ipu,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+)
+from oarlock.paddle.device.places import Place
 from oarlock.paddle.framework.flags import flag, set_flags
+from oarlock.paddle.static.compiler import BuildStrategy, ExecutionStrategy
 from oarlock.paddle.static.lod import LoDTensor
 from oarlock.paddle.static.scope import Scope
-
-__all__ = """CPUPlace CUDAPinnedPlace CUDAPlace CustomPlace IPUPlace XPUPlace Place is_compiled_with_cinn
-is_compiled_with_cuda is_compiled_with_custom_device is_compiled_with_ipu is_compiled_with_rocm is_compiled_with_xpu
-BuildStrategy ExecutionStrategy LoDTensor LoDTensorArray DenseTensor Scope VarDesc DataType EOFException""".split()
 
 _Scope = Scope
 Tensor = DenseTensor = LoDTensor
@@ -67,6 +80,20 @@ def globals() -> _Flags:
 
 def default_cpu_generator() -> random.Generator:
     return random.default_generator
+
+
+def default_cuda_generator(device_id: int = 0) -> random.Generator:
+    """Return the one generator that all devices draw from."""
+    return random.default_generator
+
+
+def device_memory_stat_current_value(stat: str, device_id: int) -> int:
+    """Return the bytes that are "Allocated" or "Reserved" on an accelerator."""
+    return {"Allocated": cuda.memory_allocated, "Reserved": cuda.memory_reserved}[stat](device_id)
+
+
+def device_memory_stat_peak_value(stat: str, device_id: int) -> int:
+    return {"Allocated": cuda.max_memory_allocated, "Reserved": cuda.max_memory_reserved}[stat](device_id)
 
 
 def size_of_dtype(dtype: Any) -> int:

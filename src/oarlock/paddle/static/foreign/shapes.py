@@ -63,7 +63,7 @@ def full_int_array(value: Numbers, dtype: Dtype) -> Known:
 
 
 def _listed_values(dtype: dtypes.DType, shape: Any, *lists: Any) -> Any:
-    numbers = next((values for values in lists if values), [])
+    numbers: list[Any] = next((values for values in lists if values), [])
     if len(numbers) <= MOST_ELEMENTS:
         return Known.of(numbers, shape, dtype)
     return from_numpy(np.reshape(numbers, shape), dtype)
