@@ -139,3 +139,46 @@ def test_look_ahead_resumes_exactly():
     for source, target in zip(first, second):
         target.set_state_dict(source.state_dict())
     assert train(*first) == train(*second)
+
+
+def test_pruned_weights_stay_zero():
+    net = nn.Sequential(nn.Linear(8, 4), nn.Linear(4, 2))
+    incubate.asp.set_excluded_layers([net[1].full_name()])
+    optimizer, before = incubate.asp.decorate(paddle.optimizer.SGD(0.1, net.parameters())), net[0].weight.numpy()
+    assert list(incubate.asp.prune_model(net)) == [net[0].weight.name]
+    incubate.asp.reset_excluded_layers()
+    net(paddle.randn([3, 8])).sum().backward()
+    optimizer.step()
+    groups = abs(before).reshape(2, 4, 4)
+    assert ((net[0].weight.numpy() != 0).reshape(2, 4, 4) == (groups > np.median(groups, 1, keepdims=True))).all()
+    assert incubate.asp.calculate_density(net[1].weight) == 1
+
+
+def test_two_hops_along_a_chain():
+    row, starts = paddle.to_tensor([1, 2, 3]), paddle.to_tensor([0, 1, 2, 3, 3])
+    sources, destinations, nodes, inputs = incubate.graph_khop_sampler(row, starts, paddle.to_tensor([1]), [2, 2])
+    assert (nodes[sources].tolist(), nodes[destinations].tolist(), inputs.tolist()) == ([[2], [3]], [[1], [2]], [0])
+
+
+def test_offloading_copies():
+    moving, source, target = incubate.tensor.manipulation, paddle.arange(4), paddle.zeros([4], "int64")
+    copy, task = moving.async_offload(source, moving.create_async_load())
+    moving.async_offload_with_offset(source, target, 2, 1, 2, None).cpu_wait()
+    source += 1
+    assert task.is_completed() and (copy.tolist(), target.tolist()) == ([0, 1, 2, 3], [0, 2, 3, 0])
+
+
+def test_kernels_that_accumulate():
+    x, dy, total, index = paddle.randn([3, 2]), paddle.randn([3, 4]), paddle.ones([2, 4]), paddle.to_tensor([[0, 2]])
+    close(_C_ops.fused_linear_param_grad_add(x, dy, total, None)[1], dy.sum(0))
+    close(total, 1 + x.T @ dy)
+    close(fused.embedding_grad_add_to_(paddle.to_tensor([1, 1, 0]), paddle.zeros([2, 4]), dy), [dy[2], dy[:2].sum(0)])
+    close(fused.moe_combine(dy, x[:1], index)[0], x[0] @ dy[::2])
+    q = paddle.randn([1, 3, 1, 4])
+    close(_C_ops.flash_attn(q, q, q, None, None, 0.0, False, False, True)[0][:, :, 0], attention(*[q[:, :, 0]] * 3))
+
+
+def test_tuning_settings_are_checked():
+    incubate.autotune.set_config({"kernel": {"enable": True}})
+    with pytest.raises(ValueError, match="speed"):
+        incubate.autotune.set_config({"speed": {}})

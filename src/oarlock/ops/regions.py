@@ -130,13 +130,14 @@ def roi_argmax(
     found = np.full(_pooled_shape(x, boxes, bins, True), -1, np.int64)
     images, (_, channels, height, width) = x.transpose(0, 2, 3, 1), x.shape
 
-    def spans(low: float, high: float, count: int, size: int) -> list[tuple[int, int, int]]:
+    def spans(edges: np.ndarray, count: int, size: int) -> list[tuple[int, int, int]]:
+        low, high = edges
         cuts = np.arange(count + 1, dtype=x.dtype) * x.dtype.type(max(high - low + 1, 1) / count)
         first, last = ((edge + low).clip(0, size).astype(int) for edge in (np.floor(cuts[:-1]), np.ceil(cuts[1:])))
         return [span for span in zip(range(count), first, last) if span[1] < span[2]]
 
     for box, (image, corners) in enumerate(zip(_owners(x, boxes, counts), _rounded(boxes * scale))):
-        rows, columns = spans(*corners[1::2], bins[0], height), spans(*corners[::2], bins[1], width)
+        rows, columns = spans(corners[1::2], bins[0], height), spans(corners[::2], bins[1], width)
         for (row, top, bottom), (column, left, right) in itertools.product(rows, columns):
             down, across = np.divmod(
                 images[image, top:bottom, left:right].reshape(-1, channels).argmax(0), right - left

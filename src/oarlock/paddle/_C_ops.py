@@ -164,3 +164,30 @@ def distribute_fpn_proposals(
     levels = min_level, max_level, refer_level, refer_scale
     boxes, restore, counts = paddle.vision.ops.distribute_fpn_proposals(fpn_rois, *levels, pixel_offset, rois_num)
     return boxes, counts, restore
+
+
+def fused_linear_param_grad_add(
+    x: Tensor, dy: Tensor, d_weight: Any, d_bias: Any, multi_precision: bool = True, has_bias: bool = True
+) -> tuple[Tensor, Any]:
+    """Add a linear layer's gradients to those given, in place, or else return them."""
+    x, dy = (z.flatten(0, -2).astype("float32" if multi_precision and z.dtype.is_half else z.dtype) for z in (x, dy))
+    d_weight = x.mT @ dy if d_weight is None else d_weight.add_(x.mT @ dy)
+    return d_weight, (dy.sum(0) if d_bias is None else d_bias.add_(dy.sum(0))) if has_bias else None
+
+
+def flash_attn(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    fixed_seed_offset: Any,
+    attn_mask: Any,
+    dropout: float,
+    causal: bool,
+    return_softmax: bool,
+    is_test: bool,
+    rng_name: str = "",
+) -> tuple[Any, ...]:
+    """The last three results, which Paddle keeps for its backward pass, are None."""
+    if return_softmax or fixed_seed_offset is not None:
+        raise NotImplementedError("_C_ops.flash_attn: Oarlock lacks return_softmax and fixed_seed_offset.")
+    return F.scaled_dot_product_attention(q, k, v, attn_mask, dropout, causal, not is_test), None, None, None

@@ -8,7 +8,7 @@ from typing import Any
 from oarlock.paddle import _C_ops
 
 
-def _with_named_attributes(kernel: Callable[..., Any]) -> Callable[..., Any]:
+def _with_named_attributes(kernel: Any) -> Callable[..., Any]:
     def call(*args: Any) -> Any:
         start = next((at for at, arg in enumerate(args) if isinstance(arg, str)), len(args))
         return kernel(*args[:start], **dict(zip(args[start::2], args[start + 1 :: 2], strict=True)))

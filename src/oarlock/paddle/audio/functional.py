@@ -60,7 +60,7 @@ def compute_fbank_matrix(
     norm: Any = "slaney",
     dtype: Any = "float32",
 ) -> Tensor:
-    """Return triangular mel filters [n_mels, n_fft // 2 + 1], each of unit area, of unit p-norm, or else of height 1."""
+    """Return triangular mel filters [n_mels, n_fft // 2 + 1], each of unit area, unit p-norm or height 1."""
     corners = _mel_spaced(n_mels + 2, f_min, sr / 2 if f_max is None else f_max, htk)
     bins = np.linspace(0, sr / 2, n_fft // 2 + 1)
     filters = np.array([np.interp(bins, corners[at : at + 3], [0, 1, 0]) for at in range(n_mels)])

@@ -6,8 +6,8 @@ from typing import Any
 
 _HOMES = {
     "geometric": "segment_sum segment_mean segment_max segment_min",
-    "incubate.operators": "graph_send_recv graph_reindex graph_sample_neighbors softmax_mask_fuse "
-    "softmax_mask_fuse_upper_triangle identity_loss",
+    "incubate.operators": "graph_send_recv graph_reindex graph_sample_neighbors graph_khop_sampler "
+    "softmax_mask_fuse softmax_mask_fuse_upper_triangle identity_loss",
     "incubate.optimizer": "LookAhead ModelAverage",
 }
 

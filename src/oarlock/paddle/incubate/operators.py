@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from oarlock import paddle
@@ -68,3 +69,27 @@ def shuffle_batch(x: Tensor, seed: Any = None) -> Tensor:
         raise ValueError("shuffle_batch draws from the global generator. Call paddle.seed instead of passing a seed.")
     rows = x.reshape([-1, x._shape[-1]])
     return paddle.gather(rows, paddle.rand(rows._shape[:1]).argsort()).reshape(x._shape)
+
+
+def graph_khop_sampler(
+    row: Tensor,
+    colptr: Tensor,
+    input_nodes: Tensor,
+    sample_sizes: Sequence[int],
+    sorted_eids: Tensor | None = None,
+    return_eids: bool = False,
+    name: Any = None,
+) -> tuple[Tensor, ...]:
+    """Sample neighbors hop by hop. Return the renumbered edges' ends, the old ids, and the inputs' new ids."""
+    frontier = expanded = input_nodes.unique()
+    hops = []
+    for size in sample_sizes:
+        neighbors, counts, *ids = geometric.sample_neighbors(row, colptr, frontier, size, sorted_eids, return_eids)
+        hops.append((neighbors, frontier.repeat_interleave(counts), *ids))
+        frontier = neighbors[~paddle.isin(neighbors, expanded)].unique()
+        expanded = paddle.concat([expanded, frontier])
+    sources, destinations, *ids = map(paddle.concat, zip(*hops))
+    everyone = paddle.concat([input_nodes, sources, destinations])
+    numbers, _, nodes = geometric.reindex_graph(input_nodes[:1], everyone, paddle.to_tensor([len(everyone)]))
+    inputs, sources, destinations = numbers.split([len(input_nodes), len(sources), len(sources)])
+    return sources.unsqueeze(1), destinations.unsqueeze(1), nodes, inputs, *ids

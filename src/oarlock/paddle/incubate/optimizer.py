@@ -69,7 +69,7 @@ class LookAhead(Optimizer):
 
 
 class ModelAverage(Optimizer):
-    """Sums the parameters at each `step`, over a window that grows with training, so that `apply` can use their mean."""
+    """Sums the parameters at each `step`, over a window that grows with training, for `apply` to use their mean."""
 
     def __init__(
         self,

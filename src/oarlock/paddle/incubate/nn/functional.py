@@ -262,8 +262,19 @@ def fused_multi_head_attention(
     parts = F.linear(y, weight, None if qkv_bias is None else qkv_bias.flatten())
     parts = parts.reshape([*x._shape[:2], 3, heads, weight._shape[1] // 3 // heads]).transpose([2, 0, 3, 1, 4])
     memory = parts[1:] if cache_kv is None else paddle.concat([cache_kv, parts[1:]], 3)
-    y = attention.attend(parts[0], memory[0], memory[1], attn_mask, p=attn_dropout_rate, training=training, mode=mode)
+    y = attention.attend(parts[0], memory[0], memory[1], attn_mask, dropout_p=attn_dropout_rate, training=training)
+    y = y if mode == "upscale_in_train" else y * (1 - attn_dropout_rate)
     y = F.linear(y.transpose([0, 2, 1, 3]).flatten(2), linear_weight, linear_bias)
     y = _plus(F.dropout(y, dropout_rate, None, training, mode), x if add_residual else None)
     y = y if pre_layer_norm else F.layer_norm(y, x._shape[-1:], ln_scale, ln_bias, ln_epsilon)
     return y if cache_kv is None else (y, memory)
+
+
+def moe_combine(x: Tensor, combine_weights: Tensor, scatter_index: Tensor, name: Any = None) -> Tensor:
+    """Return, for each token, the weighted sum of the experts' rows of `x` that `scatter_index` names."""
+    return (x[scatter_index] * combine_weights.unsqueeze(-1)).sum(1)
+
+
+def embedding_grad_add_to_(token_indices: Tensor, main_grad_: Tensor, out_grad: Tensor, name: Any = None) -> Tensor:
+    """Add an embedding's gradient to `main_grad_`, in place."""
+    return main_grad_.index_add_(token_indices.flatten(), 0, out_grad.flatten(0, -2).astype(main_grad_.dtype))

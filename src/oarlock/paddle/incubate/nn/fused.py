@@ -174,7 +174,7 @@ class FusedFeedForward(nn.Layer):
         self._ln1_scale, self._ln1_bias = _norm(self, size, ln1_scale_attr, ln1_bias_attr, normalize_before)
         self._ln2_scale, self._ln2_bias = _norm(self, size, ln2_scale_attr, ln2_bias_attr, not normalize_before)
         inner_rate = dropout_rate if act_dropout_rate is None else act_dropout_rate
-        self._options = inner_rate, dropout_rate, activation, epsilon, epsilon, normalize_before
+        self._options: Any = inner_rate, dropout_rate, activation, epsilon, epsilon, normalize_before
 
     def forward(self, src: Tensor, cache: Any = None) -> Tensor:
         linears = self._linear1_weight, self._linear2_weight, self._linear1_bias, self._linear2_bias

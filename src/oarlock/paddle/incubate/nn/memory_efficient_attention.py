@@ -10,13 +10,10 @@ from oarlock.core.tensor import Tensor
 from oarlock.paddle.nn import functional as F
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, bias: Any, scale: float | None = None, **dropout: Any) -> Tensor:
-    """Attend over [batch, heads, length, width]. Several query heads may share each key head."""
-    if (shared := query._shape[1] // key._shape[1]) > 1:
-        key, value = (x.repeat_interleave(shared, 1) for x in (key, value))
-    scores = paddle.matmul(query * (query._shape[-1] ** -0.5 if scale is None else scale), key, transpose_y=True)
-    weights = F.softmax(scores if bias is None else scores + bias.astype(scores.dtype))
-    return paddle.matmul(F.dropout(weights, **dropout) if dropout else weights, value)
+def attend(query: Tensor, key: Tensor, value: Tensor, bias: Any, **options: Any) -> Tensor:
+    """`scaled_dot_product_attention` over [batch, heads, length, width]."""
+    query, key, value = (x.transpose([0, 2, 1, 3]) for x in (query, key, value))
+    return F.scaled_dot_product_attention(query, key, value, bias, **options).transpose([0, 2, 1, 3])
 
 
 def refuse(function: str, **options: Any) -> None:
@@ -45,8 +42,7 @@ def memory_efficient_attention(
     """Attend over [batch, length, heads, width]. `attn_bias` is a tensor, or an object that can `materialize` one."""
     if hasattr(attn_bias, "materialize"):
         attn_bias = attn_bias.materialize([query._shape[1], key._shape[1]], query.dtype)
-    query, key, value = (x.transpose([0, 2, 1, 3]) for x in (query, key, value))
-    return attend(query, key, value, attn_bias, scale, p=p, training=training).transpose([0, 2, 1, 3])
+    return F.scaled_dot_product_attention(query, key, value, attn_bias, p, training=training, scale=scale)
 
 
 def variable_length_memory_efficient_attention(
@@ -66,7 +62,7 @@ def variable_length_memory_efficient_attention(
     bias = paddle.where(hidden | (columns > rows + pre_cache_length) if causal else hidden, -math.inf, 0.0)
     if mask is not None:
         bias = bias + mask[..., : query._shape[2], : key._shape[2]]
-    return attend(query, key, value, bias, scale).masked_fill(rows >= seq_lens.reshape([-1, 1, 1, 1]), 0)
+    return attend(query, key, value, bias, scale=scale).masked_fill(rows >= seq_lens.reshape([-1, 1, 1, 1]), 0)
 
 
 def masked_multihead_attention(

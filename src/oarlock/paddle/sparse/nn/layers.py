@@ -15,7 +15,7 @@ from oarlock.paddle.sparse.nn import functional
 class _OnValues(nn.Layer):
     """Put before a dense layer among a class's bases, it runs that layer on the stored values."""
 
-    def forward(self, x: SparseTensor) -> SparseTensor:
+    def forward(self, x: Any) -> Any:
         x = x.coalesce()
         return x._with(super().forward(x.values()))
 
