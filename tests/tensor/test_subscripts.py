@@ -42,6 +42,39 @@ def test_reading_and_writing_match_numpy(case):
     np.testing.assert_array_equal(x.numpy(), array)
 
 
+@quick
+@given(basic_keys())
+def test_without_a_plan_a_key_gives_the_same_layout_and_elements(case):
+    shape, key = case
+    x, twin = (paddle.to_tensor(np.arange(np.prod(shape)).reshape(shape).T).T.clone() for _ in range(2))
+    with on_reference():
+        expected = twin[key].clone()
+        twin[key] = -expected
+    assert (x[key].tolist(), x[key]._array.spec) == (expected.tolist(), expected._array.spec)
+    x[key] = paddle.to_tensor(-expected.numpy())
+    assert x.tolist() == twin.tolist()
+
+
+def test_filling_rows_copies_only_memory_that_something_else_can_see():
+    x, weight = paddle.zeros([3, 2]), paddle.ones([2], requires_grad=True)
+    address = x.data_ptr()
+    x[0] = 1
+    assert x.data_ptr() == address
+    kept, loss = x.clone(), (x * weight).sum()
+    x[1] = 2
+    row = x[2]
+    x[2, 0] = 3
+    loss.backward()
+    assert (kept[1].tolist(), weight.grad.tolist(), row.tolist()) == ([0, 0], [1, 1], [3, 0])
+
+
+def test_a_product_sees_a_write_to_its_weight():
+    x, weight = paddle.ones([32, 32]), paddle.ones([32, 32])
+    for step in range(4):
+        weight[step] = 0
+        assert paddle.matmul(x, weight, transpose_y=True)[0, step].item() == 0
+
+
 def test_an_integer_is_applied_before_index_tensors():
     assert paddle.zeros([2, 3, 4])[0, :, [0, 1]].shape == [3, 2]
 

@@ -79,9 +79,7 @@ def clone(x: Tensor) -> Tensor:
 @public(method=False)
 def assign(x: Any, output: Tensor | None = None) -> Tensor:
     """Return a copy of `x`, which is written into `output` if one is given."""
-    if SCALARS_ARE_1D and np.isscalar(x):
-        x = [x]
-    copy = clone(x) if isinstance(x, Tensor) else tensor_of(x)
+    copy = clone(x) if isinstance(x, Tensor) else tensor_of([x] if np.isscalar(x) else x)
     return copy if output is None else into(output, copy)
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.core import mutation
+from oarlock.core import direct, mutation
+from oarlock.core.operator import Link
 from oarlock.core.state import state, using
 from oarlock.core.tensor import Tensor
 from oarlock.ir import dtypes
@@ -113,6 +114,9 @@ def getitem(x: Tensor, key: Any) -> Tensor:
             x = _cut(x, basic)
             indices, axes = positions(x, found)
             return indexing.index(x, *indices, axes=axes)
+    elif (view := direct.read(x, key)) is not None:
+        mutation.alias(view, Link(x, indexing.getitem, {"key": basic}, state.grad_enabled and x.dtype.is_inexact))
+        return view
     return indexing.getitem(x, key=basic)
 
 
@@ -128,6 +132,8 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
         if found:
             mutation.update(x, _with_chosen_set, basic, found, value)
             return
+    elif direct.write(x, key, value):
+        return
     mutation.update(x, indexing.setitem, value, key=basic)
 
 
