@@ -12,7 +12,7 @@ def test_only_the_cpu_can_be_chosen():
     assert paddle.set_device("cpu") == paddle.CPUPlace() and paddle.get_device() == "cpu"
     assert not paddle.cuda.is_available() and device.cuda.device_count() == 0
     for call in (lambda: paddle.set_device("gpu:0"), lambda: paddle.CUDAPlace(0), lambda: paddle.cuda.set_device(0)):
-        with pytest.raises(ValueError, match="no 'gpu:0'.*pip install"):
+        with pytest.raises(ValueError, match=r"no 'gpu:0'.*pip install"):
             call()
 
 

@@ -3,11 +3,13 @@ import types
 
 import numpy as np
 import pytest
-from training_kit import Points, bits, classifier, prepared
+from training_kit import Points, bits, classifier, prepared, through_a_file
 
 from oarlock import paddle
 from oarlock.backends.cpu import pool
 from oarlock.cli.main import main
+from oarlock.formats import event_file
+from oarlock.paddle.hapi import progress
 
 nn, callbacks, InputSpec = paddle.nn, paddle.callbacks, paddle.static.InputSpec
 
@@ -109,6 +111,34 @@ def test_callbacks_run_in_order_and_progress_is_printed(capsys):
     assert events.seen == f"train_begin {epochs} train_end".split()
     lines = [line.split(" - loss: ")[0] for line in capsys.readouterr().out.splitlines()]
     assert lines[:6] == ["Epoch 1/2", "step 2/3", "step 3/3", "Eval begin...", "step 1/1", "Eval samples: 8"]
+
+
+def test_a_terminal_gets_a_bar_that_fits(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setattr(progress, "_REDRAW_SECONDS", 0)
+    monkeypatch.setenv("COLUMNS", "80")
+    prepared(classifier()).fit(Points(), batch_size=8)
+    _, first, *_, last = capsys.readouterr().out.split("\r")
+    assert all(part in first for part in ("step 1/3 [=", ">.", "loss: ", "acc: ", "ETA: ", "/step"))
+    assert len(first) < 80 and "=]" in last and last.endswith("\n")
+
+
+def test_fit_returns_its_history():
+    model, losses = prepared(classifier()), []
+    watcher = callbacks.Callback()
+    watcher.on_train_batch_end = lambda step, logs: losses.extend(logs["loss"])
+    history = model.fit(Points(), Points(8), 16, epochs=3, eval_freq=2, verbose=0, callbacks=watcher)
+    assert (history["epoch"], history["eval_epoch"], len(history["acc"])) == ([0, 1, 2], [0, 2], 3)
+    assert history["loss"] == pytest.approx(np.reshape(losses, (3, 2)) @ [2 / 3, 1 / 3])
+    assert model.evaluate(Points(8), 16, verbose=0) == {"loss": history["eval_loss"][1:], "acc": history["eval_acc"][1]}
+
+
+def test_tensorboard_gets_the_bytes_that_it_reads(tmp_path):
+    expected = "2100000000000000017becf609000000000000f83f10ac022a130a110a0a747261696e2f6c6f7373150000803e6557981f"
+    assert event_file.scalars(1.5, 300, {"train/loss": 0.25}).hex() == expected
+    prepared(classifier()).fit(Points(16), Points(8), 8, verbose=0, callbacks=callbacks.TensorBoard(tmp_path / "log"))
+    (data,) = [path.read_bytes() for path in tmp_path.glob("log/events.out.tfevents.*")]
+    assert [data.count(tag) for tag in (b"brain.Event:2", b"train/loss", b"eval/acc")] == [1, 2, 1]
 
 
 def test_schedulers_step_by_batch_unless_told_otherwise():
@@ -217,3 +247,14 @@ def test_the_demo_learns_the_digits(options, capsys, request):
         request.getfixturevalue("static_mode")
     assert main(["demo", "--epochs", "1", *options]) == 0
     assert float(capsys.readouterr().out.split("held-out images: ")[1].split("%")[0]) > 85
+
+
+def test_a_program_and_a_scopes_tensor_go_through_save_and_load(static_mode):
+    layer, static = nn.Linear(2, 1), paddle.static
+    layer(static.data("x", [None, 2]))
+    static.Executor().run(static.default_startup_program())
+    program, weight = static.default_main_program(), static.global_scope().find_var(layer.weight.name).get_tensor()
+    assert [op.type for op in through_a_file(program).global_block().ops] == [
+        op.type for op in program.global_block().ops
+    ]
+    assert bits([through_a_file(weight), through_a_file({"w": weight})["w"]]) == bits([weight]) * 2

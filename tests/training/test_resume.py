@@ -41,8 +41,8 @@ def fit(folder, *extra, plateau=False, data=None, seed=0, **options):
     watchers = [callbacks.ReduceLROnPlateau(patience=1, min_delta=9, verbose=0)] if plateau else []
     options = {"batch_size": 8, "epochs": 3, "save_dir": folder, "resume": True} | options
     data = Points(24, 0.5) if data is None else data
-    model.fit(data, Points(16, 0.5), callbacks=[history, *watchers, *extra], **options)
-    return bits(net), history.logs, model._optimizer.get_lr(), paddle.get_rng_state(), np.random.random()
+    summary = model.fit(data, Points(16, 0.5), callbacks=[history, *watchers, *extra], **options)
+    return bits(net), summary, history.logs, model._optimizer.get_lr(), paddle.get_rng_state(), np.random.random()
 
 
 @pytest.mark.parametrize(

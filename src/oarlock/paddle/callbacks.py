@@ -7,9 +7,8 @@ from oarlock.paddle.hapi.callbacks import (
     ModelCheckpoint,
     ProgBarLogger,
     ReduceLROnPlateau,
-    VisualDL,
-    WandbCallback,
 )
+from oarlock.paddle.hapi.trackers import TensorBoard, VisualDL, WandbCallback
 
 __all__ = [
     "Callback",
@@ -18,6 +17,7 @@ __all__ = [
     "ModelCheckpoint",
     "ProgBarLogger",
     "ReduceLROnPlateau",
+    "TensorBoard",
     "VisualDL",
     "WandbCallback",
 ]

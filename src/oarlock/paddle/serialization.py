@@ -12,7 +12,8 @@ from typing import Any, BinaryIO
 import ml_dtypes
 import numpy as np
 
-from oarlock.core.tensor import Tensor
+from oarlock import paddle
+from oarlock.core.tensor import Tensor, from_numpy
 from oarlock.formats import atomic, checkpoint, exported_weights, safetensors_file
 from oarlock.formats.plain_data import transform
 from oarlock.formats.reader import naming
@@ -160,6 +161,9 @@ def _encode(function: str, obj: Any, protocol: int, configs: Mapping[str, Any]) 
     protocol = configs.get("pickle_protocol") or protocol
     if type(protocol) is not int or protocol not in (2, 3, 4):
         raise ValueError(f"{function}: protocol must be 2, 3 or 4, not {protocol!r}.")
+    if hasattr(type(obj), "global_block"):
+        return [obj.serialize_to_string()]
+    obj = _as_tensor(obj)
     if configs.get("use_binary_format"):
         if not isinstance(obj, Tensor):
             raise NotImplementedError(f"{function}: use_binary_format takes one Tensor, not {type(obj).__name__}.")
@@ -181,8 +185,16 @@ def _encode(function: str, obj: Any, protocol: int, configs: Mapping[str, Any]) 
     return chunks
 
 
+def _as_tensor(value: Any) -> Any:
+    """Return a Scope's LoDTensor as a tensor, and anything else as it is."""
+    is_in_scope = not isinstance(value, Tensor) and hasattr(type(value), "set_lod")
+    return from_numpy(np.array(value)) if is_in_scope else value
+
+
 def _as_arrays(obj: Any) -> Any:
     """Lay the object out as Paddle does: a state dict gets a table of names, other tensors carry their own."""
+    if type(obj) is dict:
+        obj = {key: _as_tensor(value) for key, value in obj.items()}
     if isinstance(obj, dict) and all(
         isinstance(value, Tensor) or (isinstance(value, dict) and not _contains(value, _is_tensor))
         for value in obj.values()
@@ -200,13 +212,18 @@ def _as_plain_data(value: Any) -> Any:
     if hasattr(type(value), "named_sublayers"):
         raise ValueError(f"save: a Layer ({type(value).__name__}) is code. Save its state_dict(), or use jit.save.")
     if hasattr(type(value), "global_block"):
-        raise ValueError("save: a Program cannot be saved here. Save its state_dict(), or use static.save.")
+        raise ValueError("save: a Program needs a file of its own. Save it by itself, or its state_dict().")
     return value
 
 
 def _read(file: BinaryIO, name: object, return_numpy: bool, keep_name_table: bool) -> Any:
     if isinstance(file, io.TextIOBase):
         raise ValueError("load: the file is open for text. Open it with mode 'rb'.")
+    if getattr(file, "seekable", bool)():
+        start, opening = file.tell(), file.read(len(exported_weights.OUR_MAGIC))
+        file.seek(start)
+        if opening == exported_weights.OUR_MAGIC:
+            return paddle.static.deserialize_program(file.read())
     with naming(f"load: {name}"):
         return _restore(checkpoint.read(file), return_numpy, keep_name_table)
 

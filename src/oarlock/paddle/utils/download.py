@@ -86,7 +86,7 @@ def _fetch(url: str, path: Path, md5sum: str | None) -> None:
             with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response, partial_file.open("wb") as file:
                 print(f"Downloading {url} to {path}", file=sys.stderr)
                 try:
-                    shutil.copyfileobj(response, file)
+                    _copy_showing_progress(response, file)
                     whole = not response.length
                 except (http.client.HTTPException, ConnectionError, TimeoutError):
                     whole = False
@@ -102,6 +102,19 @@ def _fetch(url: str, path: Path, md5sum: str | None) -> None:
         raise OSError(f"the server's reply was not valid ({error!r})") from None
     finally:
         partial_file.unlink(missing_ok=True)
+
+
+def _copy_showing_progress(response: Any, file: IO[bytes]) -> None:
+    total = f" of {response.length / 2**20:.1f}" if response.length else ""
+    is_shown = sys.stderr.isatty()
+    try:
+        while block := response.read(1 << 18):
+            file.write(block)
+            if is_shown:
+                print(f"\r{file.tell() / 2**20:.1f}{total} MiB", end="", file=sys.stderr, flush=True)
+    finally:
+        if is_shown:
+            print(file=sys.stderr)
 
 
 def _decompress(fname: str) -> str:
