@@ -56,7 +56,7 @@ def test_a_classifier_is_made_of_the_usual_nodes(check):
 IMAGE_FUNCTIONS = {
     "ceil pooling": lambda x: (F.max_pool2d(x, 3, 2, ceil_mode=True), F.avg_pool2d(x, 2, 2, ceil_mode=True)),
     "padded pooling": lambda x: (F.avg_pool2d(x, 3, 2, 1, exclusive=False), F.max_pool2d(x, 3, 2, "SAME")),
-    "nearest": lambda x: (F.interpolate(x, scale_factor=2), F.interpolate(x, [4, 9])),
+    "nearest": lambda x: (F.interpolate(x, scale_factor=2), F.interpolate(x[:, :, :3], paddle.shape(x)[2:])),
     "bilinear": lambda x: [F.interpolate(x, x.shape[-1:] * 2, mode="bilinear", align_corners=a) for a in (False, True)],
     "bicubic": lambda x: F.interpolate(x, scale_factor=1.5, mode="bicubic"),
     "transposed": lambda x: F.conv2d_transpose(x, paddle.to_tensor(floats(4, 3, 3, 3)), None, 2, 1, 1, groups=2),

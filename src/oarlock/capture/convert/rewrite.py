@@ -220,7 +220,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         if _has(node.comparators, ast.NamedExpr):
             return self.generic_visit(node)
-        relations = ast.Constant(tuple(type(op).__name__ for op in node.ops))
+        relations = ast.Tuple([ast.Constant(type(op).__name__) for op in node.ops], ast.Load())
         operands = [_lambda(self.visit(operand)) for operand in node.comparators]
         return _call("compare", node, self.visit(node.left), relations, *operands)
 

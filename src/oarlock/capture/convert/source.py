@@ -115,7 +115,9 @@ def _definition(code: types.CodeType) -> ast.FunctionDef | ast.Lambda | None:
 
 def _covers(node: Any, code: types.CodeType) -> bool:
     body = node.body
-    spans = [step.positions for step in dis.get_instructions(code) if not step.opname.startswith(("RESUME", "RETURN"))]  # type: ignore[attr-defined]
+    spans: list[Any] = [
+        step.positions for step in dis.get_instructions(code) if not step.opname.startswith(("RESUME", "RETURN"))
+    ]
     return all(
         (body.lineno, body.col_offset) <= (line, column) and (end_line, end) <= (body.end_lineno, body.end_col_offset)
         for line, end_line, column, end in spans

@@ -43,7 +43,7 @@ class Guard:
             self.sized.append(container)
             every = container if isinstance(container, dict) else range(len(container))
             keys = keys - {None} if len(container) > _MOST_ITEMS else set(every)
-        own = container if isinstance(container, list | dict) else vars(container)
+        own: Any = container if isinstance(container, list | dict) else vars(container)
         homes = [own] if own is container else [own, *[own[name] for name in LAYER_REGISTRIES if name in own]]
         for key in keys:
             home = next((home for home in homes if isinstance(home, list) or key in home), None)

@@ -163,11 +163,11 @@ class Sealed:
         return not self.was_differentiated_twice
 
     def run(self, tensors: Sequence[Tensor]) -> list[Any]:
-        values = [x._array for x in tensors]
+        values: list[Any] = [x._array for x in tensors]
         values += [default_generator.next_key() for _ in range(self.key_count)]
         values += self.fixed
         values = values + execute(self.call, values)
-        results = [wrap(values[y.position]) if y.__class__ is _Saved else y for y in self.results]
+        results: list[Any] = [wrap(values[y.position]) if y.__class__ is _Saved else y for y in self.results]
         if self.live is not None:
             node = _SealedNode([edge_of(tensors[at]) for at in self.uses], 1, [values[at] for at in self.saved])
             node.sealed, node.was_recorded = self, True

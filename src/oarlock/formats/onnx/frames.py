@@ -55,7 +55,7 @@ class Frame:
 
     def __init__(self, outer: Frame | None = None, inline: bool = False) -> None:
         """An `inline` frame adds its nodes to the outer one's graph."""
-        self.scope: Scope = Scope(outer and outer.scope, outer.scope.nodes if outer and inline else None)
+        self.scope: Scope = Scope(outer.scope if outer else None, outer.scope.nodes if outer and inline else None)
         self.values: Any = outer.values.new_child() if outer else collections.ChainMap()
         self.views: Any = outer.views.new_child() if outer else collections.ChainMap()
         # The variables that may be, or share memory with, others in ways that only a run can tell.

@@ -130,7 +130,8 @@ def _interpolate(
 ) -> Value | None:
     if options.get("antialias") or not _are_float32(x):
         return None
-    x, shape = to_channels_first(x, data_format), _channels_first(y, data_format)
+    x = to_channels_first(x, data_format)
+    shape = (*x.shape[:2], *resizing.target_sizes(x.shape[2:], size, scale))
     is_centred = mode == "bicubic" or (mode != "nearest" and not options.get("align_mode"))
     coordinates = (
         "align_corners" if options.get("align_corners") else "pytorch_half_pixel" if is_centred else "asymmetric"

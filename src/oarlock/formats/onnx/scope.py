@@ -54,7 +54,7 @@ class Scope:
         return self.many(kind, 1, *inputs, **attrs)[0]
 
     def constant(self, values: Any, dtype: DType | None = None) -> str:
-        array = np.asarray(values, dtype and dtype.numpy)
+        array = np.asarray(values, dtype.numpy if dtype else None)
         key = array.dtype, array.shape, array.tobytes()
         if key not in self.initializers:
             self.initializers[key] = numpy_helper.from_array(array, self.name("constant"))

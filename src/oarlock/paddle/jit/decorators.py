@@ -54,7 +54,8 @@ def to_static(
 @functools.wraps(to_static, assigned=())
 def declarative(*args: Any, **options: Any) -> Any:
     """Compile a function or a method as `to_static` does with `full_graph=True`."""
-    return to_static(*args, **{"full_graph": True} | options)
+    options.setdefault("full_graph", True)
+    return to_static(*args, **options)
 
 
 def dygraph_to_static_func(dygraph_func: Callable[..., Any]) -> Callable[..., Any]:

@@ -93,7 +93,7 @@ def traced_programs(layer: Any, input_spec: Any, options: dict[str, Any], with_t
                 methods[name] = method
     if not methods:
         raise ValueError("jit.save: with skip_forward, the layer needs another method under to_static.")
-    programs = {}
+    programs: dict[str, Program] = {}
     for name, method in methods.items():
         own = name == "forward"
         arguments = method.arguments_for(input_spec if own else None)

@@ -22,7 +22,7 @@ from oarlock.paddle.static.compiler import BuildStrategy
 from . import settings
 from .programs import ConcreteProgram, ProgramCache, in_mode
 from .settings import Settings
-from .signature import FunctionSpec, without_values
+from .signature import Arguments, FunctionSpec, without_values
 from .static_function import StaticFunction, convert_call
 
 
@@ -114,7 +114,7 @@ class TracedLayer:
 
     def __init__(self, layer: Layer, inputs: Sequence[Any]) -> None:
         self._layer, self._function = layer, StaticFunction(layer.__call__, full_graph=True)
-        arguments = without_values(tuple(inputs)), {}
+        arguments: Arguments = without_values(tuple(inputs)), {}
         self._concrete = ConcreteProgram(FunctionSpec(layer.forward, None), arguments, False, layer)
 
     @staticmethod

@@ -29,7 +29,7 @@ from .signature import Arguments, FunctionSpec, checked_input_spec, summary, wit
 def convert_call(func: Callable[..., Any]) -> Callable[..., Any]:
     """Return a function whose control flow joins the Program being built, if there is one."""
 
-    @functools.wraps(func)
+    @functools.wraps(func if inspect.isroutine(func) else func.__call__)  # type: ignore[operator]
     def converted(*args: Any, **kwargs: Any) -> Any:
         return _call_converted(func, args, kwargs)
 
