@@ -15,7 +15,8 @@ _backward, _divide = Tensor.backward, Tensor.__truediv__  # type: ignore[attr-de
 
 
 def _leaves_under(loss: Tensor) -> list[Tensor]:
-    seen, pending = set(), [loss._node] if loss._node is not None else []
+    seen: set[Any] = set()
+    pending = [loss._node] if loss._node is not None else []
     while pending:
         fresh = {edge[0] for edge in pending.pop().edges if edge is not None} - seen
         seen |= fresh
