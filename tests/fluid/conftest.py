@@ -1,12 +1,7 @@
-import sys
-from pathlib import Path
-
 import pytest
 
 from oarlock import paddle
 from oarlock.paddle import fluid
-
-sys.path.insert(0, str(Path(__file__).parent))
 
 
 @pytest.fixture

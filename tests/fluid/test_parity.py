@@ -1,20 +1,39 @@
-"""Each case gives the dtypes, shapes, offsets, values, parameter names and gradients that Paddle 1.8.5 gave."""
+"""Each case gives the dtypes, shapes, offsets, values, parameter names and gradients that Paddle 1.8.5 gave.
+
+These test meanings, not kernels, so they run on NumPy in processes of their own. `OARLOCK_DEVICE=cpu` compiles them.
+"""
 
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
-import parity
 import pytest
+
+PARTS = 4
+PROGRAM = """
+import json, sys
+import parity
 from parity_cases import CASES
+from oarlock import paddle
 
-from oarlock.paddle import fluid
+paddle.enable_static()
+cases = list(CASES.items())[int(sys.argv[1]) :: int(sys.argv[2])]
+runs = [(name, mode, case, gradients) for name, (case, modes, gradients) in cases for mode in modes]
+print(json.dumps([(name, mode, getattr(parity, "run_" + mode)(paddle.fluid, *rest)) for name, mode, *rest in runs]))
+"""
 
-RECORD = json.loads(parity.RECORD.read_text())
 
-
-@pytest.mark.parametrize(("name", "mode"), [(name, mode) for name, (_, modes, _) in CASES.items() for mode in modes])
-def test_matches_paddle(name, mode, exe):
-    case, _, gradients = CASES[name]
-    found, wanted = getattr(parity, f"run_{mode}")(fluid, case, gradients), RECORD[name]
-    assert {key: row[0] for key, row in found.items()} == {key: row[0] for key, row in wanted.items()}
-    for key, (_, *sums) in wanted.items():
-        assert found[key][1:] == pytest.approx(sums, abs=1e-4 * sums[0] + 2e-5), key
+@pytest.mark.parametrize("part", range(PARTS))
+def test_matches_paddle(part):
+    here, environment = Path(__file__).parent, {"OARLOCK_DEVICE": "reference", **os.environ}
+    record = json.loads((here / "paddle-1.8.5.json").read_text())
+    output = subprocess.check_output([sys.executable, "-c", PROGRAM, str(part), str(PARTS)], cwd=here, env=environment)
+    results = json.loads(output)
+    assert len(results) >= len(record) // PARTS
+    for name, mode, found in results:
+        assert found.keys() == record[name].keys(), (name, mode)
+        for key, (kind, *sums) in record[name].items():
+            assert found[key][0] == kind, (name, mode, key)
+            assert found[key][1:] == pytest.approx(sums, abs=1e-4 * sums[0] + 2e-5), (name, mode, key)

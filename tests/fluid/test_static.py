@@ -231,7 +231,7 @@ def test_a_crf_refuses_a_label_that_it_has_no_tag_for(exe):
 
 def test_an_unknown_operator_type_is_refused(exe):
     with pytest.raises(NotImplementedError, match="no operator 'mine'"):
-        fluid.default_main_program().global_block().append_op(type="mine")
+        fluid.layer_helper.LayerHelper("layer").append_op(type="mine")
 
 
 def test_the_guard_returns_to_static_mode(exe):

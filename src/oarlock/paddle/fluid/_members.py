@@ -7,19 +7,9 @@ from typing import Any
 from oarlock.capture.evaluation import TRAINING
 from oarlock.capture.program import Block
 from oarlock.capture.variable import Variable
-from oarlock.core.state import state
 from oarlock.core.tensor import Tensor
 from oarlock.paddle import static
 from oarlock.paddle.static.modes import labelled
-
-from .layer_helper import append_op
-
-
-def _append_op(block: Block, *args: Any, **keywords: Any) -> None:
-    if state.tracer is None or state.tracer.program is block.program:
-        return append_op(*args, **keywords)
-    with static.program_guard(block.program):  # type: ignore[arg-type]
-        return append_op(*args, **keywords)
 
 
 def _clone_variable(block: Block, var: Tensor, force_persistable: bool = True) -> Tensor:
@@ -34,11 +24,7 @@ def _for_training(program: Any, *_: Any, **__: Any) -> Any:
 
 _MEMBERS: dict[type, dict[str, Any]] = {
     Tensor: {"lod_level": 0, "to_string": lambda tensor, throw_on_error=False, with_details=False: str(tensor)},
-    Block: {
-        "append_op": _append_op,
-        "_clone_variable": _clone_variable,
-        "iter_parameters": lambda block: iter(block.all_parameters()),
-    },
+    Block: {"_clone_variable": _clone_variable},
     static.Program: {"_optimized_guard": _for_training, "_lr_schedule_guard": _for_training},
 }
 

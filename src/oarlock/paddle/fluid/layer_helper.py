@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from oarlock.capture import liveness
 from oarlock.core.tensor import Parameter, Tensor
 from oarlock.paddle import static
 from oarlock.paddle.nn.parameters import ParamAttr, make_parameter
+from oarlock.paddle.static import foreign
 from oarlock.paddle.utils import unique_name
 
 from . import layers
 from .layers._common import listed, stored
 from .layers.activations import _activate
-
-# Operators whose function has another name, and the inputs and attributes that functions call otherwise.
-_FUNCTIONS = {"reshape2": "reshape", "squeeze2": "squeeze", "top_k": "topk", "unsqueeze2": "unsqueeze"}
-_ARGUMENTS = {"transpose_X": "transpose_x", "transpose_Y": "transpose_y", "out_dtype": "dtype", "X": "input"}
-_WITHOUT_EFFECT = {"use_cudnn", "use_mkldnn", "in_dtype", "force_cpu", "op_role"}
 
 
 def append_op(
@@ -27,22 +23,16 @@ def append_op(
     outputs: Mapping[str, Any] | None = None,
     attrs: Mapping[str, Any] | None = None,
 ) -> None:
-    """Apply the function of `fluid.layers` that an operator is named after, and write its results to `outputs`."""
-    name = _FUNCTIONS.get(type, type)
-    if name not in layers.__all__:
+    """Apply an operator by the names of its type, slots and attributes, in either mode. Its outputs may be empty."""
+    entry = foreign.find_rule(type)
+    if entry is None:
         raise NotImplementedError(f"append_op: Oarlock has no operator {type!r}.")
-    function = getattr(layers, name)
-    known, arguments = inspect.signature(function).parameters, {}
-    for key, value in {**(inputs or {}), **(attrs or {})}.items():
-        spelling = next((word for word in (key, key.lower(), _ARGUMENTS.get(key)) if word in known), None)
-        if spelling is not None:
-            is_wrapped = key in (inputs or {}) and isinstance(value, list) and len(value) == 1
-            arguments[spelling] = value[0] if is_wrapped else value
-        elif key not in _WITHOUT_EFFECT:
-            raise NotImplementedError(f"append_op: {type} cannot take {key!r} here. Call fluid.layers.{name} instead.")
-    targets = [x for key, group in (outputs or {}).items() if key != "XShape" for x in listed(group)]
-    for result, out in zip(listed(function(**arguments)), targets, strict=True):
-        stored(result, out)
+    given = {slot: listed(group) for slot, group in (inputs or {}).items() if group is not None}
+    settings = {**(attrs or {}), "type": type, "release": (1, 8), "training": not (attrs or {}).get("is_test")}
+    for slots, result in zip(entry.outputs, foreign.apply(entry, given, settings)):
+        targets = [x for slot in slots for x in listed((outputs or {}).get(slot, []))]
+        for target, value in zip(targets, liveness.tensors_in(foreign.as_tensor(result))):
+            stored(value, target)
 
 
 class LayerHelper:
