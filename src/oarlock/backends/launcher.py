@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import os
 import re
@@ -11,6 +12,7 @@ import socket
 import subprocess
 import sys
 import sysconfig
+import time
 from collections.abc import Sequence
 
 from oarlock.backends import world
@@ -66,7 +68,16 @@ def _watch(python_arguments: Sequence[str]) -> None:
     if status:
         how = f"exited with status {status}" if status > 0 else f"was killed by {signal.Signals(-status).name}"
         print(f"oarlock: rank {here.rank} on {socket.gethostname()} {how}.", file=sys.stderr, flush=True)
-    sys.exit(status if status >= 0 else 128 - status)
+        _end_job(status if status > 0 else 128 - status)
+
+
+def _end_job(status: int) -> None:
+    """MPICH's mpiexec overlooks a rank that fails before it has joined, so it is told in its own protocol, PMI."""
+    if descriptor := os.environ.get("PMI_FD"):
+        time.sleep(0.1)  # mpiexec drops the output that it has not yet passed on.
+        with contextlib.suppress(OSError):
+            os.write(int(descriptor), f"cmd=abort exitcode={status}\n".encode())
+    sys.exit(status)
 
 
 if __name__ == "__main__":

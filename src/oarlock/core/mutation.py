@@ -5,12 +5,11 @@ Arrays that the tape saved stay as they were, so a write can never corrupt a gra
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable
 from typing import Any
 
 from oarlock.core import basic
-from oarlock.core.operator import REGISTRY, Link, operator
+from oarlock.core.operator import REGISTRY, alias, operator
 from oarlock.core.recording import recorded
 from oarlock.core.state import state, using
 from oarlock.core.tensor import Tensor, wrap
@@ -79,14 +78,6 @@ def rebind(target: Tensor, source: Tensor) -> Tensor:
         alias(former, link)
     target._views = None
     return target
-
-
-def alias(view: Tensor, link: Link) -> None:
-    """Note that `view` was cut from a tensor, so that a write to either reaches the other."""
-    view._link, views = link, link.parent._views or []
-    views.append(weakref.ref(view))
-    is_due = len(views) >= 8 and len(views).bit_count() == 1
-    link.parent._views = [reference for reference in views if reference() is not None] if is_due else views
 
 
 def second_handle(tensor: Tensor, with_history: bool = True) -> Tensor:

@@ -48,7 +48,7 @@ class Operator(Definition):
 
     def __init__(self, body: Callable[..., Any], *, view: bool = False, random: bool = False, **options: Any) -> None:
         super().__init__(body, **options)
-        self.is_view, self.is_random = view, random
+        self.is_view, self.is_random, self.is_reshape = view, random, self.name in ("reshape", "flatten")
         self.__doc__ = body.__doc__
         self._calls: BoundedCache[Any, Call] = BoundedCache(1024)
         register(self)
@@ -103,8 +103,13 @@ class Operator(Definition):
             attrs = {name: freeze(value) for name, value in attrs.items()}
             call = self._find_call(tuple(key), attrs)
         outputs = run_call(call, operands, edges if state.grad_enabled else None)
-        if self.is_view:
-            _link(outputs[0], inputs[0], self, attrs, call)
+        # Paddle too must copy to reshape a transposed or strided view.
+        if (
+            self.is_view
+            and isinstance(parent := inputs[0], Tensor)
+            and not (self.is_reshape and call.copies and parent._link)
+        ):
+            alias(outputs[0], Link(parent, self, attrs, state.grad_enabled and call.differentiable[0]))
         return outputs[0] if call.single else tuple(outputs)
 
     def _find_call(self, specs: tuple[Any, ...], attrs: dict[str, Any]) -> Call:
@@ -138,19 +143,12 @@ def freeze(attr: Any) -> Any:
     return attr
 
 
-def _link(view: Tensor, parent: Any, operator: Operator, attrs: dict[str, Any], call: Call) -> None:
-    if not isinstance(parent, Tensor):
-        return
-    if call.copies and parent._link is not None:
-        return  # Paddle too must copy to reshape a transposed or strided view.
-    view._link = Link(parent, operator, attrs, state.grad_enabled and call.differentiable[0])
-    views = parent._views
-    if views is None:
-        parent._views = [weakref.ref(view)]
-        return
+def alias(view: Tensor, link: Link) -> None:
+    """Note that `view` was cut from a tensor, so that a write to either reaches the other."""
+    view._link, views = link, link.parent._views or []
     views.append(weakref.ref(view))
-    if len(views) >= 8 and len(views).bit_count() == 1:
-        views[:] = [reference for reference in views if reference() is not None]
+    is_due = len(views) >= 8 and len(views).bit_count() == 1
+    link.parent._views = [reference for reference in views if reference() is not None] if is_due else views
 
 
 @overload

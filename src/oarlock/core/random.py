@@ -27,6 +27,13 @@ class Generator:
     def initial_seed(self) -> int:
         return self.state[0]
 
+    def get_state(self) -> tuple[int, int]:
+        return self.state
+
+    def set_state(self, state: tuple[int, int]) -> None:
+        seed, drawn = state
+        self.state = int(seed), int(drawn)
+
     def next_key(self) -> int:
         seed, drawn = self.state
         self.state = (seed, drawn + 1)
