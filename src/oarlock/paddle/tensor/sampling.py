@@ -27,12 +27,6 @@ class Generator(random.Generator):
     def state(self, state: tuple[int, int]) -> None:
         random.default_generator.state = state
 
-    def get_state(self) -> tuple[int, int]:
-        return self.state
-
-    def set_state(self, state: tuple[int, int]) -> None:
-        self.state = state
-
     def seed(self) -> int:
         """Start again from a seed that the system picks, and return it."""
         return self.manual_seed(random.Generator().initial_seed()).initial_seed()
