@@ -9,6 +9,7 @@ import pytest
 from oarlock import paddle
 from oarlock.backends import launcher, world
 from oarlock.cli.main import main
+from oarlock.paddle.utils.resume import Checkpoint
 
 pytest.importorskip("mpi4py")
 
@@ -48,7 +49,7 @@ def test_a_killed_rank_ends_the_job_which_then_resumes_exactly(tmp_path):
     results = [[(folder / f"rank{rank}").read_bytes() for rank in range(2)] for folder in (whole, cut)]
     assert results[0] == results[1] and results[0][0] != results[0][1]
     with pytest.raises(ValueError, match="written by 2 ranks"):
-        paddle.utils.resume.Checkpoint(cut / "resume.pdstate").read()
+        Checkpoint(cut / "resume.pdstate").read()
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from training_kit import bits, through_a_file
 
 from oarlock import paddle
 from oarlock.backends import select
+from oarlock.backends.array import Placement
 from oarlock.core.recording import recorded
 
 jax = pytest.importorskip("jax")
@@ -22,12 +23,18 @@ from oarlock.backends.xla.device import XlaDevice  # noqa: E402
 from oarlock.backends.xla.executable import XlaExecutable  # noqa: E402
 
 nn, static = paddle.nn, paddle.static
-GPUS = [XlaDevice(jax.local_devices(backend="cpu")[0], index) for index in range(2)]
+
+
+@pytest.fixture(scope="module")
+def gpus():
+    had_devices = Placement.has_devices
+    yield [XlaDevice(jax.local_devices(backend="cpu")[0], index) for index in range(2)]
+    Placement.has_devices = had_devices
 
 
 @pytest.fixture(autouse=True)
-def gpu(monkeypatch):
-    monkeypatch.setattr(select, "accelerators", lambda: GPUS)
+def on_the_first_gpu(monkeypatch, gpus):
+    monkeypatch.setattr(select, "accelerators", lambda: gpus)
     with paddle.device.device_guard("gpu"):
         yield
 
@@ -83,12 +90,26 @@ def test_loops_and_convolutions_match_the_reference():
         np.testing.assert_allclose(got, want, atol=1e-5)
 
 
-def test_devices_answer_for_themselves():
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_mixed_precision_matches_the_reference(dtype):
+    def step(image):
+        net = nn.Sequential(
+            nn.Conv2D(2, 4, 3), nn.BatchNorm2D(4), nn.MaxPool2D(3, 2, 1), nn.Flatten(), nn.Linear(16, 3)
+        )
+        with paddle.amp.auto_cast(dtype=dtype):
+            y = net(image)
+        return [y.astype("float32"), *paddle.grad(y.square().mean(), [net[0].weight, net[-1].weight])]
+
+    for got, want in zip(*on_both(step, np.random.default_rng(0).random((2, 2, 6, 6), "f"))):
+        np.testing.assert_allclose(got, want, atol=0.05 * np.abs(want).max())
+
+
+def test_devices_answer_for_themselves(gpus):
     assert paddle.is_compiled_with_cuda() and paddle.device.cuda.device_count() == 2
     assert paddle.set_device("gpu:1") == paddle.CUDAPlace(1) and paddle.get_device() == "gpu:1"
     assert paddle.ones([1]).place == paddle.to_tensor([1]).place == paddle.CUDAPlace(1)
-    assert paddle.device.cuda.get_device_name(0) == GPUS[0].handle.device_kind
-    assert paddle.IPUPlace()._device is GPUS[0]
+    assert paddle.device.cuda.get_device_name(0) == gpus[0].handle.device_kind
+    assert paddle.IPUPlace()._device is gpus[0]
     paddle.device.synchronize()
     with pytest.raises(ValueError, match="numbered from 0 to 1"):
         paddle.CUDAPlace(2)

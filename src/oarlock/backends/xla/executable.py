@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from oarlock.backends.xla.device import XlaDevice
 
 # Narrowing casts must round, and a run must repeat exactly.
-_OPTIONS = {"xla_allow_excess_precision": False, "xla_gpu_exclude_nondeterministic_ops": True}
+_OPTIONS: Any = {"xla_allow_excess_precision": False, "xla_gpu_exclude_nondeterministic_ops": True}
 _FURTHEST_DONOR = 16
 
 
@@ -58,7 +58,7 @@ class XlaExecutable:
                 self._numbers.setdefault(x.dtype.numpy, []).append(at)
         self._specs = [y.spec for y in outputs]
         self._lowering = Lowering()
-        self._compiled = self._compile() if computed or graph.checks else None
+        self._compiled: Any = self._compile() if computed or graph.checks else None
 
     def donating(self, positions: Sequence[int]) -> XlaExecutable:
         twin = copy.copy(self)

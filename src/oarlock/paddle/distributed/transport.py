@@ -8,6 +8,7 @@ from __future__ import annotations
 import atexit
 import collections
 import contextlib
+import faulthandler
 import os
 import socket
 import sys
@@ -21,7 +22,7 @@ import mpi4py
 
 from oarlock.backends.cpu import pool
 
-mpi4py.rc.finalize = False
+mpi4py.rc.initialize = mpi4py.rc.finalize = False
 
 from mpi4py import MPI  # noqa: E402
 from mpi4py.util import pkl5  # noqa: E402
@@ -30,6 +31,11 @@ _FAREWELL = 0
 _SPIN_SECONDS, _SHORTEST_NAP, _LONGEST_NAP = 5e-5, 5e-5, 2e-3
 _TIMEOUT = float(os.environ.get("OARLOCK_TIMEOUT") or 1800)
 
+if not MPI.Is_initialized():
+    # MPI waits for ever for a rank that never joins, and only this timer can end a wait in native code.
+    faulthandler.dump_traceback_later(_TIMEOUT, exit=True, file=2)
+    MPI.Init_thread(MPI.THREAD_MULTIPLE)
+    faulthandler.cancel_dump_traceback_later()
 _world = pkl5.Intracomm(MPI.COMM_WORLD.Dup())
 rank, size = _world.Get_rank(), _world.Get_size()
 allows_threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
