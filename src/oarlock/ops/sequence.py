@@ -127,12 +127,16 @@ def _fold(x: Value, offsets: Value, owner: Value, combine: str, start: Any) -> V
 @operator
 def take_rows(x: Value, index: Value, fill: Value | None = None) -> Value:
     """Return the rows at `index`. With `fill`, an index of -1 gives that."""
+    holds = (index >= (0 if fill is None else -1)) & (index < x.shape[0])
+    index = prims.require(index, holds, IndexError, "row {value} is out of range for {0} rows.", x.shape[0])
     taken = _rows(x, index)
     return taken.copy() if fill is None else where(_per_row(index >= 0, x), taken, fill.astype(x.dtype))
 
 
 @operator
 def sequence_pool(x: Value, offsets: Value, owner: Value, empty: Value, *, kind: str) -> Value:
+    if kind in ("average", "sqrt") and not x.dtype.is_inexact:
+        raise TypeError(f"the pool {kind!r} needs floats, not {x.dtype.name}.")
     starts, ends = _bounds(offsets)
     lengths = _per_row(ends - starts, x)
     if kind in ("first", "last") or x.shape[0] == 0:
