@@ -30,10 +30,10 @@ class PaddleTensor:
     def __init__(self, data: Any = None, name: str = "", lod: Sequence[Sequence[int]] = (), copy: bool = True) -> None:
         values = np.zeros(0, np.float32) if data is None else np.asarray(data)
         self.name, self.lod, self.shape, self.data = name, list(lod), list(values.shape), PaddleBuf(values)
-        self.dtype = PaddleDType(values.dtype.name)
+        self.dtype = PaddleDType[values.dtype.name.upper()]
 
     def as_ndarray(self) -> np.ndarray:
-        return np.array(self.data._values, self.dtype.value).reshape(self.shape)
+        return np.array(self.data._values, self.dtype.name.lower()).reshape(self.shape)
 
 
 class Predictor(inference.Predictor):
