@@ -96,6 +96,8 @@ def seed() -> int:
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("to_text", "to_bytes"):
+        return getattr(importlib.import_module("oarlock.paddle.fluid._text"), name)
     if name != "nn":
         raise AttributeError(f"Oarlock has no paddle.compat.{name}.")
     return importlib.import_module(f"{__name__}.nn")
