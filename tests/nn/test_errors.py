@@ -19,6 +19,7 @@ MISTAKES = [
     (lambda: nn.Conv2D(3, 2, 7)(ones(1, 3, 5, 5)), ValueError, "more than the padded input"),
     (lambda: nn.Conv2D(3, 2, 3, groups=2), ValueError, "do not divide"),
     (lambda: nn.Conv2DTranspose(1, 1, 3, 2)(ones(1, 1, 2, 2), [9, 9]), ValueError, "output size"),
+    (lambda: nn.Conv1DTranspose(1, 1, 3, 2**40)(ones(1, 1, 2)), ValueError, "Check the stride"),
     (lambda: nn.BatchNorm2D(3)(ones(2, 4, 2, 2)), ValueError, "4 channels"),
     (lambda: nn.LayerNorm(3)(ones(2, 4)), ValueError, "does not end in"),
     (lambda: nn.GroupNorm(2, 3)(ones(2, 3, 2)), ValueError, "into 2 groups"),

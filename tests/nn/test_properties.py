@@ -104,6 +104,11 @@ def test_adaptive_softmax_is_a_distribution_and_saves_its_tails():
     assert layer.predict(x).tolist() == log_p.argmax(1).tolist() and len(layer.state_dict()) == 5
 
 
+def test_a_response_window_may_be_far_wider_than_the_channels():
+    y = F.local_response_norm(paddle.ones([1, 3, 1]), 2**40, alpha=2.0**40, beta=0.5)
+    np.testing.assert_allclose(y, 0.5, rtol=1e-6)
+
+
 def test_a_batch_of_ignored_labels_has_no_loss():
     x = paddle.to_tensor([[1.0, -np.inf]], stop_gradient=False)
     loss = F.cross_entropy(x, paddle.to_tensor([-100]))

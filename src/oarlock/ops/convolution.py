@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 from oarlock.core.operator import Operator
@@ -13,6 +14,8 @@ from oarlock.ops.spatial import per_axis, per_channel, resolve_padding, to_chann
 
 # The stride, padding, dilation, number of groups and data format as the user spelled them.
 Geometry = tuple[Any, Any, Any, int, str]
+# Planning a transposed convolution takes time in proportion to its strides, so absurd ones are refused first.
+_MOST_PIXELS = 1 << 36
 
 
 def _prepare(x: Value, weight: Value, geometry: Geometry, rank: int) -> tuple[Value, prims.Window, list[Any]]:
@@ -62,6 +65,8 @@ def _conv_transpose(
         raise ValueError(
             f"the output size {list(sizes)} must be positive, and from {least} to less than a stride more."
         )
+    if math.prod(size for size in sizes if isinstance(size, int)) > _MOST_PIXELS:
+        raise ValueError(f"the output size {list(sizes)} is too large for any memory. Check the stride.")
     return _finish(prims.conv_input_grad(x, weight, sizes, window), bias, geometry)
 
 

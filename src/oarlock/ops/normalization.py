@@ -198,6 +198,7 @@ def local_response_norm(x: Value, *, size: int, alpha: float, beta: float, k: fl
     x = _image(x, data_format)
     if x.ndim < 3 or size < 1:
         raise ValueError(f"x needs 3 dimensions or more and the size 1 or more, not {list(x.shape)} and {size}.")
-    squares = prims.pad(x * x, [(0, 0), (size // 2, (size - 1) // 2)] + [(0, 0)] * (x.ndim - 2))
-    total: Any = sum(squares.narrow(1, start, x.shape[1]) for start in range(size))
+    before, after = (min(reach, x.shape[1]) for reach in (size // 2, (size - 1) // 2))
+    squares = prims.pad(x * x, [(0, 0), (before, after)] + [(0, 0)] * (x.ndim - 2))
+    total: Any = sum(squares.narrow(1, start, x.shape[1]) for start in range(before + 1 + after))
     return to_format(x * prims.exp(prims.log(total * (alpha / size) + k) * -beta), data_format)
