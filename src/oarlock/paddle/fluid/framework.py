@@ -12,7 +12,7 @@ from .dygraph.base import _dygraph_tracer
 __all__ = ["ParamBase", "Variable", "_dygraph_tracer", "_get_var"]
 
 # In fluid, parameters and dygraph's tensors count as variables too.
-Variable, ParamBase = static.Variable, Parameter
+Variable, ParamBase = Tensor, Parameter
 
 
 def _get_var(name: str, program: Any = None) -> Tensor:
