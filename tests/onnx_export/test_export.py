@@ -56,6 +56,7 @@ def test_a_classifier_is_made_of_the_usual_nodes(check):
 IMAGE_FUNCTIONS = {
     "ceil pooling": lambda x: (F.max_pool2d(x, 3, 2, ceil_mode=True), F.avg_pool2d(x, 2, 2, ceil_mode=True)),
     "padded pooling": lambda x: (F.avg_pool2d(x, 3, 2, 1, exclusive=False), F.max_pool2d(x, 3, 2, "SAME")),
+    "adaptive pooling": lambda x: (F.adaptive_avg_pool2d(x, 3), F.adaptive_avg_pool2d(x, [2, None])),
     "nearest": lambda x: (F.interpolate(x, scale_factor=2), F.interpolate(x[:, :, :3], paddle.shape(x)[2:])),
     "bilinear": lambda x: [F.interpolate(x, x.shape[-1:] * 2, mode="bilinear", align_corners=a) for a in (False, True)],
     "bicubic": lambda x: F.interpolate(x, scale_factor=1.5, mode="bicubic"),
@@ -141,9 +142,9 @@ def test_control_flow(check, function):
 
 def test_everything_unsupported_is_listed_and_nothing_is_written(tmp_path):
     def function(x):
-        return paddle.linalg.svdvals(x[0, 0]), x.cumprod(1), F.adaptive_avg_pool2d(x, 3)
+        return paddle.linalg.svdvals(x[0, 0]), x.cumprod(1), F.adaptive_max_pool2d(x, 3)
 
-    with pytest.raises(ValueError, match=r"(?s)svdvals \(at .*test_export\.py.*cumprod.*avg_pool.*Give that size"):
+    with pytest.raises(ValueError, match=r"(?s)svdvals \(at .*test_export\.py.*cumprod.*max_pool.*Give that size"):
         paddle.onnx.export(function, tmp_path / "model", [InputSpec([1, 2, None, 5])])
     assert not list(tmp_path.iterdir())
 

@@ -43,16 +43,23 @@ class OpenTracer(Tracer):
         inputs = [self.capture(as_input(x, operator.name)) for x in inputs]
         attrs = {name: freeze(value) for name, value in attrs.items()}
         specs = [getattr(x, "number_type", None) or x._array.spec if isinstance(x, Tensor) else x for x in inputs]
-        outputs, single = infer(operator, specs, attrs)
-        if operator is indexing.getitem and outputs[0] is not None:
-            outputs = [outputs[0]._replace(shape=_indexed_shape(specs[0].shape, attrs["key"], outputs[0].shape))]
-        return self._emit_inferred(operator, inputs, attrs, (outputs, single))
+        if operator is not indexing.getitem:
+            return self._emit_inferred(operator, inputs, attrs, infer(operator, specs, attrs))
+        uncut = tuple(indexing.WHOLE if _has_open_bound(item) else item for item in attrs["key"])
+        [output], _ = infer(operator, specs, {"key": uncut})
+        assert output is not None
+        output = output._replace(shape=_indexed_shape(specs[0].shape, attrs["key"], output.shape))
+        return self._emit_inferred(operator, inputs, attrs, ([output], True))
 
     def _append(self, instruction: Instruction, block: Block) -> None:
         for output in instruction.outputs:
             if output.__class__ is Variable:
                 output.__class__ = SizedVariable
         super()._append(instruction, block)
+
+
+def _has_open_bound(item: Any) -> bool:
+    return isinstance(item, tuple) and item[2] is None and any(isinstance(bound, dims.Dim) for bound in item)
 
 
 def _indexed_shape(shape: Sequence[Any], key: indexing.Key, inferred: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -62,7 +69,7 @@ def _indexed_shape(shape: Sequence[Any], key: indexing.Key, inferred: tuple[Any,
     given, found, axis = iter(shape), list(inferred), 0
     for item in items:
         size = None if item is None else next(given)
-        if isinstance(item, tuple) and item[2] is None and any(isinstance(bound, dims.Dim) for bound in item):
+        if _has_open_bound(item):
             start, stop = _position(item[0], size, 0), _position(item[1], size, size)
             found[axis] = stop - start if stop >= start else 0
         axis += item is None or isinstance(item, tuple)

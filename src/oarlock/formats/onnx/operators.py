@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.formats.onnx.scope import Scope
-from oarlock.ir import dtypes, layout
+from oarlock.ir import dtypes, layout, prims
 from oarlock.ir.dims import Dim
 from oarlock.ir.layout import Spec
 from oarlock.ir.value import Value
@@ -121,7 +121,24 @@ def _max_pool(y: Spec, x: Value, *, geometry: Any) -> Value | None:
 
 @rule("avg_pool")
 def _avg_pool(y: Spec, x: Value, *, geometry: Any, exclusive: bool = True, divisor: Any = None) -> Value | None:
-    return None if divisor else _pool("AveragePool", y, x, geometry, count_include_pad=int(not exclusive))
+    rank, data_format, *options = geometry
+    direct = None if divisor else _pool("AveragePool", y, x, geometry, count_include_pad=int(not exclusive))
+    x, counts = to_channels_first(x, data_format), _channels_first(y, data_format)[2:]
+    if len(options) > 1 or not any(isinstance(size, Dim) for size in x.shape[2:]) or not _are_float32(x):
+        return direct
+    if not any(isinstance(count, Dim) or count != 1 for count in counts):
+        return direct
+    # Adaptive windows on an open size are a matrix of shares for each axis.
+    wanted = options[0] if isinstance(options[0], tuple) else (options[0],) * rank
+    for axis, count in enumerate(wanted * (rank // len(wanted)), 2):
+        if count is not None:
+            windows = pooling.Adaptive(x.shape[axis], count)
+            window, at = prims.iota(count), prims.iota(windows.size, 0, 2)
+            start, end = windows.start(window), windows.end(window)
+            shares = ((at >= start) & (at < end)).astype(x.dtype) / (end - start).astype(x.dtype)
+            rows = x.moveaxis(axis, -1)
+            x = node("MatMul", [rows, shares], (*rows.shape[:-1], count)).moveaxis(-1, axis)
+    return to_format(x, data_format)
 
 
 @rule("interpolate")

@@ -60,6 +60,11 @@ class Jacobian(functional.Jacobian):
             super().__init__(_joined("Jacobian", ys, is_batched), point, is_batched)
         self.shape = tuple(self.shape)  # type: ignore[assignment]
 
+    def __getitem__(self, index: Any) -> Tensor:
+        entries = super().__getitem__(index)
+        entries.stop_gradient = False  # As in Paddle, even where they are constants.
+        return entries
+
 
 class Hessian(Jacobian):
     """The second derivatives of a `func` that gives one number, or one for each sample."""
