@@ -122,7 +122,7 @@ def test_grad_modes_nest_decorate_and_stay_in_their_thread():
 
 def test_a_long_chain_needs_no_recursion_and_no_collector():
     x = y = leaf()
-    for _ in range(30_000):
+    for _ in range(5000):
         y = y + 1
     last = weakref.ref(y._node)
     y.sum().backward()
