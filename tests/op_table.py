@@ -290,8 +290,9 @@ def check(row: Row) -> None:
     _check_modes(single)
 
 
-def table(*rows: Row) -> Callable[[Row], None]:
-    """Return a test of each row. Give it a name that starts with `test_`."""
+def table(*rows: Row, **options: Any) -> Callable[[Row], None]:
+    """Return a test of each row, with `options` where it has not its own. Give it a name that starts with `test_`."""
+    rows = tuple(row.but(**options | vars(row)) for row in rows)
 
     @pytest.mark.parametrize("row", rows, ids=lambda row: row.name)
     def test(row: Row) -> None:

@@ -28,6 +28,7 @@ test_transforms = table(
     *transforms("rfftn ihfft2", floats(2, 3, 5), axes=(2, 0)),
     *transforms("fftshift ifftshift", floats(3, 4)),
     *transforms("fftfreq rfftfreq", 5, 0.5),
+    batched=True,
 )
 
 test_signal = table(
@@ -40,4 +41,5 @@ test_signal = table(
         for name, theirs in WINDOWS.items()
     ],
     Row(paddle.kaiser_window, lambda n, _, beta: np.kaiser(n, beta), 6, False, 5.0),
+    batched=True,
 )

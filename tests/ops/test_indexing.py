@@ -61,6 +61,7 @@ test_subscripts = table(
     write("indices", lambda i: np.s_[1:, i], given([3, 0]), value=floats(2, 2)),
     write("mask", lambda mask: mask, MASK, value=floats(4, 2)),
     write("mask and number", lambda mask: mask, MASK, value=floats()),
+    batched=True,
 )
 
 test_reading = table(
@@ -79,6 +80,7 @@ test_reading = table(
     Row(paddle.narrow, lambda x, *_: x[:, 1:3], X, 1, -3, 2),
     Row(paddle.crop, lambda x, *_: x[1:3, 1:], MATRIX, [2, -1], [1, 1]),
     Row(paddle.shard_index, lambda x, *_: np.where(x >= 5, x - 5, -1), ints(6, 1), 10, 2, 1),
+    batched=True,
 )
 
 test_writing = table(
@@ -97,4 +99,5 @@ test_writing = table(
     Row(paddle.masked_scatter, lambda x, mask, v: written(lambda: mask)(x, v[:4]), MATRIX, MASK, floats(6)),
     Row(paddle.slice_scatter, written(lambda: np.s_[:, ::2]), MATRIX, floats(3, 2), [1], [0], [4], [2]),
     Row(paddle.select_scatter, written(lambda: np.s_[:, -1]), MATRIX, floats(3), 1, -1),
+    batched=True,
 )

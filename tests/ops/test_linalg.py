@@ -65,12 +65,13 @@ test_products = table(
     einsum("ij,k...j,il", TALL, SQUARE, floats(4, 2)),
     einsum("i,j->ji", VECTOR, floats(2)),
     einsum("ij,ij->", floats(1, 3), TALL),
+    batched=True,
 )
 
 test_systems = table(
     Row(linalg.inv, np.linalg.inv, COMPLEX),
     Row(linalg.solve, np.linalg.solve, SQUARE, floats(3, 2)),
-    Row(linalg.solve, lambda x, y, _: y @ np.linalg.inv(x), COMPLEX, TALL, False),
+    Row(linalg.solve, lambda x, y, _: y @ np.linalg.inv(x), COMPLEX, TALL, False).but(batched=False),
     Row(linalg.triangular_solve, lambda x, y, *_: np.linalg.solve(np.tril(x).swapaxes(1, 2), y), SQUARE, WIDE, 0, 1),
     Row(linalg.cholesky_solve, lambda y, x: np.linalg.solve(positive_definite(np.tril(x)), y), WIDE, SQUARE),
     Row(linalg.cholesky_inverse, lambda x, _: np.linalg.inv(adjoint(np.triu(x)) @ np.triu(x)), SQUARE, True),
@@ -80,6 +81,7 @@ test_systems = table(
     Row(linalg.lstsq, lambda x, y, driver: np.linalg.lstsq(x, y, None), TALL, floats(4, 2), driver="gelsd"),
     Row(linalg.matrix_power, np.linalg.matrix_power, SQUARE, -3),
     Row(linalg.matrix_exp, scipy.linalg.expm, floats(3, 3)),
+    batched=True,
 )
 
 test_factors = table(
@@ -92,9 +94,12 @@ test_factors = table(
     both("eig", lambda module, x: sizes(*module.eig(x)), COMPLEX),
     Row(linalg.svdvals, scipy.linalg.svdvals, WIDE),
     *[Row(lambda x: linalg.lu_unpack(*linalg.lu(x)), scipy.linalg.lu, x) for x in (TALL, WIDE)],
-    Row(linalg.householder_product, lambda x, tau: reflections(x, tau)[:, :3], TALL, floats(2)),
-    Row(linalg.ormqr, lambda x, tau, y, *_: y @ reflections(x, tau).T, TALL, VECTOR, WIDE, False, True),
+    Row(linalg.householder_product, lambda x, tau: reflections(x, tau)[:, :3], TALL, floats(2)).but(batched=False),
+    Row(linalg.ormqr, lambda x, tau, y, *_: y @ reflections(x, tau).T, TALL, VECTOR, WIDE, False, True).but(
+        batched=False
+    ),
     Row(lambda x: linalg.svd_lowrank(x)[1], scipy.linalg.svdvals, TALL),
+    batched=True,
 )
 
 test_measures = table(
@@ -107,4 +112,5 @@ test_measures = table(
     Row(linalg.matrix_rank, np.linalg.matrix_rank, SINGULAR),
     Row(linalg.cov, np.cov, WIDE, fweights=ints(4, low=1), aweights=fixed(positives(4))),
     Row(linalg.corrcoef, np.corrcoef, TALL, rowvar=False),
+    batched=True,
 )

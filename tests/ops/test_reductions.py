@@ -44,6 +44,7 @@ test_folds = table(
     Row(paddle.allclose, np.allclose, MATRIX, MATRIX),
     Row(paddle.equal_all, np.array_equal, REPEATS, REPEATS),
     Row(paddle.softmax, scipy.special.softmax, MATRIX, 1),
+    batched=True,
 )
 
 test_running = table(
@@ -57,6 +58,7 @@ test_running = table(
     Row(paddle.diff, lambda x, n, axis, before: np.diff(x, n, axis, before), MATRIX, 2, 1, floats(3, 1)),
     Row(paddle.trapezoid, scipy.integrate.trapezoid, MATRIX, floats(3), axis=0),
     Row(paddle.cumulative_trapezoid, scipy.integrate.cumulative_trapezoid, MATRIX, dx=0.5),
+    batched=True,
 )
 
 test_ordering = table(
@@ -75,6 +77,7 @@ test_ordering = table(
     Row(paddle.isin, np.isin, ints(3, 4), ints(5)),
     Row(paddle.compat.max, with_positions(lambda x: x.argmax(1, keepdims=True)), MATRIX, 1, True),
     Row(paddle.compat.sort, with_positions(np.argsort), MATRIX),
+    batched=True,
 )
 
 test_statistics = table(
@@ -92,6 +95,7 @@ test_statistics = table(
     Row(paddle.cdist, distance.cdist, MATRIX, floats(2, 4)),
     Row(paddle.pdist, lambda x, _: distance.pdist(x, "cityblock"), MATRIX, 1),
     Row(paddle.renorm, renormed, MATRIX, 2, 0, 2.0),
+    batched=True,
 )
 
 test_special = table(
@@ -104,4 +108,5 @@ test_special = table(
     Row(paddle.gammainc, scipy.special.gammainc, fixed(positives(7)), positives(2, 7)),
     Row(paddle.gammaincc, scipy.special.gammaincc, fixed(positives(2, 7)), positives(7)),
     Row(paddle.frexp, lambda x: (np.frexp(x)[0], np.frexp(x)[1] * 1.0), floats(7)),
+    batched=True,
 )

@@ -37,6 +37,7 @@ test_views = table(
     Row(paddle.atleast_3d, np.atleast_3d, floats(3), floats(2, 3)),
     Row(paddle.as_real, lambda x: np.stack([x.real, x.imag], -1), complexes(3)),
     Row(paddle.as_complex, lambda x: x[:, 0] + 1j * x[:, 1], floats(3, 2)),
+    batched=True,
 )
 
 test_copies = table(
@@ -52,7 +53,8 @@ test_copies = table(
     Row(paddle.triu, np.triu, MATRIX, 1),
     Row(paddle.meshgrid, np.meshgrid, floats(2), floats(3), indexing="xy"),
     Row(paddle.cartesian_prod, lambda xs: np.array([[a, b] for a in xs[0] for b in xs[1]]), [floats(2), floats(3)]),
-    Row(paddle.combinations, lambda x: x[[[0, 1], [0, 2], [1, 2]],], floats(3)),
+    Row(paddle.combinations, lambda x: x[[[0, 1], [0, 2], [1, 2]],], floats(3)).but(batched=False),
+    batched=True,
 )
 
 test_joining = table(
@@ -66,8 +68,9 @@ test_joining = table(
     Row(paddle.chunk, np.split, MATRIX, 2, 1),
     Row(paddle.tensor_split, np.array_split, MATRIX, 3, 1),
     Row(paddle.hsplit, np.hsplit, MATRIX, [1, 9]),
-    Row(paddle.unbind, list, MATRIX),
-    Row(paddle.compat.split, lambda x, _: np.split(x, [2]), MATRIX, 2),
+    Row(paddle.unbind, list, MATRIX).but(batched=False),
+    Row(paddle.compat.split, lambda x, _: np.split(x, [2]), MATRIX, 2).but(batched=False),
+    batched=True,
 )
 
 test_diagonals = table(
@@ -82,4 +85,5 @@ test_diagonals = table(
     Row(paddle.vander, np.vander, floats(3), 4),
     Row(paddle.tril_indices, lambda m, n, k: np.stack(np.tril_indices(m, k, n)), 3, 4, -1),
     Row(paddle.triu_indices, lambda m: np.stack(np.triu_indices(m)), 3),
+    batched=True,
 )
