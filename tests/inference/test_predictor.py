@@ -110,3 +110,14 @@ def test_inspect_describes_our_files(tmp_path, capsys):
     ):
         assert line in shown.out
     assert "absent does not exist" in shown.err
+
+
+def test_repeated_runs_use_the_new_data_and_still_check_it(tmp_path):
+    table = paddle.nn.Embedding(4, 2)
+    paddle.jit.save(table, str(tmp_path / "net"), [paddle.static.InputSpec([None], "int64")])
+    predictor = inference.create_predictor(inference.Config(tmp_path, "net"))
+    for ids in ([0, 1], [3, 2], [1], [2, 2]):
+        np.testing.assert_array_equal(predict(predictor, np.array(ids)), table.weight.numpy()[ids])
+        with pytest.raises(IndexError, match="id 9 is out of range"):
+            predict(predictor, np.array(ids) * 0 + 9)
+    assert [replay is not None for replay in predictor._replays.values()] == [True, True]

@@ -15,7 +15,9 @@ from oarlock.backends.select import Options
 from oarlock.capture import liveness
 from oarlock.core import recording
 from oarlock.core import tensor as core
+from oarlock.core.state import Defaults
 from oarlock.formats.exported_weights import Files
+from oarlock.ir.cache import BoundedCache
 from oarlock.paddle import version
 from oarlock.paddle.device import device_guard
 from oarlock.paddle.static import model_files
@@ -25,6 +27,7 @@ from oarlock.paddle.static.io import feed_names
 from oarlock.paddle.static.lod import LoDTensor, holding, plain_tensor
 from oarlock.paddle.static.scope import Scope
 
+from . import replay
 from .config import Config, DataType
 
 
@@ -99,8 +102,8 @@ class Predictor:
     def __init__(self, config: Config) -> None:
         if not isinstance(config, Config):
             raise TypeError(f"create_predictor: expected a Config, but got {type(config).__name__}.")
-        self._config, self._scope = Config(config), Scope()
-        self._job, self._takes_any_size = _prepare(config, self._scope), False
+        self._config = Config(config)
+        self._start(any_size=False)
         self._make_handles()
         if config._threads is not None:
             pool.set_threads(config._threads)
@@ -134,18 +137,37 @@ class Predictor:
                 raise ValueError(f"Predictor.run: the input {x.name!r} has no value. Call copy_from_cpu on its handle.")
             if any(size not in (-1, found) for size, found in zip(x.shape, feed[x.name].shape())):
                 self._open_sizes()
-        with device_guard(self._config._device()):
-            fetched, lods, _ = self._job.run(feed, self._scope, Options())
+        fetched, lods = self._compute(feed)
         for y, value, lod in zip(self._job.fetch_list, fetched, lods):
             self._outputs[y.name]._value = holding(value, [offsets.tolist() for offsets in lod])
         return True if inputs is None else fetched
 
+    def _compute(self, feed: dict[str, Any]) -> tuple[list[Any], list[Any]]:
+        fed = [value.tensor._array for value in feed.values()]
+        key, no_lods = tuple([array.spec for array in fed]), [()] * len(self._job.fetch_list)
+        is_watched = Defaults.witness is not None or Defaults.observer is not None
+        with device_guard(self._config._device()):
+            if self._replays is not None and not is_watched and len(set(map(id, fed))) == len(fed):
+                if key not in self._replays:
+                    fetched, found = replay.watch(lambda: self._job.run(feed, self._scope, Options())[0], fed)
+                    self._replays.remember(key, found)
+                    return fetched, no_lods
+                if (known := self._replays.get(key)) and (results := known.run(fed)) is not None:
+                    return results, no_lods
+            return self._job.run(feed, self._scope, Options())[:2]
+
+    def _start(self, any_size: bool) -> None:
+        scope = Scope()
+        self._job, self._scope, self._takes_any_size = _prepare(self._config, scope, any_size), scope, any_size
+        is_one_plan = all(map(replay.depends_only_on_specs, self._job.schedule.instructions)) and not self._job.ragged
+        self._replays: BoundedCache[Any, replay.Replay | None] | None = None
+        if is_one_plan and not self._config.use_gpu():
+            self._replays = BoundedCache(64)
+
     def _open_sizes(self) -> None:
         """Paddle lets a model run at other sizes than it was exported for, if its operators allow."""
         if not self._takes_any_size:
-            scope = Scope()
-            self._job, self._scope = _prepare(self._config, scope, any_size=True), scope
-            self._takes_any_size = True
+            self._start(any_size=True)
 
     def clone(self) -> Predictor:
         """Return a predictor with handles of its own, which shares the weights and the compiled code."""
