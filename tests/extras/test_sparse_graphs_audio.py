@@ -31,6 +31,11 @@ def test_a_sparse_leaf_has_a_sparse_gradient():
     assert "indices=[[0, 1],\n                [1, 0]],\n       values=[2., 3.])" in repr(x)
 
 
+def test_a_sum_keeps_one_sparse_axis():
+    x = paddle.to_tensor([[-2.0, 0], [1, 2]]).to_sparse_coo(1)
+    assert [sparse.sum(x, axis).numpy().tolist() for axis in (None, 0, 1)] == [[1], [[-1, 2]], [-2, 3]]
+
+
 def test_sparse_attention_is_masked_attention():
     q, k, v = paddle.randn([3, 1, 2, 3, 4])
     y = sparse.nn.functional.attention(q, k, v, sparse.to_sparse_csr(paddle.ones([2, 3, 3]).tril()))

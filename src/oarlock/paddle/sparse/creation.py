@@ -12,6 +12,7 @@ from oarlock import paddle
 from oarlock.core.tensor import Tensor
 from oarlock.ops.segments import segment_reduce
 from oarlock.paddle.tensor._api import check_place
+from oarlock.paddle.tensor.printing import elements
 
 
 def rows_at(x: Tensor, positions: np.ndarray) -> Tensor:
@@ -142,8 +143,7 @@ class SparseTensor:
             f"Tensor(shape={self.shape}, dtype={self.dtype}, place={self.place}, stop_gradient={self.stop_gradient}"
         ]
         for name, part in (parts | {"values": self._values}).items():
-            elements = repr(part).partition("stop_gradient=")[2].partition("\n")[2].strip()[:-1]
-            lines.append(f"{name}=" + elements.replace("\n", "\n " + " " * len(name)))
+            lines.append(f"{name}=" + elements(part).replace("\n", "\n " + " " * len(name)))
         return ",\n       ".join(lines) + ")"
 
 

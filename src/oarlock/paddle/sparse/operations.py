@@ -154,12 +154,14 @@ def slice(x: SparseTensor, axes: Any, starts: Any, ends: Any, name: str | None =
 def sum(
     x: SparseTensor, axis: Any = None, dtype: Any = None, keepdim: bool = False, name: str | None = None
 ) -> SparseTensor:
-    """Sum over `axis`, or over everything. The result has at least one axis."""
-    x, axes = _elementwise(x), layout.normalize_axes(None if axis == [] else axis, x.ndim)
+    """Sum over `axis`, or over everything. The result has at least one sparse axis."""
+    axes, count = layout.normalize_axes(None if axis == [] else axis, x.ndim), x.sparse_dim()
     values = x._values.astype(dtype or (x.dtype if x.dtype.is_inexact else "int64"))
-    kept = [at for at in range(x.ndim) if keepdim or at not in axes] or [0]
+    if inner := [at - count + 1 for at in axes if at >= count]:
+        values = values.sum(inner, values.dtype, keepdim)
+    kept = [at for at in range(count) if keepdim or at not in axes] or [0]
     positions = np.array([x._positions[at] * (at not in axes) for at in kept])
-    return _like(x, positions, values, [1 if at in axes else x.shape[at] for at in kept])
+    return _like(x, positions, values, [*[1 if at in axes else x.shape[at] for at in kept], *values.shape[1:]])
 
 
 def matmul(x: Any, y: Any, name: str | None = None) -> Any:
