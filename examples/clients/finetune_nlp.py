@@ -51,11 +51,9 @@ def train(checkpoint=None):
 
 data = load_dataset(read, path=work / "reviews.tsv", lazy=False)
 whole, resumed = train().predict(data), (trainer := train(str(work / "run/checkpoint-40"))).predict(data)
-# The Trainer does not save the order of its batches, so a resumed run comes close to the whole one without equalling it.
+# The Trainer does not save the order of its batches, so a resumed run only comes close to the whole one.
 gap = abs(whole.predictions - resumed.predictions).max()
 export_model(trainer.model, [paddle.static.InputSpec([None, None], "int64")], str(work / "export"))
 tokens = paddle.to_tensor([data[0]["input_ids"]])
 np.testing.assert_array_equal(paddle.jit.load(str(work / "export/model"))(tokens), trainer.model(tokens))
-print(
-    f"accuracy {resumed.metrics['test_accuracy']:.2f}; resuming moves logits by {gap:.3f}; the export gives the same bits"
-)
+print(f"accuracy {resumed.metrics['test_accuracy']:.2f}; resuming moves logits by {gap:.3f}; the export is exact")

@@ -179,7 +179,8 @@ class FusedFeedForward(nn.Layer):
     def forward(self, src: Tensor, cache: Any = None) -> Tensor:
         linears = self._linear1_weight, self._linear2_weight, self._linear1_bias, self._linear2_bias
         norms = self._ln1_scale, self._ln1_bias, self._ln2_scale, self._ln2_bias
-        return functional.fused_feedforward(src, *linears, *norms, *self._options, self.training)
+        options: Any = *self._options, self.training
+        return functional.fused_feedforward(src, *linears, *norms, *options)
 
 
 class FusedTransformerEncoderLayer(nn.Layer):
