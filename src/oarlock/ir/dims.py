@@ -315,12 +315,13 @@ def _remembered(name: str) -> Callable[[Symbolic, Any], Any]:
     @functools.wraps(method)
     def once(self: Symbolic, other: Any) -> Any:
         kind = type(other)
-        if kind is not int and kind is not type(self):
+        if _guards.kept is None or (kind is not int and kind is not type(self)):
             return method(self, other)
         results, key = _guards.results, (name, id(self), other if kind is int else (id(other),))
         if key not in results:
-            results[key] = method(self, other)
-        return results[key]
+            # Holding the operands keeps their ids from being used again.
+            results[key] = method(self, other), self, other
+        return results[key][0]
 
     return once
 
