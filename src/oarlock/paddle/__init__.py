@@ -6,7 +6,7 @@ import importlib
 import importlib.util
 from typing import Any
 
-from oarlock.paddle import _aliases, framework, _release
+from oarlock.paddle import _aliases, _release, framework
 from oarlock.paddle.tensor import *
 
 # Top-level names that live in a subpackage, which is imported when one of them is first used.
@@ -15,7 +15,8 @@ _HOMES = {
     "autograd": "grad no_grad enable_grad set_grad_enabled is_grad_enabled",
     "device": "CPUPlace CUDAPlace CUDAPinnedPlace XPUPlace IPUPlace CustomPlace set_device get_device "
     "is_compiled_with_cuda is_compiled_with_rocm is_compiled_with_xpu is_compiled_with_ipu is_compiled_with_cinn "
-    "is_compiled_with_mlu is_compiled_with_npu is_compiled_with_custom_device is_compiled_with_distribute get_cudnn_version device_guard",
+    "is_compiled_with_mlu is_compiled_with_npu is_compiled_with_custom_device is_compiled_with_distribute "
+    "get_cudnn_version device_guard",
     "distributed": "DataParallel",
     "framework": "in_dynamic_mode seed manual_seed get_rng_state set_rng_state get_cuda_rng_state set_cuda_rng_state "
     "get_flags set_flags disable_signal_handler",
