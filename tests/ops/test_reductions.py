@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import scipy.integrate
 import scipy.special
 from op_table import Row, bools, complexes, fixed, floats, given, ints, positives, table
@@ -110,3 +111,10 @@ test_special = table(
     Row(paddle.frexp, lambda x: (np.frexp(x)[0], np.frexp(x)[1] * 1.0), floats(7)),
     batched=True,
 )
+
+
+def test_cumprod_refuses_a_second_derivative_at_zero():
+    x = paddle.to_tensor([2.0, 0.0, 3.0], stop_gradient=False)
+    assert paddle.grad(x.cumprod(0), x)[0].tolist() == [1, 8, 0]
+    with pytest.raises(NotImplementedError, match="exactly 0"):
+        paddle.grad(x.cumprod(0), x, create_graph=True)

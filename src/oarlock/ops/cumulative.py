@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.core.host import host_operator
+from oarlock.core.state import state
 from oarlock.core.tensor import Tensor
 from oarlock.ir import dtypes
 from oarlock.ops.attributes import one_axis
@@ -48,6 +49,8 @@ def cumprod(x: np.ndarray, *, axis: Any) -> np.ndarray:
 def _cumprod_gradient(dy: Tensor, y: Tensor, x: Tensor, *, axis: Any) -> Tensor:
     """Treat the first zero apart, since dividing by it would give NaN. Nothing after it has any effect."""
     conj, zero = UNARY["conj"], x == 0
+    if state.grad_enabled and state.tracer is None and zero.any():
+        raise NotImplementedError("cumprod has no second derivative where an input is exactly 0.")
     zeros_so_far = cumsum(choose(zero, 1, 0), axis=axis)
     first_zero = zero & (zeros_so_far == 1)
     before = cumsum(dy * conj(y), axis=axis, reverse=True) / conj(choose(zero, 1, x))
