@@ -1,10 +1,10 @@
 """Times each of ResNet-50's convolutions in all three directions, as a share of the peak measured in the same run.
 
-A time covers padding, packing and allocation too. The work counted is that of a direct convolution.
+A time covers padding, packing and allocation too. Like the peak, it is the best of several, taken in rounds so that a
+busy spell on a shared machine spoils none for good. The work counted is that of a direct convolution.
 """
 
 import argparse
-import statistics
 import time
 from collections import Counter
 
@@ -35,11 +35,11 @@ def resnet50_layers():
 def seconds(body, *operands):
     inputs = [placeholder(x.spec) for x in operands]
     plan, laps = compile_graph(Graph(inputs, [body(*inputs)])), []
-    for _ in range(6):
+    for _ in range(4):
         start = time.perf_counter()
         plan.run(operands)
         laps.append(time.perf_counter() - start)
-    return statistics.median(laps[1:])
+    return min(laps[1:])
 
 
 def random_array(shape, order):
@@ -64,9 +64,16 @@ def measure(batch, channels, outputs, taps, stride, size):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batch", type=int, default=8)
-    batch, peak = parser.parse_args().batch, peak_flops()
-    results = [(layer, count, *measure(batch, *layer)) for layer, count in resnet50_layers().items()]
-    peak = max(peak, peak_flops())
+    parser.add_argument("--rounds", type=int, default=4)
+    args, layers = parser.parse_args(), resnet50_layers()
+    batch, peak, rounds = args.batch, 0, []
+    for _ in range(args.rounds):
+        peak = max(peak, peak_flops())
+        rounds.append([measure(batch, *layer) for layer in layers])
+    results = []
+    for (layer, count), trials in zip(layers.items(), zip(*rounds)):
+        directions = zip(*[times for _, times in trials])
+        results.append((layer, count, trials[0][0], [taken[0] and min(taken) for taken in directions]))
     print(f"Peak: {peak / 1e9:.1f} GFLOP/s. Batch: {batch}.")
     print("channels outputs taps stride size | forward  input weight")
     work, spent = np.zeros(3), np.zeros(3)

@@ -4,6 +4,7 @@ import numpy as np
 import scipy.special as special
 from op_table import Row, fixed, floats, given, positives, table
 
+from oarlock import paddle
 from oarlock.paddle.nn import functional as F
 
 X, P = floats(4, 3), floats(4, 3, low=0.1, high=0.9)
@@ -102,3 +103,14 @@ test_alignments = table(
         fastemit_lambda=0.0,
     ).but(derived=False),
 )
+
+
+def test_a_samples_cross_entropy_stops_at_64_but_its_gradient_does_not():
+    logits, labels = (
+        paddle.to_tensor([[0.0, 63], [0, 200], [-np.inf, 0]], stop_gradient=False),
+        paddle.zeros([3], "int64"),
+    )
+    losses = F.cross_entropy(logits, labels, reduction="none")
+    assert losses.tolist() == [63, 64, 64]
+    np.testing.assert_allclose(paddle.grad(losses, logits)[0].numpy(), [[-1, 1]] * 3)
+    assert F.nll_loss(F.log_softmax(logits[:2]), labels[:2], reduction="none").tolist() == [63, 200]

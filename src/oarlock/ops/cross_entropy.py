@@ -10,6 +10,9 @@ from oarlock.ir.prims import where
 from oarlock.ir.value import Value
 from oarlock.ops.activation import require_floats
 
+# As on Paddle's CPU, a true class counts as at most this far below the best. So a masked one gives a finite loss.
+_WIDEST_GAP = 64
+
 
 def reduce_loss(loss: Value, reduction: str) -> Value:
     if reduction not in ("mean", "sum", "none"):
@@ -71,7 +74,8 @@ def cross_entropy(
     peak = x.detach().max(axis, keepdim=True).detach()
     shifted = x - peak
     total = prims.exp(shifted).sum(axis, keepdim=True)
-    losses = where(counts, (prims.log(total) - where(is_true, shifted, 0).sum(axis, keepdim=True)) * shares, 0)
+    picked = prims.maximum(where(is_true, shifted, 0).sum(axis, keepdim=True), -_WIDEST_GAP)
+    losses = where(counts, (prims.log(total) - picked) * shares, 0)
     return _finish(losses, shares, label.shape, reduction), peak, total
 
 
