@@ -220,6 +220,7 @@ def multiclass_nms(
     options = score_threshold, nms_top_k, keep_top_k, nms_threshold, normalized, nms_eta, background_label
     given = _counts(bboxes) if scores.ndim == 2 else None
     rows, counts, index = paddle.vision.ops.multiclass_nms(bboxes, scores, *options, True, True, given)
+    assert index is not None
     return (_by_image(rows, counts), _by_image(index, counts)) if return_index else _by_image(rows, counts)
 
 
@@ -295,6 +296,7 @@ def generate_proposals(
     """Decode, clip and thin a region proposal network's output. Return each image's boxes and their scores."""
     inputs, limits = (scores, bbox_deltas, im_info, anchors, variances), (pre_nms_top_n, post_nms_top_n, nms_thresh)
     *kept, counts = paddle.vision.ops.generate_proposals(*inputs, *limits, min_size, eta, True, True)
+    assert counts is not None
     return (*[_by_image(rows, counts) for rows in kept], *[counts] * bool(return_rois_num))
 
 
