@@ -30,7 +30,7 @@ class TensorArray(Variable):
     def note_element(self, element: Tensor) -> None:
         shape = element._shape
         if self.is_written and len(shape) == self.ndim:
-            shape = tuple(size if sizes.same(size, old) else sizes.fresh() for size, old in zip(shape, self._shape))
+            shape = tuple(size if dims.same(size, old) else sizes.fresh() for size, old in zip(shape, self._shape))
         self._describe(shape, element.dtype)
         self.is_written, self._stops = True, self._stops and element.stop_gradient
 

@@ -13,7 +13,7 @@ from oarlock.capture.variable import Variable
 from oarlock.core import basic
 from oarlock.core.state import Defaults, state
 from oarlock.core.tensor import Tensor
-from oarlock.ir import dtypes
+from oarlock.ir import dims, dtypes
 from oarlock.ir.dims import Dim
 
 
@@ -144,7 +144,7 @@ def _widen(carried: Variable, result: Tensor) -> bool:
     carried._stops &= result.stop_gradient
     shape, count = list(carried._shape), len(carried._measures)
     for axis, (before, after) in enumerate(zip(shape, result._shape)):
-        if not isinstance(before, Dim) and not sizes.same(before, after):
+        if not isinstance(before, Dim) and not dims.same(before, after):
             shape[axis] = sizes.fresh()
             carried._measures += ((axis, sizes.bare_symbol(shape[axis]) or ""),)
     carried._describe(shape, carried.dtype)
@@ -153,7 +153,7 @@ def _widen(carried: Variable, result: Tensor) -> bool:
 
 def _keep_offsets(program: Program, carried: Variable, first: Tensor, result: Tensor) -> None:
     """A ragged value whose rows the body keeps is still ragged after the loop."""
-    if (levels := program.offsets_of(first)) and sizes.same(carried._shape[0], result._shape[0]):
+    if (levels := program.offsets_of(first)) and dims.same(carried._shape[0], result._shape[0]):
         program.offsets[sizes.bare_symbol(carried._shape[0]) or ""] = levels
 
 

@@ -20,11 +20,6 @@ def is_unknown(size: Any) -> bool:
     return size is None or (not isinstance(size, Dim) and size < 0)
 
 
-def same(a: Any, b: Any) -> bool:
-    """Tell whether two sizes are sure to be equal. `==` tells only that they may be."""
-    return a is b or dims.polynomial(a) == dims.polynomial(b)
-
-
 def symbols_in(size: Any) -> set[str]:
     return _symbols(size.terms) if isinstance(size, Dim) else set()
 
@@ -54,4 +49,4 @@ def with_example(size: Any, example: int) -> Any:
 
 def common_shape(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
     """Return the sizes on which two shapes of one rank agree, and -1 for the others."""
-    return tuple(x if same(x, y) else -1 for x, y in zip(a, b))
+    return tuple(x if dims.same(x, y) else -1 for x, y in zip(a, b))

@@ -21,7 +21,7 @@ from oarlock.ir.prims import Failure
 from oarlock.ir.value import Value
 from oarlock.passes import memory
 from oarlock.passes.fuse import fuse
-from oarlock.passes.schedule import Invocation, Loop, Output, Step, Storage
+from oarlock.passes.schedule import Invocation, Loop, Output, Schedule, Step, Storage
 
 _PLANNERS = {"tiles": plan_tiles, "lanewise": plan_lanewise, "transform": plan_transform}
 
@@ -33,6 +33,15 @@ class Draft(NamedTuple):
     hosts: dict[Storage, Storage]
     # What is neither an input nor an output lives in an arena, from one step to another.
     spans: dict[Storage, tuple[int, int]]
+
+
+def run_passes(graph: Graph, donated: tuple[int, ...], options: Options) -> tuple[Schedule, dict[Storage, Storage]]:
+    """Return a lowered graph's steps, and the storage that each result written in place takes over."""
+    schedule = fuse(graph, options.fuse)
+    if not options.reuse_in_place:
+        return schedule, {}
+    memory.hoist_final_writes(schedule, donated)
+    return schedule, memory.reuse_in_place(schedule, donated)
 
 
 class Planner:
@@ -53,10 +62,7 @@ class Planner:
         return draft, _end_to_end(draft)[-1]
 
     def draft(self, graph: Graph, donated: tuple[int, ...]) -> Draft:
-        schedule, hosts = fuse(graph, self.options.fuse), {}
-        if self.options.reuse_in_place:
-            memory.hoist_final_writes(schedule, donated)
-            hosts = memory.reuse_in_place(schedule, donated)
+        schedule, hosts = run_passes(graph, donated, self.options)
         launches: list[Launch] = []
         for step in schedule.steps:
             steps = origins.steps_of(step.serials if isinstance(step, Loop) else [step.node.serial])

@@ -88,12 +88,10 @@ def plan_tiles(step: Invocation, isa: Isa, threads: int) -> Launch:
         *[dtype.itemsize for dtype in types],
         *(rows, row_block, row_blocks, columns, column_block, column_blocks, work.columns.b),
         *(depth, depth_block, _part_depth(depth, work.parts), work.parts, batch * rows * columns),
-        *[side_by_side * (work.batch[0].size - 1) + 1],
+        side_by_side * (work.batch[0].size - 1) + 1,
     )
-    words, tasks = (
-        [*Product._make(product), *as_words(work.batch, work.rows, work.depth)],
-        row_blocks * column_blocks * batch * work.parts,
-    )
+    words = [*Product._make(product), *as_words(work.batch, work.rows, work.depth)]
+    tasks = row_blocks * column_blocks * batch * work.parts
     return Launch(tile_driver.tile_driver(isa), tasks, operands, words, ("product", (batch, rows, columns, depth)))
 
 
@@ -108,14 +106,9 @@ def _choose(*fields: Any) -> tuple[int, ...]:
         problem.columns, min(budget // depth_block, tile_driver.MOST_COLUMNS), tile.vectors * tile.width
     )
     side_by_side = 0 < abs(problem.a_batch) < max(abs(problem.a_row), abs(problem.a_depth))
-    return (
-        *(tile_kernel(problem.isa, tile), *_packers(problem, tile), tile.rows, tile.vectors, tile.width),
-        *(
-            *_task_size(problem, tile, columns, depth <= depth_block and not side_by_side),
-            depth_block,
-            int(side_by_side),
-        ),
-    )
+    kernels = tile_kernel(problem.isa, tile), *_packers(problem, tile)
+    task = _task_size(problem, tile, columns, depth <= depth_block and not side_by_side)
+    return *kernels, tile.rows, tile.vectors, tile.width, *task, depth_block, int(side_by_side)
 
 
 def _part_depth(depth: Any, parts: Any) -> Any:

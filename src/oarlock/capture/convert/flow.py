@@ -18,6 +18,7 @@ from oarlock.capture.convert.session import current, is_converting, is_unknown_s
 from oarlock.capture.convert.symbolic import Anything, Number, calculate, has_items, is_number, is_symbolic, may_be_none
 from oarlock.capture.variable import NoValueError
 from oarlock.core.tensor import Tensor
+from oarlock.ir import dims
 from oarlock.ir.dims import Dim
 
 Thunk = Callable[[], Any]
@@ -123,7 +124,7 @@ def _related(relation: str, left: Any, right: Any) -> Any:
         return equal if name == "eq" else not_(equal)
     if not any(map(is_unknown_size, pair)) or not all(map(is_number, pair)):
         return getattr(operator, name)(left, right)
-    if all(isinstance(x, Dim) for x in pair) and sizes.same(left, right):
+    if all(isinstance(x, Dim) for x in pair) and dims.same(left, right):
         return getattr(operator, name)(0, 0)
     # Programs written for Paddle ask whether a size is -1, which no real one is.
     if sizes.bare_symbol(left) and isinstance(right, int) and (right < 0 or (not right and name in ("lt", "ge"))):

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.capture import nest, sizes
+from oarlock.capture import nest
 from oarlock.capture.arrays import TensorArray
 from oarlock.capture.convert import symbolic
 from oarlock.capture.convert.changes import UNDEFINED
 from oarlock.capture.convert.symbolic import Items, as_operand, has_items
 from oarlock.capture.variable import Variable
 from oarlock.core.tensor import Tensor
+from oarlock.ir import dims
 from oarlock.ir.dims import Dim
 
 
@@ -78,5 +79,5 @@ class Join:
 
 def _same(a: Any, b: Any) -> bool:
     if isinstance(a, Dim) and isinstance(b, Dim):
-        return sizes.same(a, b)
+        return dims.same(a, b)
     return a is b or (type(a) is type(b) and isinstance(a, int | float | complex | str) and repr(a) == repr(b))

@@ -7,10 +7,9 @@ from typing import Any
 
 from oarlock.backends.base import Options
 from oarlock.backends.cpu import isa
-from oarlock.backends.cpu.planner import Planner
+from oarlock.backends.cpu.planner import Planner, run_passes
 from oarlock.core import recording
 from oarlock.passes import memory
-from oarlock.passes.fuse import fuse
 
 
 def footprints(key: Any) -> tuple[list[int], list[int]]:
@@ -19,10 +18,7 @@ def footprints(key: Any) -> tuple[list[int], list[int]]:
     graph = Planner(isa.chosen(), 1, Options()).lower(recording.graph_of(steps, wanted), ())
     curves = []
     for enabled in (True, False):
-        schedule, hosts = fuse(graph, enabled), {}
-        if enabled:
-            memory.hoist_final_writes(schedule, donated)
-            hosts = memory.reuse_in_place(schedule, donated)
+        schedule, hosts = run_passes(graph, donated, Options(fuse=enabled, reuse_in_place=enabled))
         kept = {hosts.get(output.storage, output.storage) for output in schedule.outputs}
         changes = [0] * (len(schedule.steps) + 1)
         for storage, (first, last) in memory.lifetimes(schedule, hosts).items():

@@ -12,7 +12,7 @@ import numpy as np
 from onnx import helper
 
 from oarlock.backends import reference
-from oarlock.capture import nest, sizes
+from oarlock.capture import nest
 from oarlock.formats.onnx import elementwise
 from oarlock.formats.onnx.scope import Scope, Unsupported, element_type, typed
 from oarlock.ir import dims, dtypes
@@ -64,11 +64,11 @@ def _rule(*prims: str) -> Callable[[Rule], Rule]:
 
 
 def _is_one(size: Any) -> bool:
-    return sizes.same(size, 1)
+    return dims.same(size, 1)
 
 
 def _same_shape(a: Sequence[Any], b: Sequence[Any]) -> bool:
-    return len(a) == len(b) and all(map(sizes.same, a, b))
+    return len(a) == len(b) and all(map(dims.same, a, b))
 
 
 def _reshaped(scope: Scope, x: str, before: Sequence[Any], after: Sequence[Any]) -> str:
@@ -193,7 +193,7 @@ def _scatter(scope: Scope, node: Value, base: str, updates: str, *indices: str) 
 def _placed(scope: Scope, node: Value, base: str, piece: str, shape: Any, region: Any) -> str:
     positions = scope.reshape(_counter(scope, node.size), node.shape)
     for axis, (start, step) in enumerate(region):
-        if step != 1 or not sizes.same(shape[axis], node.shape[axis]):
+        if step != 1 or not dims.same(shape[axis], node.shape[axis]):
             positions = _cut(scope, positions, node.shape[axis], axis, start, step, shape[axis])
     return _put(scope, node.shape, base, positions, piece)
 
@@ -216,7 +216,7 @@ def _assemble(scope: Scope, node: Value, *pieces: str) -> str:
     if not others:
         return pieces[0]
     is_dense = all(step == 1 for region in regions for _, step in region)
-    cut = {axis for region in regions for axis, (start, _) in enumerate(region) if not sizes.same(start, 0)}
+    cut = {axis for region in regions for axis, (start, _) in enumerate(region) if not dims.same(start, 0)}
     if is_dense and len(cut) == 1:
         [axis] = cut
         order = sorted(range(len(pieces)), key=lambda at: dims.example(regions[at][axis][0]))
