@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from op_table import Row, Trial, assert_close, on_reference, single_precision
 
+from oarlock.backends import limits
 from oarlock.core.recording import recorded
 from oarlock.ir import dtypes
 
@@ -29,6 +30,8 @@ LONGEST_MESSAGE = 500
 # In seconds of CPU time, so that a busy machine does not make a call seem to hang.
 PATIENCE = 20
 HUGE = 2**40
+# A wild index can make a valid request for 16 GiB. With this much memory every machine refuses it alike.
+MEMORY = 2 << 30
 PASSES = ("error", "answer")
 
 MODES: dict[str, Callable[[Trial], list[Any]]] = {
@@ -176,6 +179,7 @@ def judge(trial: Trial, mode: str, holds_bad_index: bool) -> tuple[str, str]:
 def _serve(calls: Sequence[Call], pipe: Any) -> None:
     """Send each call's fault before making it, and its verdict after."""
     warnings.simplefilter("ignore")
+    limits.memory_ceiling = lambda: MEMORY
     rows = all_rows()
     for call in calls:
         rng, row = np.random.default_rng([zlib.crc32(call.label.encode()), call.number]), rows[call.label]

@@ -85,7 +85,7 @@ def test_omp_num_threads_is_honoured(monkeypatch, asked, expected):
 
 def test_a_container_quota_limits_the_threads(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "many")
-    monkeypatch.setattr(pool, "_quota", lambda: 1.5)
+    monkeypatch.setattr(pool.limits, "cpu_quota", lambda: 1.5)
     assert pool.default_threads() == 1
 
 

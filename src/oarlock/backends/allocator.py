@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import mmap
+import os
 import threading
 from collections import defaultdict
+from types import MethodType
 from typing import Any
 
 import numpy as np
+
+from oarlock.backends import limits
 
 ALIGNMENT = 64
 _OWN_MAPPING_FROM = 1 << 17
@@ -16,9 +20,10 @@ _HUGE_PAGE = 1 << 21
 # A miss first returns idle blocks to the system, if they exceed this share of the most memory ever in use.
 _IDLE_SHARE, _IDLE_FLOOR = 0.125, 16 << 20
 
-# A block is its bytes and their address. Lists only ever see `append` and `pop`, so they need no lock.
+# A block is its bytes and their address.
 Block = tuple[np.ndarray, int]
-_free_lists: defaultdict[int, list[Block]] = defaultdict(list)
+# Each entry is a block and the call that puts the entry back. Lists only see `append` and `pop`, so they need no lock.
+_free_lists: defaultdict[int, list[list[Any]]] = defaultdict(list)
 
 
 class Usage:
@@ -32,21 +37,18 @@ class Usage:
 class Buffer:
     """A block that goes back to its free list when the last array on it dies."""
 
-    __slots__ = ("block", "home")
+    # The finalizer is a built-in call kept in a slot. A method would be slower, and Python would discard a
+    # KeyboardInterrupt that happened to be raised in it.
+    __slots__ = ("block", "__del__")
 
     def __init__(self, size: int) -> None:
         """`size` must come from `size_class`."""
-        self.home = home = _free_lists[size]
         try:
-            self.block = home.pop()
+            self.block, self.__del__ = _free_lists[size].pop()
         except IndexError:
-            self.block = _new_block(size)
-
-    def __del__(self) -> None:
-        try:  # noqa: SIM105 - `suppress` would triple the cost of freeing
-            self.home.append(self.block)
-        except AttributeError:
-            pass  # The allocation failed.
+            entry: list[Any] = [_new_block(size)]
+            entry.append(MethodType(_free_lists[size].append, entry))
+            self.block, self.__del__ = entry
 
 
 def size_class(size: Any) -> int:
@@ -66,16 +68,29 @@ def release_idle(keep: float = 0) -> None:
         for size in sorted(_free_lists, reverse=True):
             with contextlib.suppress(IndexError):
                 while idle > keep:
-                    _free_lists[size].pop()
+                    _free_lists[size].pop().clear()  # An entry refers to itself.
                     idle -= size
                     Usage.reserved -= size
+
+
+def make_room(size: int) -> None:
+    """Raise MemoryError unless `size` more bytes could fit. Linux would grant them, and kill the process later."""
+    ceiling = limits.memory_ceiling()
+    if Usage.reserved + size > ceiling:
+        release_idle()
+        if Usage.reserved + size > ceiling:
+            raise MemoryError(
+                f"cannot allocate {size / 2**30:,.1f} GiB: tensors already hold {Usage.reserved / 2**30:,.1f} of the "
+                f"{ceiling / 2**30:,.1f} GiB that this process can have."
+            )
 
 
 def _new_block(size: int) -> Block:
     with Usage.lock:
         if size >= _OWN_MAPPING_FROM:
-            peak = max(Usage.peak_in_use, Usage.reserved - idle_bytes() + size)
+            make_room(size)
             in_use = Usage.reserved - idle_bytes() + size
+            peak = max(Usage.peak_in_use, in_use)
             release_idle(keep=peak - in_use + max(_IDLE_FLOOR, _IDLE_SHARE * peak))
         try:
             memory = _map(size) if size >= _OWN_MAPPING_FROM else np.empty(size + ALIGNMENT, np.uint8)
@@ -98,3 +113,10 @@ def _map(size: int) -> np.ndarray:
         with contextlib.suppress(OSError):
             mapping.madvise(mmap.MADV_HUGEPAGE, -memory.ctypes.data % _HUGE_PAGE, size - size % _HUGE_PAGE)
     return memory
+
+
+if hasattr(os, "register_at_fork"):
+    # A child forked while another thread allocates would find the lock held for ever.
+    os.register_at_fork(
+        before=Usage.lock.acquire, after_in_parent=Usage.lock.release, after_in_child=Usage.lock.release
+    )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.backends import allocator
 from oarlock.core.host import host_operator
 from oarlock.ir import dtypes
 from oarlock.ir.layout import Spec
@@ -24,6 +25,7 @@ def _counts_of_each(x: Spec, weights: Spec | None, *, least: Any) -> tuple[Any, 
 
 @host_operator(infer=_counts_of_each, checked=True)
 def bincount(x: np.ndarray, weights: np.ndarray | None, *, least: Any) -> np.ndarray:
+    allocator.make_room(2 * 8 * max(int(x.max(initial=0)), integer(least)))  # NumPy's counts, and their copy
     return np.bincount(x, weights, integer(least))
 
 

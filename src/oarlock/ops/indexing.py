@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.backends import allocator
 from oarlock.core import mutation
 from oarlock.core.host import host_operator
 from oarlock.core.operator import operator
@@ -281,6 +282,8 @@ def repeated_positions(counts: np.ndarray, size: int, *, total: int | None) -> n
     """Return each position below `size`, as many times as its count says."""
     if counts.dtype.kind not in "iu" or counts.ndim > 1 or counts.size not in (1, size) or (counts < 0).any():
         raise ValueError(f"the repeats must be 1 or {size} integers that are not negative.")
+    # NumPy's positions, and their copy. A sum in floats cannot wrap round.
+    allocator.make_room(2 * 8 * int(np.broadcast_to(counts, size).sum(dtype=float)))
     found = np.repeat(np.arange(size), counts)
     if total not in (None, len(found)):
         raise ValueError(f"the repeats add up to {len(found)}, but output_size is {total}.")

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
-import math
 import os
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
+from oarlock.backends import limits
 from oarlock.backends.allocator import Buffer, size_class
 from oarlock.backends.cpu import code_cache, isa, runner
 from oarlock.backends.cpu.launch import SCRATCH_BYTES
@@ -19,22 +17,12 @@ from oarlock.backends.cpu.launch import SCRATCH_BYTES
 _MOST_THREADS = 256
 
 
-def _quota() -> float:
-    """Return the CPUs that this container may use."""
-    root = Path("/sys/fs/cgroup")
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):
-            allowed, period = map(int, " ".join((root / name).read_text() for name in names).split())
-            return allowed / period if allowed > 0 else math.inf
-    return math.inf
-
-
 def default_threads() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if asked.isdecimal() and int(asked):
         return min(int(asked), _MOST_THREADS)
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(int(min(cpus, _quota(), _MOST_THREADS)), 1)
+    return max(int(min(cpus, limits.cpu_quota(), _MOST_THREADS)), 1)
 
 
 @functools.cache
