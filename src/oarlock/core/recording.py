@@ -10,7 +10,7 @@ import gc
 import os
 import sys
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from oarlock.backends import select
@@ -53,6 +53,18 @@ class _Abandoned:
 
     def flush(self) -> NoReturn:
         raise RuntimeError(f"this tensor has no value, because the step that computes it failed ({self.reason})")
+
+
+class _Interrupted:
+    """The origin of results whose plan had begun to overwrite its inputs when Ctrl-C came. It may still be running."""
+
+    def __init__(self, finish: Callable[[], list[Array]], wanted: list[Array]) -> None:
+        self.finish, self.wanted = finish, [weakref.ref(array) for array in wanted]
+
+    def flush(self) -> None:
+        for result, wanted in zip(self.finish(), self.wanted):
+            if (array := wanted()) is not None:
+                _deliver([result], [array])
 
 
 def user_line() -> str:
@@ -123,15 +135,18 @@ class Recording:
             (owner, name, numbers.get(id(old)), None if id(old) in numbers else old) for owner, name, old in self.undo
         ]
         wanted = [array for array in [result() for result in self.results] if array is not None]
-        self._start()
+        results = None
         try:
+            self._start()
             if abandon_for is not None:
                 raise abandon_for
             if steps:
-                _deliver(self._run(steps, inputs, wanted), wanted)
+                _deliver(results := self._run(steps, inputs, wanted), wanted)
         except BaseException as error:
-            if hasattr(error, "finished_with"):
-                _deliver(vars(error).pop("finished_with"), wanted)
+            if finish := vars(error).pop("finish", None if results is None else results.copy):
+                origin = _Interrupted(finish, wanted)
+                for array in wanted:
+                    array.origin = origin if array.__class__ is PendingArray else None
                 raise
             reported = _locate(error, checked_at) if isinstance(error, CheckFailed) else error
             for array in wanted:

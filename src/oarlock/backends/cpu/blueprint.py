@@ -34,6 +34,8 @@ class Blueprint(NamedTuple):
     block_words: list[tuple[int, int]]
     failures: list[Failure]
     subjects: list[Subject]
+    # The word of the table before which no input is overwritten.
+    first_overwrite: int
     # The positions of the fixed inputs, and a Blueprint that makes further inputs from them.
     fixed: tuple[int, ...] = ()
     prelude: Any = None
@@ -58,7 +60,7 @@ def _flatten(planner: Planner, graph: Graph, donated: tuple[int, ...]) -> Bluepr
         (spec, fresh[root] if root.position is None else ~root.position, offset * storage.dtype.itemsize)
         for (storage, offset, spec), root in zip(draft.outputs, roots)
     ]
-    table, block_words = _encode(draft, FIRST_INPUT + len(graph.inputs), fresh)
+    table, block_words, first_overwrite = _encode(draft, FIRST_INPUT + len(graph.inputs), fresh)
     return Blueprint(
         table,
         "".join(["d" if x.prim == "scalar" and x.dtype.is_floating else "q" for x in graph.inputs]),
@@ -69,11 +71,13 @@ def _flatten(planner: Planner, graph: Graph, donated: tuple[int, ...]) -> Bluepr
         block_words,
         planner.failures,
         [Subject(*launch.subject, launch.repeats, launch.origins) for launch in draft.launches],
+        first_overwrite,
     )
 
 
-def _encode(draft: Draft, first_buffer: int, fresh: dict[Storage, int]) -> tuple[list[Any], list[tuple[int, int]]]:
+def _encode(draft: Draft, first_buffer: int, fresh: dict[Storage, int]) -> tuple[list[Any], list[tuple[int, int]], int]:
     words: list[Any] = []
+    overwrites = []
     starts, block_words, blocks = [], [], {storage: at for at, storage in enumerate(draft.spans)}
     for launch in draft.launches:
         assert FIRST_OPERAND + len(launch.operands) <= runner.FRAME_WORDS
@@ -84,9 +88,11 @@ def _encode(draft: Draft, first_buffer: int, fresh: dict[Storage, int]) -> tuple
         )
         rewind = len(words) + length - starts[-count] if count else 0
         words += launch.kernel, launch.tasks, len(launch.operands), length, rewind, times
-        for storage, offset, step in launch.operands:
-            storage = draft.hosts.get(storage, storage)
+        for own, offset, step in launch.operands:
+            storage = draft.hosts.get(own, own)
             if storage.position is not None:
+                if storage is not own:
+                    overwrites.append(starts[-1])
                 words += FIRST_INPUT + storage.position, offset, step
             elif storage in fresh:
                 words += first_buffer + fresh[storage], offset, step
@@ -94,4 +100,4 @@ def _encode(draft: Draft, first_buffer: int, fresh: dict[Storage, int]) -> tuple
                 block_words.append((len(words) + 1, blocks[storage]))
                 words += first_buffer + len(fresh), offset, step
         words += launch.words
-    return [*words, 0], block_words
+    return [*words, 0], block_words, min(overwrites, default=len(words))

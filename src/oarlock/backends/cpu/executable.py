@@ -12,7 +12,7 @@ from typing import Any
 from oarlock.backends.allocator import Buffer, size_class
 from oarlock.backends.array import Array
 from oarlock.backends.base import CheckFailed
-from oarlock.backends.cpu import pool, runner, timing
+from oarlock.backends.cpu import long_plans, pool, runner, timing
 from oarlock.backends.cpu.blueprint import FIRST_INPUT, Blueprint
 from oarlock.backends.cpu.pool import Pool
 from oarlock.backends.cpu.timing import timer
@@ -34,6 +34,7 @@ class CpuExecutable:
         self.peak_bytes = sum(sizes)
         self._pack = struct.Struct(f"{FIRST_INPUT}q{blueprint.input_kinds}{len(sizes)}q").pack
         self._enter = pool.entry() if blueprint.subjects else None
+        self._is_long, self._first_overwrite = long_plans.is_long(blueprint.subjects), blueprint.first_overwrite
 
     def run(self, operands: Sequence[Any]) -> list[Array]:
         buffers = list(map(Buffer, self._sizes))
@@ -50,16 +51,36 @@ class CpuExecutable:
         slots = self._pack(self._address, Pool.address or Pool.start(), Pool.caller.address, *given, *addresses)
         if timer.samples is not None:
             failure = self._run_timed(slots, timer.samples)
+        elif self._is_long:
+            return self._run_long(slots, (operands, buffers), results)
         else:
             try:
                 failure = self._enter(slots)
             except BaseException as interruption:
                 # A signal's handler runs only once the plan is over, by when it may have overwritten its inputs.
                 if not Pool.caller.status[0]:
-                    interruption.finished_with = results  # type: ignore[attr-defined]
+                    interruption.finish = results.copy  # type: ignore[attr-defined]
                 raise
         if failure:
             raise CheckFailed(self._failures[failure - 1], int(Pool.caller.status[1]))
+        return results
+
+    def _run_long(self, slots: bytes, memory: Any, results: list[Array]) -> list[Array]:
+        errand = long_plans.Errand(self._table, self._first_overwrite, slots[8 * FIRST_INPUT :], memory)
+        try:
+            errand.run()
+            failure, value = errand.status.tolist()
+        except BaseException as interruption:
+            if not errand.cancel():
+
+                def finish() -> list[Array]:
+                    errand.wait()
+                    return results
+
+                interruption.finish = finish  # type: ignore[attr-defined]
+            raise
+        if failure:
+            raise CheckFailed(self._failures[failure - 1], value)
         return results
 
     def _run_timed(self, slots: bytes, samples: list[timing.Sample]) -> int:

@@ -68,14 +68,18 @@ def _start(threads: int) -> int:
     return address
 
 
-class _Caller(threading.local):
-    """What a Python thread needs to run a plan."""
+class Frame:
+    """The memory of whoever runs a plan."""
 
     def __init__(self) -> None:
         self.memory = Buffer(size_class(8 * runner.FRAME_WORDS + SCRATCH_BYTES))
         self.address = self.memory.block[1]
         # The number of the check that failed in the last plan, or 0, and the value that it failed on.
         self.status = self.memory.block[0].view("int64")[:2]
+
+
+class _Caller(Frame, threading.local):
+    """Each Python thread has a frame of its own."""
 
 
 class Pool:
