@@ -95,6 +95,15 @@ test_resampling = table(
     ],
 )
 
+
+def fold(x, sizes, taps, stride=1, dilation=1):
+    span = (taps - 1) * dilation + 1
+    pixels = windows(np.arange(np.prod(sizes)).reshape(1, 1, *sizes), span, stride)[0, 0, ..., ::dilation, ::dilation]
+    image = np.zeros((len(x), x.shape[1] // taps**2, np.prod(sizes)))
+    np.add.at(image, (..., pixels.transpose(2, 3, 0, 1).ravel()), x.reshape(*image.shape[:2], -1))
+    return image.reshape(*image.shape[:2], *sizes)
+
+
 test_rearranging = table(
     Row(F.pixel_shuffle, shuffle_pixels, floats(1, 8, 2, 3), 2),
     Row(F.pixel_shuffle, channels_last(shuffle_pixels), floats(1, 2, 3, 8), 2, data_format="NHWC"),
@@ -104,5 +113,8 @@ test_rearranging = table(
     Row(
         F.unfold, lambda x, *window: windows(x, *window).transpose(0, 1, 4, 5, 2, 3).reshape(2, 27, -1), IMAGE, 3, 2, 1
     ),
-    Row(F.fold, None, floats(2, 8, 6), [3, 4], 2),
+    Row(F.unfold, None, IMAGE, [2, 3], [2, 1], [1, 0, 0, 2], [3, 1]),
+    Row(F.fold, fold, floats(2, 8, 6), [3, 4], 2),
+    Row(lambda x, *a: F.fold(x, *a[:3], 0, a[3]), fold, floats(1, 9, 6), [8, 9], 3, 2, 2).but(name="fold_dilated"),
+    Row(F.fold, fold, floats(1, 18, 6), [6, 7], 3, 2),
 )

@@ -12,9 +12,10 @@ from oarlock.core.operator import operator
 from oarlock.ir import dtypes, prims
 from oarlock.ir.prims import where
 from oarlock.ir.value import Value
-from oarlock.ops.activation import log_softmax, require_floats
+from oarlock.ops.activation import require_floats
 from oarlock.ops.cross_entropy import reduce_loss
 from oarlock.ops.looping import Tools, looped
+from oarlock.ops.reduction import logsumexp
 
 # The logarithm of 0. It is finite, so that neither differences nor gradients are NaN.
 _NEVER = -1e30
@@ -67,15 +68,16 @@ def _start(rows: Value, width: int) -> Value:
 @operator(narrow=False)
 def ctc_paths(logits: Value, labels: Value, frames: Value, lengths: Value, *, blank: int) -> tuple[Value, ...]:
     """Return the inputs of `ctc_recursion`, over labels with a blank before, between and after them."""
+    require_floats(logits, "the input")
     if logits.ndim != 3:
         raise ValueError(f"the input must be [time, batch, classes], but its shape is {list(logits.shape)}.")
     time, batch, classes = logits.shape
     labels, _ = _checked_labels(labels, lengths, batch, classes, blank)
     sample, place = prims.iota(batch, 0, 2), prims.iota(2 * labels.shape[1] - 1)
     is_label, here, before = (place % 2).eq(1), *(prims.gather(labels, sample, place // 2 - back) for back in (0, 1))
-    log_p = log_softmax(logits, axis=2)
-    rows = prims.gather(log_p, prims.iota(time, 0, 3), sample, where(is_label, here, blank))
-    rows = prims.maximum(rows, _NEVER).copy()
+    # Only the few classes on a path are normalised, since an alphabet may have thousands.
+    rows = prims.gather(logits, prims.iota(time, 0, 3), sample, where(is_label, here, blank))
+    rows = prims.maximum(rows - logsumexp(logits, axis=2, keepdim=True), _NEVER).copy()
     skip = where(is_label & here.ne(before), 0.0, _NEVER).astype(rows.dtype)
     return rows, _checked_lengths(frames, batch, time, "input"), _start(rows, place.size).detach(), skip.detach()
 

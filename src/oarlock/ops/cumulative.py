@@ -13,6 +13,9 @@ from oarlock.ir import dtypes
 from oarlock.ops.attributes import one_axis
 from oarlock.ops.elementwise import UNARY, choose
 
+# NumPy accumulates one column at a time. From this width on, a call for each row is faster.
+_LONG_ROW = 128
+
 
 def _like_input(x: Any, *_: Any, axis: Any, **__: Any) -> tuple[Any, ...]:
     one_axis(axis, len(x.shape))
@@ -26,7 +29,13 @@ def _along(x: np.ndarray, axis: Any, reverse: bool = False) -> np.ndarray:
 
 def _accumulate(function: np.ufunc, x: np.ndarray, axis: Any, reverse: bool = False) -> np.ndarray:
     y = np.empty(x.shape, x.dtype)
-    function.accumulate(_along(x, axis, reverse), 0, x.dtype, _along(y, axis, reverse))
+    rows, totals = _along(x, axis, reverse), _along(y, axis, reverse)
+    if x.size and abs(totals.strides[0]) >= _LONG_ROW * x.itemsize:
+        totals[0] = rows[0]
+        for before, row, total in zip(totals, rows[1:], totals[1:]):
+            function(before, row, total)
+    else:
+        function.accumulate(rows, 0, x.dtype, totals)
     return y
 
 

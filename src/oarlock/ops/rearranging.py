@@ -1,4 +1,4 @@
-"""Operators that move the elements of images between channels, pixels, patches and frames."""
+"""Operators that move the elements of images between channels, pixels and frames."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 from oarlock.core.operator import operator
 from oarlock.ir import layout, prims
 from oarlock.ir.value import Value
-from oarlock.ops.spatial import is_channels_last, per_axis, to_channels_first, to_format
+from oarlock.ops.spatial import is_channels_last, to_channels_first, to_format
 
 
 def _regrouped(x: Value, split: layout.Shape, order: layout.Order, shape: layout.Shape, merged: layout.Order) -> Value:
@@ -72,53 +72,3 @@ def temporal_shift(x: Value, *, frames: int, ratio: float, data_format: str) -> 
 @temporal_shift.gradient
 def _(dy: Value, y: Value, x: Value, **attrs: Any) -> Value:
     return _shift_frames(dy, -1, **attrs)
-
-
-# The kernel sizes, strides, paddings and dilations as the user spelled them.
-Patches = tuple[Any, Any, Any, Any]
-
-
-def _patch_places(sizes: layout.Shape, patches: Patches) -> tuple[prims.Window, layout.Shape, list[Value]]:
-    """Return the window, the shape [*taps, *windows], and the row and column of each in the padded image."""
-    kernel, stride, padding, dilation = patches
-    kernel = per_axis(kernel, 2, "kernel size")
-    padding = padding * 2 if isinstance(padding, tuple) and len(padding) == 2 else padding
-    top, left, bottom, right = per_axis(padding, 4, "padding", 0)
-    window = prims.Window(
-        per_axis(stride, 2, "stride"), ((top, bottom), (left, right)), per_axis(dilation, 2, "dilation")
-    )
-    counts = window.output_sizes(sizes, kernel)
-    places = [
-        prims.iota(kernel[at], at, 4) * window.dilation[at] + prims.iota(counts[at], at + 2, 4) * window.stride[at]
-        for at in (0, 1)
-    ]
-    return window, (*kernel, *counts), places
-
-
-def _by_pixel(image: Value) -> Value:
-    return image.permute((2, 3, 0, 1)).unsqueeze(4, 5, 6, 7)
-
-
-@operator(name="unfold_patches")
-def unfold(x: Value, *, patches: Patches) -> Value:
-    x = to_channels_first(x, "NCHW", 2)
-    window, (rows, columns, down, across), places = _patch_places(x.shape[2:], patches)
-    taps = prims.gather(_by_pixel(prims.pad(x, ((0, 0), (0, 0), *window.padding))), *places)
-    return taps.copy().reshape((x.shape[0], x.shape[1] * rows * columns, down * across))
-
-
-@operator(name="fold_patches")
-def fold(x: Value, *, sizes: Any, patches: Patches) -> Value:
-    sizes = per_axis(sizes, 2, "output size")
-    window, shape, places = _patch_places(sizes, patches)
-    rows, columns, down, across = shape
-    if x.ndim != 3 or x.shape[1] % (rows * columns) or x.shape[2] != down * across:
-        raise ValueError(f"x must have the shape [N, C * {rows * columns}, {down * across}], not {list(x.shape)}.")
-    leading = x.shape[0], x.shape[1] // (rows * columns)
-    padded = [before + size + after for size, (before, after) in zip(sizes, window.padding)]
-    zeros = _by_pixel(prims.full((*leading, *padded), 0, x.dtype))
-    total = prims.scatter(zeros, x.reshape((*leading, *shape)), *places, order=(2, 3, 0, 1, 4, 5, 6, 7))
-    image = total.squeeze(4, 5, 6, 7).permute((2, 3, 0, 1))
-    for at, (size, (before, _)) in enumerate(zip(sizes, window.padding), 2):
-        image = image.narrow(at, before, size)
-    return image.copy()

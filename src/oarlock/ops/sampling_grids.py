@@ -66,4 +66,6 @@ def grid_sample(x: Value, grid: Value, *, mode: str, padding_mode: str, align_co
         inside = (index >= 0) & (index < size)
         indices.append(where(inside, index, 0).astype(dtypes.int64))
         weight = where(inside, share, 0) * weight
-    return (sample(x, indices, x.ndim + 1) * weight).sum(-1)
+    corners = sample(x, indices, x.ndim + 1)
+    # The copy has the gradient laid out like the image, so that it is scattered a vector of channels at a time.
+    return (corners.copy(corners.order) * weight).sum(-1)

@@ -20,8 +20,22 @@ def _resized(x: Any, axis: Any, size: Any) -> tuple[Any, ...]:
     return tuple(size if at == one_axis(axis, len(x.shape)) else old for at, old in enumerate(x.shape))
 
 
+def _small_keys(x: np.ndarray) -> np.ndarray | None:
+    """Return 32-bit integers that order as `x` does, if there are such."""
+    if x.dtype == np.float32:
+        bits = np.where(x == x, x + 0, np.nan).view(np.int32)  # One zero, and one NaN.
+        return bits ^ ((bits >> 31) & 0x7FFFFFFF)
+    return x.astype(np.int32) if x.dtype.kind in "biu" and x.min() >= -(2**31) and x.max() < 2**31 else None
+
+
 def _ranking(x: np.ndarray, axis: int, descending: bool) -> np.ndarray:
     """Return a stable order, in which NaN counts as the largest value."""
+    # NumPy's unstable sort is vectorised and many times faster. With its position packed in, no key equals another.
+    if x.size >= 1024 and x.shape[axis] < 2**32 and (keys := _small_keys(np.moveaxis(x, axis, -1))) is not None:
+        packed = (~keys if descending else keys).astype(np.int64, order="C") << 32
+        packed |= np.arange(x.shape[axis])
+        packed.sort()
+        return np.moveaxis(packed & 0xFFFFFFFF, -1, axis)
     if not descending:
         return np.argsort(x, axis, kind="stable")
     return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
@@ -66,7 +80,10 @@ def equal_groups(x: np.ndarray, *, axis: Any, consecutive: bool) -> tuple[np.nda
     """Group the equal slices along `axis`. Return each group's first position, each slice's group, and the counts."""
     slices = np.moveaxis(x, one_axis(axis, x.ndim), 0)
     rows = slices.reshape(len(slices), math.prod(slices.shape[1:]))
-    order = np.arange(len(rows)) if consecutive or not rows.size else np.lexsort(rows.T[::-1])
+    if consecutive or not rows.size:
+        order = np.arange(len(rows))
+    else:
+        order = _ranking(rows[:, 0], 0, False) if rows.shape[1] == 1 else np.lexsort(rows.T[::-1])
     rows, starts = rows[order], np.ones(len(rows), bool)
     starts[1:] = (rows[1:] != rows[:-1]).any(1)
     groups = np.empty(len(rows), np.int64)

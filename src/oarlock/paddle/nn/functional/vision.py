@@ -7,7 +7,7 @@ from typing import Any
 from oarlock.core.operator import freeze
 from oarlock.core.tensor import Tensor
 from oarlock.ops import padding as padding_ops
-from oarlock.ops import pooling, rearranging, resizing, sampling_grids
+from oarlock.ops import patches, pooling, rearranging, resizing, sampling_grids
 from oarlock.ops.spatial import is_channels_last
 from oarlock.paddle.nn.synonyms import with_synonyms
 from oarlock.paddle.tensor._api import attribute, flexible
@@ -128,7 +128,7 @@ def temporal_shift(
 @flexible
 def unfold(x: Tensor, kernel_sizes: Any, strides: Any = 1, paddings: Any = 0, dilations: Any = 1) -> Tensor:
     """Return each patch of images as a column. Four paddings are the top, left, bottom and right."""
-    return rearranging.unfold(x, patches=tuple(map(attribute, (kernel_sizes, strides, paddings, dilations))))
+    return patches.unfold(x, patches=tuple(map(attribute, (kernel_sizes, strides, paddings, dilations))))
 
 
 @with_synonyms
@@ -137,5 +137,5 @@ def fold(
     x: Tensor, output_sizes: Any, kernel_sizes: Any, strides: Any = 1, paddings: Any = 0, dilations: Any = 1
 ) -> Tensor:
     """Add the columns that `unfold` makes back into images."""
-    patches = tuple(map(attribute, (kernel_sizes, strides, paddings, dilations)))
-    return rearranging.fold(x, sizes=attribute(output_sizes), patches=patches)
+    geometry = tuple(map(attribute, (kernel_sizes, strides, paddings, dilations)))
+    return patches.fold(x, sizes=attribute(output_sizes), patches=geometry)
