@@ -8,6 +8,7 @@ import pytest
 from training_kit import Points, bits, classifier, prepared
 
 from oarlock import paddle
+from oarlock.cli.report.witness import Witness
 
 debugging, profiler = paddle.amp.debugging, paddle.profiler
 
@@ -76,6 +77,27 @@ def test_watching_changes_no_bits(request):
     plain = trained()
     request.getfixturevalue("checking")
     assert trained() == plain
+
+
+@pytest.mark.parametrize("check_comes_first", [False, True])
+def test_the_report_and_the_check_watch_together(check_comes_first):
+    witness, x = Witness(), paddle.to_tensor([-1.0, 1.0])
+    starts = [witness.start, lambda: paddle.set_flags({"FLAGS_check_nan_inf": True})]
+    try:
+        for start in starts[:: -1 if check_comes_first else 1]:
+            start()
+        with pytest.raises(RuntimeError, match="log gave 1 NaN"):
+            paddle.jit.to_static(lambda x: x.exp().log() + x.log())(x)
+        paddle.set_flags({"FLAGS_check_nan_inf": False})
+        x.tanh()
+        assert {"exp", "log", "tanh"} <= {use.name for use, _ in witness.eager.kernels}
+        paddle.set_flags({"FLAGS_check_nan_inf": True})
+        witness.stop()
+        with pytest.raises(RuntimeError, match="log gave 1 NaN"):
+            x.log()
+    finally:
+        witness.stop()
+        paddle.set_flags({"FLAGS_check_nan_inf": False})
 
 
 def test_flags_are_typed_and_set_together():

@@ -12,7 +12,7 @@ from oarlock.backends import select
 from oarlock.backends.cpu import isa, llvm, peak, pool
 from oarlock.backends.reference import ReferenceExecutable
 from oarlock.cli import cache
-from oarlock.core.state import Defaults
+from oarlock.core import observers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,11 +58,11 @@ def self_test() -> str | None:
         return paddle.concat([gradient.flatten() for gradient in paddle.grad(loss, weights)])
 
     eager, compiled = np.asarray(gradients()), np.asarray(oarlock.compile(gradients)())
-    Defaults.observer = lambda call, operands: ReferenceExecutable(call.graph).run(operands)
+    before = observers.run_through(lambda call, operands: ReferenceExecutable(call.graph).run(operands))
     try:
         expected = np.asarray(gradients())
     finally:
-        Defaults.observer = None
+        observers.run_through(before)
     if not np.allclose(eager, expected, atol=1e-4 * np.abs(expected).max()):
         return "FAILED: the kernels disagree with NumPy. Try `oarlock cache clear`, or OARLOCK_ISA=generic."
     is_exact = select.device != "cpu" or np.array_equal(eager, compiled)

@@ -12,7 +12,7 @@ from oarlock.backends.array import Array
 from oarlock.backends.base import CheckFailed
 from oarlock.core.call import Call, Signature
 from oarlock.core.recording import executable_for, user_line
-from oarlock.core.state import Defaults
+from oarlock.core.state import Defaults, using
 
 
 class Event(NamedTuple):
@@ -26,7 +26,9 @@ class Event(NamedTuple):
 
 
 Watcher = Callable[[Event], None]
+Executor = Callable[[Call, Sequence[Any]], list[Array]]
 _watchers: dict[Any, Watcher] = {}
+_executor: Executor | None = None
 
 
 def watch(key: Any, watcher: Watcher | None) -> None:
@@ -34,7 +36,15 @@ def watch(key: Any, watcher: Watcher | None) -> None:
     _watchers.pop(key, None)
     if watcher is not None:
         _watchers[key] = watcher
-    Defaults.observer = _run if _watchers else None
+    run_through(_executor)
+
+
+def run_through(executor: Executor | None) -> Executor | None:
+    """Hand every call to `executor` in place of the engine, and return the one before. Watchers go on watching."""
+    global _executor
+    before, _executor = _executor, executor
+    Defaults.observer = _run if _watchers else executor
+    return before
 
 
 def notify(event: Event) -> None:
@@ -48,11 +58,16 @@ def name_of(signature: Signature) -> str:
 
 
 def _run(call: Call, operands: Sequence[Any]) -> list[Array]:
-    executable, began = executable_for(call, operands), time.perf_counter()
-    try:
-        results = executable.run(operands)
-    except CheckFailed as error:
-        raise error.for_user(call.name) from None
+    if _executor is None:
+        executable, began = executable_for(call, operands), time.perf_counter()
+        try:
+            results = executable.run(operands)
+        except CheckFailed as error:
+            raise error.for_user(call.name) from None
+    else:
+        with using(recording=None):  # Watchers need the results now.
+            began = time.perf_counter()
+            results = _executor(call, operands)
     if call.copies:
         notify(Event(name_of(call.signature), operands, results, began, time.perf_counter()))
     return results

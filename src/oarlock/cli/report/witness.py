@@ -109,10 +109,12 @@ class Witness:
         self._last_key: dict[Site, Any] = {}
 
     def start(self) -> None:
-        Defaults.observer, Defaults.witness = self._call, self
+        Defaults.witness = self
+        observers.run_through(self._call)
 
     def stop(self) -> None:
-        Defaults.observer = Defaults.witness = None
+        Defaults.witness = None
+        observers.run_through(None)
 
     def note(self, kind: str, cause: str, seconds: float = 0.0) -> None:
         totals = self.incidents[Incident(kind, self._sites.here(), cause)]
