@@ -1,11 +1,14 @@
 import os
 import signal
+import threading
+import time
 
 import numpy as np
 import pytest
 from training_kit import Points, bits, classifier, prepared
 
 from oarlock import paddle
+from oarlock.paddle.utils import signals
 
 callbacks = paddle.callbacks
 
@@ -28,10 +31,15 @@ class History(callbacks.Callback):
         self.logs.append(logs["loss"])
 
 
-def signal_at(event, occurrence, number=signal.SIGINT):
+def signal_at(event, occurrence, number=signal.SIGINT, then=lambda: None):
     callback, count = callbacks.Callback(), iter(range(1, 10**6))
-    setattr(callback, event, lambda *_: next(count) == occurrence and os.kill(os.getpid(), number))
+    setattr(callback, event, lambda *_: next(count) == occurrence and (os.kill(os.getpid(), number), then()))
     return callback
+
+
+def stall():
+    time.sleep(60)
+    pytest.fail("the signal waited for the step")
 
 
 def fit(folder, *extra, plateau=False, data=None, seed=0, **options):
@@ -86,9 +94,45 @@ def test_a_finished_run_can_be_made_longer(tmp_path):
     assert fit(tmp_path / "longer") == fit(tmp_path / "unbroken")
 
 
-def test_a_second_signal_does_not_wait(tmp_path):
+@pytest.mark.parametrize(
+    ("event", "occurrence", "options"),
+    [
+        ("on_train_batch_begin", 1, {}),
+        ("on_train_batch_end", 5, {"accumulate_grad_batches": 2}),
+        ("on_train_batch_begin", 4, {}),
+        ("on_epoch_end", 2, {"save_freq": 5}),
+        ("on_eval_batch_end", 3, {"plateau": True}),
+    ],
+)
+@pytest.mark.parametrize("share", [1, 1e-9])
+def test_a_slow_step_is_left_for_an_earlier_state(tmp_path, monkeypatch, event, occurrence, options, share):
+    monkeypatch.setattr(signals, "GRACE_SECONDS", 0.001)
+    monkeypatch.setattr(paddle.utils.resume, "_COPYING_SHARE", share)
+    threads = threading.active_count()
+    with pytest.raises(KeyboardInterrupt):
+        fit(tmp_path / "stopped", signal_at(event, occurrence, then=stall), **options)
+    assert threading.active_count() <= threads
+    assert fit(tmp_path / "stopped", seed=1, **options) == fit(tmp_path / "unbroken", **options)
+
+
+def test_a_signal_that_arrives_twice_still_saves(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         fit(tmp_path, signal_at("on_train_batch_begin", 1), signal_at("on_train_batch_begin", 1))
+    assert (tmp_path / "resume.pdstate").exists()
+
+
+def test_a_later_signal_does_not_wait_for_the_save(tmp_path, monkeypatch):
+    class Stuck:
+        set_state_dict = None
+
+        def state_dict(self):
+            for _ in range(100):
+                os.kill(os.getpid(), signal.SIGINT)
+                time.sleep(0.02)
+
+    monkeypatch.setattr(signals, "GRACE_SECONDS", 0.01)
+    with pytest.raises(KeyboardInterrupt), paddle.utils.Checkpoint(tmp_path / "state", stuck=Stuck()) as checkpoint:
+        checkpoint.save()
     assert not list(tmp_path.iterdir())
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oarlock.paddle.distributed import groups
-from oarlock.paddle.io import DataLoader, Dataset, IterableDataset, seeding
+from oarlock.paddle.io import DataLoader, Dataset, IterableDataset
 from oarlock.paddle.utils import flatten
 from oarlock.paddle.utils.resume import Checkpoint
 
@@ -75,13 +74,7 @@ def _reset_metrics(model: Any) -> None:
         metric.reset()
 
 
-class _Signalled(Exception):
-    """Leaves an evaluation because the process was asked to stop."""
-
-
-def evaluate(
-    model: Any, loader: Any, hooks: CallbackList, limit: int | None = None, checkpoint: Checkpoint | None = None
-) -> dict[str, Any]:
+def evaluate(model: Any, loader: Any, hooks: CallbackList, limit: int | None = None) -> dict[str, Any]:
     """Run one evaluation and return its last logs, whose loss is the mean over every sample."""
     steps = length(loader)
     hooks.call("on_eval_begin", {"steps": steps and min(steps, limit or steps), "metrics": model._metrics_name()})
@@ -91,8 +84,6 @@ def evaluate(
     seen = 0
     batches = itertools.islice(loader, limit)
     for step, batch in enumerate(batches if model._group is None else ranks.in_step(batches, model._group, True)):
-        if checkpoint is not None and checkpoint.signal is not None:
-            raise _Signalled
         hooks.call("on_eval_batch_begin", step, logs)
         fields = [] if batch is None else _fields(batch)
         results = model.eval_batch(*model._split(fields, True)) if fields else model._results([], [], is_idle=True)
@@ -140,14 +131,13 @@ class Fit:
         self.logs: dict[str, Any] = {}
         self.checkpoint: Checkpoint | None = None
         if save_dir:
-            self.memory = Memory([*hooks, *model._metrics])
             self.checkpoint = Checkpoint(
                 os.path.join(save_dir, RESUME_FILE),
                 network=model.network,
                 optimizer=model._optimizer,
                 scaler=model._scaler,
                 loader=train if hasattr(train, "set_state_dict") else None,
-                callbacks=self.memory,
+                callbacks=Memory([*hooks, *model._metrics]),
             )
         # A plain generator cannot be wound forward, so a run that uses one continues from the start of the epoch.
         self.can_pause = hasattr(train, "set_state_dict") or isinstance(train, Sequence)
@@ -159,6 +149,8 @@ class Fit:
             self.hooks.call("on_train_begin", None)
             if self.checkpoint and saved:
                 self._restore(self.checkpoint, saved)
+            elif self.checkpoint:
+                self.checkpoint.mark(**self._progress())
             while not self._is_over() or self.step:
                 self._run_epoch()
             self.hooks.call("on_train_end", self.logs)
@@ -187,24 +179,23 @@ class Fit:
             self._train()
             self.hooks.call("on_epoch_end", self.epoch, self.logs)
         if self.held_out is not None and self.epoch % self.plan.eval_freq == 0:
-            self._evaluate()
+            self.is_evaluating = True
+            if self.checkpoint:
+                self.checkpoint.safe_point(**self._progress())
+            self.logs = evaluate(self.model, self.held_out, self.hooks)
         is_saved = self.epoch % self.plan.save_freq == 0
         self.epoch, self.step, self.is_evaluating = self.epoch + 1, 0, False
         if self.checkpoint and (is_saved or self._is_over() or self.checkpoint.is_due):
             self.checkpoint.save(**self._progress())
             self.checkpoint.stop_if_signalled()
+        elif self.checkpoint:
+            self.checkpoint.mark(**self._progress())
 
     def _batches(self) -> Iterator[Any]:
         skipped = self.step if isinstance(self.train, Sequence) else 0
         left = None if self.plan.limit is None else skipped + max(self.plan.limit - self.iterations, 0)
-        try:
-            batches, group = itertools.islice(self.train, skipped, left), self.model._group
-            yield from batches if group is None else ranks.in_step(batches, group, False)
-        except Exception:
-            # A signal sent to the whole process group ends the loader's workers too.
-            if self.checkpoint and self.checkpoint.signal is not None and self.model._group is None:
-                self._safe_point()
-            raise
+        batches, group = itertools.islice(self.train, skipped, left), self.model._group
+        return batches if group is None else ranks.in_step(batches, group, False)
 
     def _train(self) -> None:
         model, call, steps = self.model, self.hooks.call, length(self.train)
@@ -224,22 +215,7 @@ class Fit:
             )
 
     def _safe_point(self) -> None:
-        if self.checkpoint and self.checkpoint.is_due:
-            if self.can_pause and self.step:
-                self.checkpoint.save(**self._progress())
+        if self.checkpoint and self.can_pause:
+            self.checkpoint.safe_point(**self._progress())
+        elif self.checkpoint and self.checkpoint.is_due:
             self.checkpoint.stop_if_signalled()
-
-    def _evaluate(self) -> None:
-        self.is_evaluating = True
-        if self.model._group is not None:  # Ranks hear a signal at different batches, so they finish first.
-            self.logs = evaluate(self.model, self.held_out, self.hooks)
-            return
-        before = self.checkpoint and (seeding.snapshot(), copy.deepcopy(self.memory.state_dict()))
-        try:
-            self.logs = evaluate(self.model, self.held_out, self.hooks, checkpoint=self.checkpoint)
-        except Exception:
-            if self.checkpoint and before and self.checkpoint.signal is not None:
-                seeding.restore(before[0])
-                self.memory.pinned = before[1]
-                self.checkpoint.safe_point(**self._progress())
-            raise

@@ -41,11 +41,9 @@ class Memory:
             seen[kind := type(owner).__name__] += 1
             self.owners[f"{kind} {seen[kind]}"] = owner
         self.initial = {key: copy.deepcopy(_plain_attributes(owner)) for key, owner in self.owners.items()}
-        # An earlier state to report instead, when the work since then is to be done again.
-        self.pinned: dict[str, Any] | None = None
 
     def state_dict(self) -> dict[str, Any]:
-        return self.pinned or {key: self._state_of(owner, self.initial[key]) for key, owner in self.owners.items()}
+        return {key: self._state_of(owner, self.initial[key]) for key, owner in self.owners.items()}
 
     @staticmethod
     def _state_of(owner: Any, initial: dict[str, Any]) -> dict[str, Any]:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
-import signal
-import threading
+import copy
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,15 +10,20 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.backends.array import Array
 from oarlock.core import autograd, basic
 from oarlock.core.state import using
-from oarlock.core.tensor import from_numpy
+from oarlock.core.tensor import Tensor, from_numpy, wrap
+from oarlock.formats.plain_data import transform
 from oarlock.ir import layout
 from oarlock.paddle import serialization
 from oarlock.paddle.distributed import groups
 from oarlock.paddle.io import seeding
 from oarlock.paddle.optimizer import Optimizer
-from oarlock.paddle.utils import rank_states
+from oarlock.paddle.utils import rank_states, signals
+
+# Copying the state in memory takes at most this share of a run's time.
+_COPYING_SHARE = 0.01
 
 
 def why_unfit(network: Any, saved: Mapping[str, Any]) -> dict[str, str]:
@@ -37,7 +40,8 @@ def why_unfit(network: Any, saved: Mapping[str, Any]) -> dict[str, str]:
 class Checkpoint:
     """Saves and restores the random generators and any objects that have a `state_dict`, as one atomic file.
 
-    Inside `with checkpoint:`, Ctrl-C and SIGTERM wait for the next `safe_point`; a second one does not wait.
+    Inside `with checkpoint:`, Ctrl-C and SIGTERM save and stop at the next `safe_point`. If that is slow to come, they
+    leave the step and save the state of a recent one.
     In a job of several ranks all of them make the same calls, and the first one reads and writes the file.
     """
 
@@ -48,22 +52,39 @@ class Checkpoint:
             if not (hasattr(item, "state_dict") and hasattr(item, "set_state_dict")):
                 raise TypeError(f"Checkpoint: {name} ({type(item).__name__}) needs state_dict and set_state_dict.")
         self.group = groups.several()
-        self.signal: int | None = None
-        self._handlers: dict[int, Any] = {}
-        self._saved_at = time.monotonic()
+        # Ranks could not agree on leaving a step, so they finish it.
+        self._signals = signals.HeldSignals(impatient=self.group is None)
+        self._saved_at = self._next_mark_at = time.monotonic()
+        # The state to go back to when a step is left. If there is none, it is the file.
+        self._marked: dict[str, Any] | None = None
 
     def save(self, **progress: Any) -> None:
         """Write the state, with plain data such as the epoch, which `load` gives back."""
+        self._signals.can_leave, self._marked = False, None
         with using(tracer=None):
-            objects = {name: _state_of(item) for name, item in self.objects.items()}
-            state = {"progress": progress, "random": seeding.snapshot(), "objects": objects}
-            if self.group is not None:
-                state = rank_states.gathered(self.group, state)
-            if not groups.get_rank():
-                serialization.save(state, self.path)
-            if self.group is not None:
-                self.group.gather(None, "Checkpoint.save")
-        self._saved_at = time.monotonic()
+            self._write(self._state(progress))
+        self._signals.can_leave, self._saved_at = True, time.monotonic()
+
+    def _state(self, progress: Mapping[str, Any]) -> dict[str, Any]:
+        objects = {name: _state_of(item) for name, item in self.objects.items()}
+        return {"progress": progress, "random": seeding.snapshot(), "objects": objects}
+
+    def _write(self, state: dict[str, Any]) -> None:
+        if self.group is not None:
+            state = rank_states.gathered(self.group, state)
+        if not groups.get_rank():
+            serialization.save(state, self.path)
+        if self.group is not None:
+            self.group.gather(None, "Checkpoint.save")
+
+    def mark(self, **progress: Any) -> None:
+        """Copy the state in memory, to be saved if a signal cannot wait for the next safe point."""
+        if self._signals.may_raise:
+            self._signals.can_leave, self._marked, began = False, None, time.monotonic()
+            with using(tracer=None):
+                self._marked = transform(self._state(progress), _copied)
+            self._signals.can_leave = True
+            self._next_mark_at = began + max((time.monotonic() - began) / _COPYING_SHARE, signals.GRACE_SECONDS)
 
     def read(self) -> dict[str, Any] | None:
         """Return the file's contents once they are known to fit, or None if there is no file."""
@@ -93,60 +114,65 @@ class Checkpoint:
             for name, item in sorted(self.objects.items(), key=lambda pair: hasattr(pair[1], "named_sublayers")):
                 _restore(item, saved["objects"][name])
         seeding.restore(saved["random"])
+        self._signals.can_leave, self._marked = True, None
 
     def load(self, **start: Any) -> dict[str, Any]:
         """Restore everything and return the saved progress. With no file, return `start`."""
         saved = self.read()
         if saved is None:
+            self.mark(**start)
             return start
         self.restore(saved)
         return saved["progress"]
 
     @property
     def is_due(self) -> bool:
-        is_late = time.monotonic() - self._saved_at >= self.every_seconds
+        is_late, held = time.monotonic() - self._saved_at >= self.every_seconds, self._signals
         if self.group is None:
-            return self.signal is not None or is_late
-        signals, late = zip(*self.group.gather((self.signal, is_late), "Checkpoint.safe_point"))
-        self.signal = self.signal or next(filter(None, signals), None)
-        return any(signals) or any(late)
+            return held.number is not None or is_late
+        numbers, late = zip(*self.group.gather((held.number, is_late), "Checkpoint.safe_point"))
+        held.number = held.number or next(filter(None, numbers), None)
+        return any(numbers) or any(late)
 
     def safe_point(self, **progress: Any) -> None:
         """Call between steps. It saves if `every_seconds` have passed; after a signal it saves and stops."""
         if self.is_due:
             self.save(**progress)
             self.stop_if_signalled()
+        elif time.monotonic() >= self._next_mark_at:
+            self.mark(**progress)
 
     def stop_if_signalled(self) -> None:
-        """Do what the signal would have done: run the program's own handler, then raise."""
-        number, self.signal = self.signal, None
-        if number is not None:
-            if callable(handler := self._handlers.get(number)):
-                handler(number, None)
-            raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+        """After a signal, save the marked state unless the file is newer, and do what the signal would have done."""
+        if self._signals.number is not None:
+            self._signals.stop_reminding()
+            state, self._marked = self._marked, None
+            if state is not None:
+                with using(tracer=None):
+                    self._write(state)
+            self._signals.obey()
 
     def __enter__(self) -> Checkpoint:
-        self._process = os.getpid()
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                if signal.getsignal(number) not in (signal.SIG_IGN, None):
-                    self._handlers[number] = signal.signal(number, self._on_signal)
+        self._signals.hold()
         return self
 
     def __exit__(self, kind: Any, *error: object) -> None:
-        for number, handler in self._handlers.items():
-            signal.signal(number, handler)
-        if kind is None:
-            self.stop_if_signalled()
+        self._signals.can_leave = False
+        try:
+            # A signal sent to the whole process group may first show as some other error.
+            if kind is None or self.group is None:
+                self.stop_if_signalled()
+        finally:
+            self._signals.release()
+            self._marked = None
 
-    def _on_signal(self, number: int, frame: Any) -> None:
-        if os.getpid() != self._process:  # A forked worker inherits this handler, but reaches no safe point.
-            signal.signal(number, self._handlers[number])
-            signal.raise_signal(number)
-            return
-        is_second, self.signal = self.signal is not None, number
-        if is_second:
-            self.stop_if_signalled()
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        array = Array.empty(value._array.spec)
+        array.view()[...] = value._array.view()
+        return wrap(array)
+    return copy.copy(value) if isinstance(value, np.ndarray | set | bytearray) else value
 
 
 def _state_of(item: Any) -> dict[str, Any]:
