@@ -205,6 +205,10 @@ class Register:
         pair = code.emit("pair", 1, f"cmpxchg {self}, {code.index(expected)}, {code.index(value)} seq_cst seq_cst")
         return code.emit("i1", 1, f"extractvalue {{ i64, i1 }} {pair.name}, 1")
 
+    def pinned(self) -> Register:
+        """Return this AVX vector, computed just here. LLVM would reorder a loop that needs every register, and spill."""
+        return self.code.emit(self.element, self.lanes, f'call {self.type} asm sideeffect "", "=x,0"({self})')
+
     def prefetch(self, level: int = 1) -> None:
         """Ask for this address to be brought into the first-level or second-level cache. It cannot fault."""
         self.code.call("llvm.prefetch.p0", [self, *[self.code.constant(n, "i32") for n in (0, 4 - level, 1)]])
@@ -333,6 +337,11 @@ class Function:
         yield index
         counter.set(index.apply("add nsw", step))
         self._lines += [f"br label %{top}", end + ":"]
+
+    def each(self, start: Any, stop: Any, step: Any = 1) -> Iterator[Register]:
+        """Yield a loop's counter once, so that one `for` can write either a loop or its unrolled form."""
+        with self.loop(start, stop, step) as index:
+            yield index
 
     def module_text(self) -> str:
         parts = [*self.declarations.values()]

@@ -40,6 +40,11 @@ class Isa(NamedTuple):
         return self.vector_bytes == 64
 
     @property
+    def is_short_of_registers(self) -> bool:
+        """Whether the largest register tile and its operands need every vector register, as they do with AVX2."""
+        return self.vector_bytes == 32
+
+    @property
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
 

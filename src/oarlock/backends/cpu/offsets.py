@@ -67,23 +67,32 @@ def fill(group: Register, first: Any, count: Any, a: Register, b: Register, c: R
     code.call("fill", [group, code.index(first), code.index(count), a, b, c])
 
 
+def at(group: Register, position: Register) -> list[Register]:
+    """Return each operand's offset at one position of `group`."""
+    code = group.code
+    rest, found = code.variable(position), [code.variable(0) for _ in range(3)]
+    with code.loop(0, group.load()) as level:
+        size, *strides = (group.at(level * 4 + part).load() for part in range(1, 5))
+        for offset, stride in zip(found, strides):
+            offset.set(offset.get() + rest.get() % size * stride)
+        rest.set(rest.get() // size)
+    return [offset.get() for offset in found]
+
+
 def _define_fill(module: Function) -> None:
     code = Function("fill", ("ptr", "i64", "i64", "ptr", "ptr", "ptr"), module=module)
     group, first, count, *tables = code.parameters
     done, lanes = code.variable(0), 4
     with code.forever() as finished:
-        rest, offsets = code.variable(first + done.get()), [code.variable(0) for _ in tables]
-        run = (group.at(1).load() - rest.get() % group.at(1).load()).min(count - done.get())
-        with code.loop(0, group.load()) as level:
-            size, *strides = (group.at(level * 4 + part).load() for part in range(1, 5))
-            for offset, stride in zip(offsets, strides):
-                offset.set(offset.get() + rest.get() % size * stride)
-            rest.set(rest.get() // size)
+        position = first + done.get()
+        run = (group.at(1).load() - position % group.at(1).load()).min(count - done.get())
         steps = [group.at(part).load() for part in range(2, 5)]
-        ramps = [code.variable(code.lane_numbers(lanes) * step + at.get()) for at, step in zip(offsets, steps)]
-        with code.loop(done.get(), done.get() + run, lanes) as at:
+        ramps = [
+            code.variable(code.lane_numbers(lanes) * step + start) for start, step in zip(at(group, position), steps)
+        ]
+        with code.loop(done.get(), done.get() + run, lanes) as entry:
             for table, ramp, step in zip(tables, ramps, steps):
-                table.at(at).store(ramp.get())
+                table.at(entry).store(ramp.get())
                 ramp.set(ramp.get() + step * lanes)
         done.set(done.get() + run)
         with code.when(done.get() >= count):

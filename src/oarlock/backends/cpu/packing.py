@@ -107,10 +107,9 @@ def pack_panels(isa: Isa, dtype: DType, width: int, vectors: int, transposes: bo
                 one_by_one(line, first, last)
                 continue
             start, place = start_of(line), source.at(lines.at(line).load(), stored)
-            with code.loop(first, last) as word:
-                for half in range(grain):
-                    place.at(depths.at((word + band) * grain + half).load(), stored).prefetch(2)
-                start.at(word * row, element).store(across(place, word, width))
+            for full in code.either(last.eq(first + band)):
+                for word in [first + more for more in range(band)] if full else code.each(first, last):
+                    start.at(word * row, element).store(across(place, word, width))
     return code
 
 

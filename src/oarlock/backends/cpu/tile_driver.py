@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from oarlock.backends.cpu import launch, offsets
-from oarlock.backends.cpu.builder import Function, Register
+from oarlock.backends.cpu import launch, lookahead, offsets
+from oarlock.backends.cpu.builder import Function, Register, Variable
 from oarlock.backends.cpu.isa import Isa
 from oarlock.backends.cpu.packing import ROW_GAP
 from oarlock.backends.cpu.tile_kernel import Strip
 
 # What a task's scratch has room for.
 MOST_ROWS, MOST_DEPTH, MOST_COLUMNS, PACKED_B_BYTES, PACKED_TILES = 2048, 768, 2048, 1 << 20, 16
+MOST_WANTED = 1 << 15
 
 
 class Product(NamedTuple):
@@ -24,6 +26,10 @@ class Product(NamedTuple):
     a_in_panels: Any
     # 2 if elements are packed in pairs along the depth, and otherwise 1.
     grain: Any
+    # Zero where an operand is small enough to be in cache already.
+    push_a: Any
+    push_b: Any
+    strip_rows: Any
     tile_rows: Any
     tile_vectors: Any
     width: Any
@@ -47,6 +53,9 @@ class Product(NamedTuple):
     neighbours: Any
 
 
+_ROUTINES = "microkernel", "pack_a", "pack_b", "push_a", "push_b"
+
+
 class _Scratch(NamedTuple):
     a_rows: Any
     c_rows: Any
@@ -57,6 +66,7 @@ class _Scratch(NamedTuple):
     b_columns: Any
     c_columns: Any
     unused: Any
+    wanted: Any
     packed_b: Any
     packed_a: Any
 
@@ -71,6 +81,7 @@ _SCRATCH_WORDS = _Scratch(
     b_columns=MOST_COLUMNS,
     c_columns=MOST_COLUMNS,
     unused=MOST_ROWS,
+    wanted=MOST_WANTED,
     packed_b=PACKED_B_BYTES // 8,
     packed_a=0,  # It has the rest.
 )
@@ -107,67 +118,128 @@ def _fill_packed(product: Product, scratch: _Scratch, depth: Register) -> None:
         )
 
 
-@launch.compiled
-def tile_driver(isa: Isa) -> Function:
-    code = launch.new_kernel()
-    frame, words, task, memory = code.parameters
-    product = launch.read_words(words, Product, ("microkernel", "pack_a", "pack_b"))
-    groups = offsets.find_groups(words.at(len(Product._fields)), 3)
-    scratch = _Scratch(*offsets.carve(memory, _SCRATCH_WORDS))
-    packs_a, packs_b = (words.at(Product._fields.index(name)).load().ne(0) for name in ("pack_a", "pack_b"))
+class _Block(NamedTuple):
+    """Which part of the product a task does."""
 
+    # Equal for tasks that share their block of B.
+    tag: Register
+    batch: Register
+    part: Register
+    top: Register
+    column_block: Register
+
+
+def _decode(product: Product, task: Register) -> _Block:
     neighbour, task = task % product.neighbours, task // product.neighbours
     top, block = task % product.row_blocks * product.row_block, task // product.row_blocks
-    sum_number, tag = block // product.column_blocks, block * product.neighbours + neighbour
-    part, bases = sum_number % product.parts, [code.stack("i64", 32) for _ in range(3)]
-    offsets.fill(groups[0], sum_number // product.parts * product.neighbours + neighbour, 1, *bases)
-    sizes = product.a_itemsize, product.b_itemsize, product.c_itemsize
-    a, b, c = (launch.operand(frame, at).at(bases[at].load() * sizes[at], "i8") for at in range(3))
-    c = c.at(part * product.part_stride * product.c_itemsize, "i8")
-    rows = (product.rows - top).min(product.row_block)
-    offsets.fill(groups[1], top, rows, scratch.a_rows, scratch.unused, scratch.c_rows)
+    sum_number = block // product.column_blocks
+    batch = sum_number // product.parts * product.neighbours + neighbour
+    tag = block * product.neighbours + neighbour
+    return _Block(tag, batch, sum_number % product.parts, top, block % product.column_blocks)
 
-    first = part * product.part_depth
-    last = (first + product.part_depth).min(product.depth)
-    # If this thread's last task was in the same block, it left B packed.
-    is_new = memory.load().ne(tag) | (last - first > product.depth_block)
-    memory.store(tag)
-    with code.when(is_new):
-        memory.at(1).store(_fill_columns(product, scratch, block % product.column_blocks))
-    vectors, arguments = memory.at(1).load(), code.stack("i64", len(Strip._fields))
-    with code.loop(first, last, product.depth_block) as start:
-        depth, wide = (last - start).min(product.depth_block), product.width * product.tile_vectors
-        padded = depth + depth % product.grain
+
+class _Driver:
+    def __init__(self) -> None:
+        self.code = launch.new_kernel()
+        frame, self.words, self.task, self.memory = self.code.parameters
+        self.product = product = launch.read_words(self.words, Product, _ROUTINES)
+        self.groups = offsets.find_groups(self.words.at(len(Product._fields)), 3)
+        self.scratch = _Scratch(*offsets.carve(self.memory, _SCRATCH_WORDS))
+        self.block = _decode(product, self.task)
+        self.operands = [launch.operand(frame, at) for at in range(3)]
+        self.a, self.b, c = self._moved(offsets.at(self.groups[0], self.block.batch))
+        self.c = c.at(self.block.part * product.part_stride * product.c_itemsize, "i8")
+        self.rows = (product.rows - self.block.top).min(product.row_block)
+        self.first = self.block.part * product.part_depth
+        self.last = (self.first + product.part_depth).min(product.depth)
+
+    def _moved(self, distances: Sequence[Register]) -> list[Register]:
+        sizes = self.product.a_itemsize, self.product.b_itemsize, self.product.c_itemsize
+        return [start.at(distance * size, "i8") for start, distance, size in zip(self.operands, distances, sizes)]
+
+    def _has(self, routine: str) -> Register:
+        return self.words.at(Product._fields.index(routine)).load().ne(0)
+
+    def generate(self) -> Function:
+        code, product, scratch, memory = self.code, self.product, self.scratch, self.memory
+        offsets.fill(self.groups[1], self.block.top, self.rows, scratch.a_rows, scratch.unused, scratch.c_rows)
+        # If this thread's last task was in the same block, it left B packed.
+        is_new = memory.load().ne(self.block.tag) | (self.last - self.first > product.depth_block)
+        memory.store(self.block.tag)
         with code.when(is_new):
-            offsets.fill(groups[2], start, depth, scratch.a_depth, scratch.b_depth, scratch.unused)
-            with code.when(packs_b):
-                lines = scratch.b_columns, vectors * product.width
-                code.call(product.pack_b, [scratch.packed_b, b, *lines, scratch.b_depth, depth])
-            with code.when(packs_a):
-                _fill_packed(product, scratch, padded)
-        in_place = b.at((scratch.b_depth.load() + scratch.b_columns.load()) * product.b_itemsize, "i8")
-        step = packs_a.select(product.tile_rows * PACKED_TILES, rows)
+            memory.at(1).store(_fill_columns(product, scratch, self.block.column_block))
+        scratch.wanted.store(scratch.wanted)
+        with code.loop(self.first, self.last, product.depth_block) as start:
+            depth = (self.last - start).min(product.depth_block)
+            b_block = scratch.b_columns, memory.at(1).load() * product.width, scratch.b_depth, depth
+            with code.when(is_new):
+                offsets.fill(self.groups[2], start, depth, scratch.a_depth, scratch.b_depth, scratch.unused)
+                with code.when(self._has("pack_b")):
+                    code.call(product.pack_b, [scratch.packed_b, self.b, *b_block])
+                with code.when(self._has("pack_a")):
+                    _fill_packed(product, scratch, depth + depth % product.grain)
+            next_a, top = code.variable(self.a), code.variable(scratch.wanted)
+            with code.when(self._has("push_a") | self._has("push_b")):
+                a, b = self._next_operands(start)
+                next_a.set(a)
+                with code.when(self._has("push_b") & b.ne(self.b)):
+                    top.set(code.call(product.push_b, [top.get(), b, *b_block], "ptr"))
+            self._multiply_strips(start, depth, next_a.get(), top)
+        return code
+
+    def _next_operands(self, start: Register) -> list[Register]:
+        """Return where A and B would have to be for this block's tables to find the block that is likely next."""
+        product, scratch, following = self.product, self.scratch, start + self.product.depth_block
+        stays = following < self.last
+        block = _decode(product, stays.select(self.task, self.task + 1))
+        depth = stays.select(following, block.part * product.part_depth)
+        positions = zip(self.groups, (block.batch, block.top, depth))
+        a, b, _ = map(sum, zip(*[offsets.at(group, position) for group, position in positions]))
+        b += block.column_block * product.column_block * product.column_stride
+        corners = scratch.a_rows.load() + scratch.a_depth.load(), scratch.b_columns.load() + scratch.b_depth.load()
+        return self._moved([a - corners[0], b - corners[1]])
+
+    def _multiply_strips(self, start: Register, depth: Register, next_a: Register, top: Variable) -> None:
+        code, product, scratch, rows = self.code, self.product, self.scratch, self.rows
+        packs_a, packs_b, step = self._has("pack_a"), self._has("pack_b"), product.strip_rows
+        padded, wide = depth + depth % product.grain, product.width * product.tile_vectors
+        in_place = self.b.at((scratch.b_depth.load() + scratch.b_columns.load()) * product.b_itemsize, "i8")
+        arguments, top_of_b = code.stack("i64", len(Strip._fields)), top.get()
         with code.loop(0, rows, step) as row:
             count = (rows - row).min(step)
             with code.when(packs_a):
                 whole = (count + product.tile_rows - 1) // product.tile_rows * product.tile_rows
-                code.call(product.pack_a, [scratch.packed_a, a, scratch.a_rows.at(row), whole, scratch.a_depth, depth])
+                a_block = scratch.a_rows.at(row), whole, scratch.a_depth, depth
+                code.call(product.pack_a, [scratch.packed_a, self.a, *a_block])
+            with code.when(self._has("push_a")):
+                stays = row + step < rows
+                ahead = stays.select(row + step, 0)
+                a_block = scratch.a_rows.at(ahead), (rows - ahead).min(step), scratch.a_depth, depth
+                # What is left of the last strip's lines has been read by now.
+                below = lookahead.lower_of(top.get(), top_of_b)
+                top.set(code.call(product.push_a, [below, stays.select(self.a, next_a), *a_block], "ptr"))
             strip = Strip(
-                packs_a.select(scratch.packed_a, a),
-                packs_a.select(scratch.packed_rows, scratch.a_rows),
-                packs_a.select(scratch.packed_depth, scratch.a_depth),
-                packs_b.select(scratch.packed_b, in_place),
-                packs_b.select(wide * padded, wide * product.column_stride),
-                groups[2].at(3).load(),
-                c,
-                scratch.c_rows.at(row),
-                scratch.c_columns,
-                count,
-                vectors,
-                padded,
-                start - first,
+                a=packs_a.select(scratch.packed_a, self.a),
+                a_rows=packs_a.select(scratch.packed_rows, scratch.a_rows.at(row)),
+                a_depth=packs_a.select(scratch.packed_depth, scratch.a_depth),
+                b=packs_b.select(scratch.packed_b, in_place),
+                panel_step=packs_b.select(wide * padded, wide * product.column_stride),
+                b_step=self.groups[2].at(3).load(),
+                c=self.c,
+                c_rows=scratch.c_rows.at(row),
+                c_columns=scratch.c_columns,
+                rows=count,
+                vectors=self.memory.at(1).load(),
+                depth=padded,
+                accumulates=start - self.first,
+                top=top.get(),
+                floor=scratch.wanted,
             )
             for at, value in enumerate(strip):
                 arguments.at(at).store(value)
-            code.call(product.microkernel, [arguments])
-    return code
+            top.set(code.call(product.microkernel, [arguments], "ptr"))
+
+
+@launch.compiled
+def tile_driver(isa: Isa) -> Function:
+    return _Driver().generate()

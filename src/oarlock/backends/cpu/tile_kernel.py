@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from oarlock.backends.cpu import elements, functions, launch
+from oarlock.backends.cpu import elements, functions, launch, lookahead
 from oarlock.backends.cpu.builder import Function, Register
 from oarlock.backends.cpu.isa import Isa
 from oarlock.ir.dtypes import DType
@@ -46,9 +46,12 @@ class Strip(NamedTuple):
     vectors: Any
     depth: Any
     accumulates: Any
+    # The stack of lines to prefetch. The microkernel returns its new top.
+    top: Any
+    floor: Any
 
 
-_ADDRESSES = "a", "a_rows", "a_depth", "b", "c", "c_rows", "c_columns"
+_ADDRESSES = "a", "a_rows", "a_depth", "b", "c", "c_rows", "c_columns", "top", "floor"
 
 
 def _dot(a: Register, b: Register, total: Register, isa: Isa) -> Register:
@@ -64,12 +67,13 @@ def _dot(a: Register, b: Register, total: Register, isa: Isa) -> Register:
 
 @launch.compiled
 def tile_kernel(isa: Isa, tile: Tile) -> Function:
-    code = Function("kernel", ("ptr",))
+    code = Function("kernel", ("ptr",), "ptr")
     strip = launch.read_words(code.parameters[0], Strip, _ADDRESSES)
     element, lanes = elements.in_memory(tile.dtype), isa.vector_bytes // tile.dtype.itemsize
     b_step = tile.vectors * tile.width if tile.packed else strip.b_step
     stored, grain = ("i16", 2) if tile.pairs else (element, 1)
     multiply_add = _dot if tile.pairs else functions.fma
+    wanted = code.variable(strip.top)
     with code.loop(0, strip.rows, tile.rows) as top:
         rows = [strip.a.at(strip.a_rows.at(top + row).load(), stored) for row in range(tile.rows)]
         panel = code.variable(strip.b)
@@ -92,7 +96,8 @@ def tile_kernel(isa: Isa, tile: Tile) -> Function:
                 for row, start in enumerate(rows):
                     factor = start.at(offset, stored).load(element).splat(lanes)
                     for total, column in zip(sums[row * tile.vectors :], columns):
-                        total.set(multiply_add(factor, column, total.get(), isa))
+                        more = multiply_add(factor, column, total.get(), isa)
+                        total.set(more.pinned() if isa.is_short_of_registers else more)
                 for line in range(0, 0 if tile.packed else tile.vectors * isa.vector_bytes, 64):
                     b.get().at(b_step * 8, element).at(line, "i8").prefetch()
                 b.set(b.get().at(b_step, element))
@@ -101,6 +106,7 @@ def tile_kernel(isa: Isa, tile: Tile) -> Function:
             with code.loop(0, odd, grain) as depth:
                 multiply(depth)
             with code.loop(odd, strip.depth, _UNROLL * grain) as depth:
+                lookahead.fetch_one(wanted, strip.floor)
                 for more in range(_UNROLL):
                     multiply(depth + more * grain)
             results = [total.get() if tile.width == lanes else total.get().shuffle(range(tile.width)) for total in sums]
@@ -111,4 +117,5 @@ def tile_kernel(isa: Isa, tile: Tile) -> Function:
                 for value, place in zip(values, targets):
                     place.store(value)
             panel.set(panel.get().at(strip.panel_step, stored))
+    code.leave(wanted.get())
     return code

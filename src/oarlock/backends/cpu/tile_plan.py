@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 from typing import Any, NamedTuple
 
-from oarlock.backends.cpu import packing, tile_driver
+from oarlock.backends.cpu import lookahead, packing, tile_driver
 from oarlock.backends.cpu.isa import Isa, level2_bytes
 from oarlock.backends.cpu.launch import Launch, Operand
 from oarlock.backends.cpu.offsets import Dimension, Group, as_words, extent
@@ -21,7 +21,10 @@ from oarlock.passes.schedule import Invocation
 
 # A task should do this many vector multiply-adds, which take a few microseconds.
 _LEAST_WORK = 1 << 14
-_DEPTH_BLOCK, _LONGEST_WHOLE_DEPTH = 320, 640
+_DEPTH_BLOCK, _STREAMED_BLOCK, _LONGEST_WHOLE_DEPTH = 320, 96, 640
+# A is fetched ahead by strips of about this size.
+_STRIP_BYTES = 1 << 13
+_MOST_ROWS = 1056
 
 
 class Contraction(NamedTuple):
@@ -101,14 +104,28 @@ def _choose(*fields: Any) -> tuple[int, ...]:
     budget = min(level2_bytes(), tile_driver.PACKED_B_BYTES) // 2 // problem.c.itemsize
     tile = _choose_tile(problem, budget)
     depth = _part_depth(problem.depth, problem.parts)
-    depth_block = depth if depth <= _LONGEST_WHOLE_DEPTH else _even_block(depth, _DEPTH_BLOCK, 16)
+    depth_block = _depth_block(problem, depth)
     columns = _even_block(
         problem.columns, min(budget // depth_block, tile_driver.MOST_COLUMNS), tile.vectors * tile.width
     )
     side_by_side = 0 < abs(problem.a_batch) < max(abs(problem.a_row), abs(problem.a_depth))
-    kernels = tile_kernel(problem.isa, tile), *_packers(problem, tile)
     task = _task_size(problem, tile, columns, depth <= depth_block and not side_by_side)
+    packers, pushers = _packers(problem, tile), _pushers(problem, tile, depth_block * task[1])
+    tiles = tile_driver.PACKED_TILES if packers[0] else max(_STRIP_BYTES // (4 * tile.rows * depth_block), 1)
+    kernels = (
+        tile_kernel(problem.isa, tile),
+        *packers,
+        *pushers,
+        tiles * tile.rows if packers[0] or pushers[0] else task[0],
+    )
     return *kernels, tile.rows, tile.vectors, tile.width, *task, depth_block, int(side_by_side)
+
+
+def _depth_block(problem: _Problem, depth: int) -> int:
+    if problem.a_row == 1 and problem.rows * problem.columns <= 1 << 16 and depth > _DEPTH_BLOCK:
+        # A weight gradient streams both operands past a small result. Short blocks stay in cache until they are packed.
+        return _even_block(depth, _STREAMED_BLOCK, 16)
+    return depth if depth <= _LONGEST_WHOLE_DEPTH else _even_block(depth, _DEPTH_BLOCK, 16)
 
 
 def _part_depth(depth: Any, parts: Any) -> Any:
@@ -184,6 +201,21 @@ def _packers(problem: _Problem, tile: Tile) -> tuple[int, ...]:
     return pack_a, pack_b, int(in_panels), 2 if tile.pairs else 1
 
 
+def _pushers(problem: _Problem, tile: Tile, b_block: int) -> tuple[int, int]:
+    """Return the routines that list the cache lines of a block of A and of B, or 0 where that would not pay."""
+    isa, push_a, push_b, small = problem.isa, 0, 0, level2_bytes() * problem.threads // 2 // problem.batch
+    if problem.rows * problem.depth * problem.a.itemsize > small and 1 in (problem.a_row, problem.a_depth):
+        size = problem.a.itemsize
+        push_a = lookahead.line_pusher(isa, size, problem.a_depth == 1, lookahead.LINE_BYTES // size)
+    if problem.columns * problem.depth * problem.b.itemsize > small:
+        size = problem.b.itemsize
+        if problem.in_panels:
+            push_b = lookahead.line_pusher(isa, size, False, tile.vectors * tile.width)
+        elif 1 in (problem.b_column, problem.b_depth):
+            push_b = lookahead.line_pusher(isa, size, problem.b_column != 1, lookahead.LINE_BYTES // size)
+    return push_a, push_b
+
+
 def _task_size(problem: _Problem, tile: Tile, columns: int, keeps_b: bool) -> tuple[int, int]:
     """Return the rows and columns in a task: as many as keeps every thread busy.
 
@@ -191,8 +223,8 @@ def _task_size(problem: _Problem, tile: Tile, columns: int, keeps_b: bool) -> tu
     """
     wide, threads, sums = tile.vectors * tile.width, problem.threads, problem.batch * problem.parts
     least = _LEAST_WORK * tile.width * problem.parts // (problem.depth * columns) + 1
-    most = min(max(4 * least, 8 * tile.rows), tile_driver.MOST_ROWS) if keeps_b else 768
-    rows = _even_block(problem.rows, problem.rows if sums >= 4 * threads and problem.rows <= 768 else most, tile.rows)
+    most = min(max(4 * least, 8 * tile.rows), tile_driver.MOST_ROWS) if keeps_b else _MOST_ROWS
+    rows = _even_block(problem.rows, _MOST_ROWS if sums >= 4 * threads else most, tile.rows)
     total = problem.batch * problem.rows * problem.columns * problem.depth // tile.width
     wanted = min(total // _LEAST_WORK, threads * (2 if keeps_b else 3)) if threads > 1 else 1
     if (
