@@ -1,7 +1,5 @@
 """No kernel touches a byte outside its arrays: each array here lies against a page that faults."""
 
-import ctypes
-import mmap
 import os
 import traceback
 
@@ -9,38 +7,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 from graph_kit import each_isa, normal, trace
+from guard_pages import run_fenced
 
 from oarlock.backends.base import Options
-from oarlock.backends.cpu import pool, winograd
-from oarlock.backends.cpu.blueprint import FIRST_INPUT, draw_up
+from oarlock.backends.cpu import winograd
+from oarlock.backends.cpu.blueprint import draw_up
 from oarlock.ir import layout, prims
-
-PAGE = mmap.PAGESIZE
-
-
-def fenced(size, at_end, keep):
-    """Return the address of `size` bytes that touch a forbidden page on one side."""
-    length = -(-size // PAGE) * PAGE
-    keep.append(mmap.mmap(-1, length + 2 * PAGE))
-    start = ctypes.addressof(ctypes.c_char.from_buffer(keep[-1]))
-    for page in (start, start + PAGE + length):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(page), ctypes.c_size_t(PAGE), 0) == 0
-    return start + PAGE + (length - size if at_end else 0)
-
-
-def run_fenced(blueprint, operands, at_end):
-    """Run a plan with every input, output and intermediate value in a mapping of its own."""
-    keep, table = [], np.array(blueprint.table, np.int64)
-    inputs = [fenced(x.nbytes, at_end, keep) for x in operands]
-    for address, x in zip(inputs, operands):
-        ctypes.memmove(address, x.address, x.nbytes)
-    blocks = [fenced(size, at_end, keep) for size in blueprint.blocks]
-    for word, block in blueprint.block_words:
-        table[word] += blocks[block]
-    own = [table.ctypes.data, pool.Pool.start(), pool.Pool.caller.address]
-    assert len(own) == FIRST_INPUT
-    slots = [*own, *inputs, *[fenced(size, at_end, keep) for size in blueprint.buffers], 0]
-    assert pool.entry()(np.array(slots, np.int64).tobytes()) == 0
 
 
 def convolution(channels, outputs, groups, taps, stride, size, dtype=np.float32):
@@ -91,7 +63,7 @@ def test_awkward_sizes_stay_in_bounds(target, monkeypatch):
         try:
             for at_end in (False, True):
                 for blueprint, operands in plans:
-                    run_fenced(blueprint, operands, at_end)
+                    assert run_fenced(blueprint, operands, at_end) == 0
         except BaseException:
             traceback.print_exc()
             os._exit(1)

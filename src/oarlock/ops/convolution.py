@@ -50,6 +50,8 @@ def _conv_transpose(
             f"x has {x.shape[1]} channels, which does not fit a weight of shape {list(weight.shape)} "
             f"in {window.groups} group(s)."
         )
+    if 0 in weight.shape[2:]:
+        raise ValueError(f"filter sizes must be at least 1, but the weight has shape {list(weight.shape)}.")
     least = [
         (size - 1) * stride + span - before - after
         for size, stride, span, (before, after) in zip(x.shape[2:], window.stride, spans, window.padding)

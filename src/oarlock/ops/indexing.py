@@ -99,7 +99,9 @@ def narrow(x: Value, *, axis: Any, start: Any, length: Any) -> Value:
     axis, start, length = one_axis(axis, x.ndim), integer(start), integer(length)
     if isinstance(start, Dim) or isinstance(length, Dim):
         # Only the spec counts until the numbers are known.
-        return x.narrow(axis, 0, 1).broadcast_to((*x.shape[:axis], abs(length), *x.shape[axis + 1 :]))
+        is_empty = isinstance(x.shape[axis], int) and not x.shape[axis]
+        first = prims.full((), 0, x.dtype) if is_empty else x.narrow(axis, 0, 1)
+        return first.broadcast_to((*x.shape[:axis], abs(length), *x.shape[axis + 1 :]))
     return x.narrow(axis, start + x.shape[axis] if start < 0 else start, length)
 
 

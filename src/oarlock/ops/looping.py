@@ -90,6 +90,9 @@ class _Loop:
         others = [None if x is None else x.astype(self.dtype) for x in others]
         self.state, self.weights = others[:states], others[states : states + weights]
         self.constants = others[states + weights :]
+        if rows.ndim != 3 or not all(x.ndim for x in _present(others)):
+            shapes = [list(x.shape) for x in (rows, *_present(others))]
+            raise ValueError(f"the input must be 3-D and no state, weight or bias 0-D, but they are {shapes}.")
         self.length, batch = rows.shape[:2]
         if any(x.shape[0] != batch for x in self.state) or (lengths is not None and lengths.size != batch):
             raise ValueError(f"there are {batch} sequences, so each needs one initial state and one length.")

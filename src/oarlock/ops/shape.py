@@ -240,7 +240,7 @@ def unbind(x: Value, *, axis: Any) -> list[Value]:
 
 @unbind.gradient
 def _unbind_gradient(dys: Sequence[Value | None], ys: Sequence[Value], x: Value, *, axis: Any) -> Value:
-    return stack(*_or_zeros(dys, ys), axis=axis)
+    return stack(*_or_zeros(dys, ys), axis=axis) if ys else prims.full(x.shape, 0, x.dtype)
 
 
 @operator(name="shape")
