@@ -79,6 +79,21 @@ def test_what_xla_leaves_undefined_is_as_on_the_cpu():
         np.testing.assert_array_equal(got, want, strict=True)
 
 
+def test_a_subscript_compiles_once_for_all_offsets(runs):
+    values = np.arange(24, dtype="f").reshape(6, 4)
+    x, written = paddle.to_tensor(values, stop_gradient=False), paddle.to_tensor(values)
+    for at in range(5):
+        (window := x[at : at + 2, ::-2]).sum().backward()
+        assert window.tolist() == values[at : at + 2, ::-2].tolist()
+        written[at, 1:] = -1.0
+        if at == 1:
+            compiled = {run._compiled for run in runs}
+    assert {run._compiled for run in runs} == compiled
+    assert x.grad.tolist() == [[0, count, 0, count] for count in (1, 2, 2, 2, 2, 1)]
+    values[:5, 1:] = -1
+    assert written.tolist() == values.tolist()
+
+
 def test_loops_and_convolutions_match_the_reference():
     def both(x, image):
         x.stop_gradient = image.stop_gradient = False

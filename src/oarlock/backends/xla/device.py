@@ -16,6 +16,7 @@ from oarlock.backends.array import Array, Placement
 from oarlock.backends.reference import ReferenceExecutable
 from oarlock.backends.xla import ordered
 from oarlock.backends.xla.executable import XlaExecutable
+from oarlock.backends.xla.offsets import with_run_time_offsets
 from oarlock.backends.xla.ordered import Ordered
 from oarlock.ir import layout
 from oarlock.ir.cache import BoundedCache
@@ -62,9 +63,10 @@ class XlaDevice:
         """Compile an operator's graph or, given the positions that are `donated`, a whole step."""
         if self.is_inherited:
             return ReferenceExecutable(graph)
-        key = _structure(graph), (in_place := donated is not None)
-        found = self._compiled.get(key) or self._compiled.remember(key, XlaExecutable(self, graph, in_place))
-        return found.donating(donated) if donated else found
+        general, offsets = with_run_time_offsets(graph, is_step := donated is not None)
+        key = _structure(general), is_step
+        found = self._compiled.get(key) or self._compiled.remember(key, XlaExecutable(self, general, is_step))
+        return found.serving(graph, offsets, donated or ())
 
     def executable(self, graph: Graph) -> Any:
         """Compile an operator's graph, once."""

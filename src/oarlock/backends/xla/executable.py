@@ -15,6 +15,7 @@ from oarlock.backends.base import CheckFailed
 from oarlock.backends.reference import ReferenceExecutable
 from oarlock.backends.xla import ordered
 from oarlock.backends.xla.lowering import Lowering
+from oarlock.backends.xla.options import compiler_options
 from oarlock.backends.xla.ordered import Ordered, stored_shape
 from oarlock.ir import debug
 from oarlock.ir.graph import Graph
@@ -23,8 +24,6 @@ from oarlock.ir.value import Value
 if TYPE_CHECKING:
     from oarlock.backends.xla.device import XlaDevice
 
-# Narrowing casts must round, and a run must repeat exactly.
-_OPTIONS: Any = {"xla_allow_excess_precision": False, "xla_gpu_exclude_nondeterministic_ops": True}
 _FURTHEST_DONOR = 16
 
 
@@ -35,10 +34,11 @@ class XlaExecutable:
     round, differently, and the first step after loading a checkpoint would not be exact.
     """
 
-    _donated: frozenset[int] = frozenset()
-
     def __init__(self, device: XlaDevice, graph: Graph, in_place: bool) -> None:
         self._device, self._graph = device, debug.after_pass("tracing", graph)
+        self._original = graph
+        self._offsets: Sequence[int] = ()
+        self._donated: frozenset[int] = frozenset()
         inputs, outputs = graph.inputs, graph.outputs
         positions = {x: at for at, x in enumerate(inputs)}
         # An output that holds just what an input does shares its buffer.
@@ -60,9 +60,10 @@ class XlaExecutable:
         self._lowering = Lowering()
         self._compiled: Any = self._compile() if computed or graph.checks else None
 
-    def donating(self, positions: Sequence[int]) -> XlaExecutable:
+    def serving(self, original: Graph, offsets: Sequence[int], donated: Sequence[int]) -> XlaExecutable:
+        """Return the same code as the executable of `original`, which is this one's graph at those `offsets`."""
         twin = copy.copy(self)
-        twin._donated = frozenset(positions)
+        twin._original, twin._offsets, twin._donated = original, offsets, frozenset(donated)
         return twin
 
     def _compile(self) -> Any:
@@ -76,7 +77,7 @@ class XlaExecutable:
             lowered = jax.jit(self._trace, donate_argnums=0, out_shardings=self._device.sharding).lower(*arguments)
             if debug.level >= 3:
                 debug.show("StableHLO", lowered.as_text())
-            return lowered.compile(_OPTIONS)
+            return lowered.compile(compiler_options(self._graph, self._device.handle.platform))
 
     def _trace(self, donated: list[Any], kept: list[Any], numbers: list[Any]) -> tuple[list[Any], Any]:
         graph, lowering, arguments = self._graph, self._lowering, {}
@@ -104,10 +105,10 @@ class XlaExecutable:
     def run(self, operands: Sequence[Any]) -> list[Array]:
         device = self._device
         if device.is_inherited:
-            return ReferenceExecutable(self._graph).run(operands)
+            return ReferenceExecutable(self._original).run(operands)
         buffers = {at: operands[source].on(device).buffer for at, source in self._shared.items()}
         if self._compiled is not None:
-            buffers.update(zip(self._computed, self._execute(operands)))
+            buffers.update(zip(self._computed, self._execute([*operands, *self._offsets])))
         return [Array(spec, buffers[at], None) for at, spec in enumerate(self._specs)]
 
     def _execute(self, operands: Sequence[Any]) -> list[Any]:

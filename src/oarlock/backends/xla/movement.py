@@ -42,10 +42,18 @@ def reshape(node: Value, x: Ordered) -> Ordered:
     return Ordered(lax.reshape(x.along(source.order), pick(node.shape, node.order)), node.order)
 
 
-def narrow(node: Value, x: Ordered) -> Ordered:
+def narrow(node: Value, x: Ordered, lowest: Ordered | None = None) -> Ordered:
+    """`lowest` is the smallest index that is read, if that is known only at run time."""
     axis, start, step = node.attrs
-    at, last = x.order.index(axis), start + (node.shape[axis] - 1) * step
-    part = lax.slice_in_dim(x.array, min(start, last), max(start, last) + 1, abs(step), at)
+    at, reach = x.order.index(axis), (node.shape[axis] - 1) * step
+    if lowest is None:
+        array, first = x.array, min(start, start + reach)
+    else:
+        array, first = (
+            lax.dynamic_slice_in_dim(x.array, lowest.array, abs(reach) + 1, at, allow_negative_indices=False),
+            0,
+        )
+    part = lax.slice_in_dim(array, first, first + abs(reach) + 1, abs(step), at)
     return Ordered(part if step > 0 else lax.rev(part, [at]), x.order)
 
 
@@ -131,9 +139,14 @@ def _overwrite(base: Any, piece: Any, region: Region) -> Any:
     return lax.select(covered, lax.pad(piece, np.zeros((), piece.dtype), widths), base)
 
 
-def place(node: Value, base: Ordered, piece: Ordered) -> Ordered:
+def place(node: Value, base: Ordered, piece: Ordered, *corner: Ordered) -> Ordered:
+    """A node without a region has its `corner` as run-time arguments."""
     order = node.order
-    return Ordered(_overwrite(base.along(order), piece.along(order), pick(node.attrs[0], order)), order)
+    whole, part = base.along(order), piece.along(order)
+    if node.attrs:
+        return Ordered(_overwrite(whole, part, pick(node.attrs[0], order)), order)
+    starts = [start.array for start in pick(corner, order)]
+    return Ordered(lax.dynamic_update_slice(whole, part, starts, allow_negative_indices=False), order)
 
 
 def assemble(node: Value, *pieces: Ordered) -> Ordered:
