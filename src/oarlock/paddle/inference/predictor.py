@@ -13,6 +13,7 @@ import numpy as np
 from oarlock.backends.cpu import pool
 from oarlock.backends.select import Options
 from oarlock.capture import liveness
+from oarlock.capture.pruning import pruned
 from oarlock.core import recording
 from oarlock.core import tensor as core
 from oarlock.core.state import Defaults
@@ -27,7 +28,7 @@ from oarlock.paddle.static.io import feed_names
 from oarlock.paddle.static.lod import LoDTensor, holding, plain_tensor
 from oarlock.paddle.static.scope import Scope
 
-from . import replay
+from . import folding, replay, sizes
 from .config import Config, DataType
 
 
@@ -87,13 +88,18 @@ def _load(config: Config, any_size: bool) -> model_files.SavedModel:
 
 def _prepare(config: Config, scope: Scope, any_size: bool = False) -> Job:
     with device_guard(config._device()):
-        model = _load(config, any_size)
+        program = _load(config, any_size).program
+        sizes.settle(program)
+        if config.ir_optim():
+            folding.fold(program)
+    program = pruned(program, program.inputs, program.outputs, effects=True)
     if config.mkldnn_bfloat16_enabled():
-        bf16.rewrite_program_bf16(model.program, bf16.AutoMixedPrecisionListsBF16(config._bfloat16_ops))
-    for weight in model.weights.values():
+        bf16.rewrite_program_bf16(program, bf16.AutoMixedPrecisionListsBF16(config._bfloat16_ops))
+    for weight in program.persistables.values():
         scope.adopt(weight)
+    for weight in program.captured.values():
         recording.freeze(weight._array)
-    return Job(model.program, feed_names(model.program), liveness.tensors_in(model.program.outputs), False, True)
+    return Job(program, feed_names(program), liveness.tensors_in(program.outputs), False, True)
 
 
 class Predictor:
