@@ -206,7 +206,7 @@ class Register:
         return code.emit("i1", 1, f"extractvalue {{ i64, i1 }} {pair.name}, 1")
 
     def pinned(self) -> Register:
-        """Return this AVX vector, computed just here. LLVM would reorder a loop that needs every register, and spill."""
+        """Return this AVX vector, computed just here. LLVM reorders a loop that needs every register, and spills."""
         return self.code.emit(self.element, self.lanes, f'call {self.type} asm sideeffect "", "=x,0"({self})')
 
     def prefetch(self, level: int = 1) -> None:
@@ -270,6 +270,8 @@ class Function:
         return value if isinstance(value, Register) else self.constant(value, "i64")
 
     def lane_numbers(self, lanes: int, element: str = "i64") -> Register:
+        if lanes == 1:
+            return self.constant(0, element)
         return Register(self, element, lanes, "<" + ", ".join(f"{element} {lane}" for lane in range(lanes)) + ">")
 
     def first_lanes(self, count: Register, lanes: int) -> Register:
