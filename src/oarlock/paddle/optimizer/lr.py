@@ -1,87 +1,20 @@
-"""Learning-rate schedules. Each is a function of the number of steps taken, so two numbers resume it."""
+"""Learning-rate schedules."""
 
 from __future__ import annotations
 
 import bisect
 import math
 import numbers
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-
-class LRScheduler:
-    """A learning rate that changes on each `step()`. Subclasses define `get_lr`."""
-
-    base_lr: float
-    last_lr: float
-    last_epoch: int
-    verbose: bool
-
-    def __init__(self, learning_rate: float = 0.1, last_epoch: int = -1, verbose: bool = False) -> None:
-        if not isinstance(learning_rate, numbers.Real):
-            found = type(learning_rate).__name__
-            raise TypeError(f"{type(self).__name__}: learning_rate must be a number, but is a {found}.")
-        self._require(learning_rate >= 0, "learning_rate", learning_rate, "0 or more")
-        self.base_lr = self.last_lr = float(learning_rate)
-        self.last_epoch = last_epoch
-        self.verbose = verbose
-        self.step()
-
-    def __call__(self) -> float:
-        return self.last_lr
-
-    def get_lr(self) -> float:
-        """Return the rate for `self.last_epoch`."""
-        raise NotImplementedError(f"{type(self).__name__} must define get_lr().")
-
-    def step(self, epoch: Any = None) -> None:
-        """Move on by one step, or jump to `epoch`."""
-        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
-        jump = None if epoch is None else getattr(self, "_get_closed_form_lr", None)
-        self.last_lr = (jump or self.get_lr)()
-        self._report()
-
-    def state_keys(self) -> None:
-        """Set `self.keys` to the names of the attributes that a checkpoint holds."""
-        self.keys = ["last_epoch", "last_lr"]
-
-    def state_dict(self) -> dict[str, Any]:
-        """Return what `set_state_dict` needs to continue from here."""
-        self.state_keys()
-        values = {key: vars(self)[key] for key in self.keys if key in vars(self)}
-        return {key: value.item() if hasattr(value, "item") else value for key, value in values.items()}
-
-    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Continue from a saved state."""
-        self.state_keys()
-        if missing := [key for key in self.keys if key not in state_dict]:
-            raise RuntimeError(f"{type(self).__name__}.set_state_dict: the state has no {missing}.")
-        if unused := [key for key in state_dict if key not in self.keys]:
-            warnings.warn(f"{type(self).__name__}.set_state_dict: {unused} are not used.", stacklevel=2)
-        vars(self).update({key: state_dict[key] for key in self.keys})
-
-    def set_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """The older name of `set_state_dict`."""
-        self.set_state_dict(state_dict)
-
-    def _report(self) -> None:
-        if self.verbose:
-            print(f"Epoch {self.last_epoch}: {type(self).__name__} set learning rate to {self.last_lr}.")
-
-    def _require(self, holds: object, name: str, value: object, wanted: str) -> None:
-        if not holds:
-            raise ValueError(f"{type(self).__name__}: {name} must be {wanted}, but is {value!r}.")
-
-
-def _along_cosine(start: float, end: float, fraction: float) -> float:
-    return end + (start - end) / 2 * (1 + math.cos(math.pi * fraction))
-
-
-def _along_line(start: float, end: float, fraction: float) -> float:
-    return start + (end - start) * fraction
+from .cycles import CosineAnnealingDecay as CosineAnnealingDecay
+from .cycles import CosineAnnealingWarmRestarts as CosineAnnealingWarmRestarts
+from .cycles import CyclicLR as CyclicLR
+from .cycles import OneCycleLR as OneCycleLR
+from .scheduler import LRScheduler as LRScheduler
 
 
 class NoamDecay(LRScheduler):
@@ -329,131 +262,6 @@ class ReduceOnPlateau(LRScheduler):
         return current < best - margin if self.mode == "min" else current > best + margin
 
 
-class CosineAnnealingDecay(LRScheduler):
-    """Follow a cosine that reaches `eta_min` at step `T_max`."""
-
-    def __init__(
-        self, learning_rate: float, T_max: int, eta_min: float = 0, last_epoch: int = -1, verbose: bool = False
-    ) -> None:
-        self._require(T_max > 0, "T_max", T_max, "positive")
-        self.T_max, self.eta_min = T_max, float(eta_min)
-        super().__init__(learning_rate, last_epoch, verbose)
-
-    def get_lr(self) -> float:
-        return _along_cosine(self.base_lr, self.eta_min, self.last_epoch / self.T_max)
-
-
-class CosineAnnealingWarmRestarts(LRScheduler):
-    """Fall along a cosine over `T_0` steps, then restart, each period `T_mult` times as long as the last."""
-
-    def __init__(
-        self,
-        learning_rate: float,
-        T_0: int,
-        T_mult: int = 1,
-        eta_min: float = 0,
-        last_epoch: int = -1,
-        verbose: bool = False,
-    ) -> None:
-        self._require(T_0 > 0, "T_0", T_0, "positive")
-        self._require(T_mult >= 1, "T_mult", T_mult, "1 or more")
-        self.T_0, self.T_mult, self.eta_min = T_0, T_mult, eta_min
-        super().__init__(learning_rate, last_epoch, verbose)
-
-    def step(self, epoch: Any = None) -> None:
-        """Move on by one step, or jump to `epoch`, which may have a fraction."""
-        self._require(epoch is None or epoch >= 0, "epoch", epoch, "0 or more")
-        super().step(epoch)
-        self.last_epoch = math.floor(self.last_epoch)
-
-    def get_lr(self) -> float:
-        self.T_i = self.T_0
-        self.T_cur = self.last_epoch % self.T_0 if self.T_mult == 1 else self.last_epoch
-        while self.T_cur >= self.T_i:
-            self.T_cur -= self.T_i
-            self.T_i *= self.T_mult
-        return _along_cosine(self.base_lr, self.eta_min, self.T_cur / self.T_i)
-
-
-class OneCycleLR(LRScheduler):
-    """Rise to `max_learning_rate`, then fall to `end_learning_rate` by the last of `total_steps`."""
-
-    def __init__(
-        self,
-        max_learning_rate: float,
-        total_steps: int,
-        divide_factor: float = 25.0,
-        end_learning_rate: float = 0.0001,
-        phase_pct: float = 0.3,
-        anneal_strategy: str = "cos",
-        three_phase: bool = False,
-        last_epoch: int = -1,
-        verbose: bool = False,
-    ) -> None:
-        self._require(total_steps > 0, "total_steps", total_steps, "positive")
-        self._require(divide_factor > 0, "divide_factor", divide_factor, "positive")
-        self._require(end_learning_rate >= 0, "end_learning_rate", end_learning_rate, "0 or more")
-        self._require(0 <= phase_pct <= 1, "phase_pct", phase_pct, "between 0 and 1")
-        self._require(phase_pct < 0.5 or not three_phase, "phase_pct", phase_pct, "below 0.5 with three_phase")
-        self._require(anneal_strategy in ("cos", "linear"), "anneal_strategy", anneal_strategy, "'cos' or 'linear'")
-        self.total_steps = total_steps
-        self.anneal_func = _along_cosine if anneal_strategy == "cos" else _along_line
-        initial, peak = max_learning_rate / divide_factor, phase_pct * total_steps - 1
-        back_down = [(2 * peak, initial)] if three_phase else []
-        self._corners = [(0, initial), (peak, max_learning_rate), *back_down, (total_steps - 1, end_learning_rate)]
-        super().__init__(initial, last_epoch, verbose)
-
-    def get_lr(self) -> float:
-        step = self.last_epoch
-        self._require(step <= self.total_steps, "the step", step, f"at most total_steps ({self.total_steps})")
-        for (start, first), (end, last) in zip(self._corners, self._corners[1:]):
-            if step <= end:
-                return self.anneal_func(first, last, (step - start) / (end - start)) if end > start else last
-        return self._corners[-1][1]
-
-
-class CyclicLR(LRScheduler):
-    """Go up and down between two rates, with a height that `mode` or `scale_fn` shrinks."""
-
-    def __init__(
-        self,
-        base_learning_rate: float,
-        max_learning_rate: float,
-        step_size_up: int,
-        step_size_down: int | None = None,
-        mode: str = "triangular",
-        exp_gamma: float = 1.0,
-        scale_fn: Callable[[float], float] | None = None,
-        scale_mode: str = "cycle",
-        last_epoch: int = -1,
-        verbose: bool = False,
-    ) -> None:
-        step_size_down = step_size_up if step_size_down is None else step_size_down
-        modes = ("triangular", "triangular2", "exp_range")
-        self._require(max_learning_rate >= 0, "max_learning_rate", max_learning_rate, "0 or more")
-        self._require(step_size_up > 0, "step_size_up", step_size_up, "positive")
-        self._require(step_size_down > 0, "step_size_down", step_size_down, "positive")
-        self._require(scale_fn or mode in modes, "mode", mode, f"one of {modes}")
-        self._require(scale_mode in ("cycle", "iterations"), "scale_mode", scale_mode, "'cycle' or 'iterations'")
-        self.cycle_size = step_size_up + step_size_down
-        self.step_up_pct = step_size_up / self.cycle_size
-        self.max_lr, self.amplitude = max_learning_rate, max_learning_rate - base_learning_rate
-        self.mode, self.gamma, self.scale_fn, self.scale_mode = mode, exp_gamma, scale_fn, scale_mode
-        super().__init__(base_learning_rate, last_epoch, verbose)
-
-    def get_lr(self) -> float:
-        cycles, offset = divmod(self.last_epoch, self.cycle_size)
-        phase = offset / self.cycle_size
-        height = min(phase / self.step_up_pct, (1 - phase) / (1 - self.step_up_pct))
-        if self.scale_fn:
-            height *= self.scale_fn(cycles + 1 if self.scale_mode == "cycle" else self.last_epoch)
-        elif self.mode == "triangular2":
-            height *= 0.5**cycles
-        elif self.mode == "exp_range":
-            height *= self.gamma**self.last_epoch
-        return self.base_lr + self.amplitude * height
-
-
 class LinearLR(LRScheduler):
     """Scale the rate by a factor that goes from `start_factor` to `end_factor` over `total_steps`."""
 
@@ -474,4 +282,4 @@ class LinearLR(LRScheduler):
 
     def get_lr(self) -> float:
         done = min(1, self.last_epoch / self.total_steps)
-        return self.base_lr * _along_line(self.start_factor, self.end_factor, done)
+        return self.base_lr * (self.start_factor + (self.end_factor - self.start_factor) * done)
