@@ -43,6 +43,11 @@ def test_missing_names_are_listed_by_file_and_line(tmp_path, capsys):
     [
         ("import paddle\npaddle.ones([1])", "3.3"),
         ("import paddle\nprint(avg_loss.numpy()[0])", "2.4"),
+        ("def f(losses):\n  arrays = [x.numpy() for x in losses]\n  print([x[0] for x in arrays])", "2.4"),
+        (
+            "def f(losses, logits):\n  arrays = [x.numpy() for x in losses]\n  print(arrays[0], logits.numpy()[0])",
+            "3.3",
+        ),
         ("import paddle.fluid as fluid\nfluid.data('x', [1])", "1.8"),
     ],
 )
@@ -50,6 +55,14 @@ def test_the_release_that_fits_is_named(tmp_path, capsys, source, release):
     status, lines, _ = check(tmp_path, capsys, train=source)
     assert status == 0
     assert f"--paddle {release}" in lines[-1]
+
+
+@pytest.mark.parametrize(
+    ("pin", "release"), [("-gpu==1.8.5.post107", "1.8"), (">=2.2,<2.5", "2.4"), (" < 3", "2.6"), (">=2.2", "3.3")]
+)
+def test_a_pinned_release_is_followed(tmp_path, capsys, pin, release):
+    (tmp_path / "requirements.txt").write_text(f"# paddlepaddle==1.5\npaddlepaddle{pin}\nnumpy<2\n")
+    assert f"--paddle {release}" in check(tmp_path, capsys, train="import paddle")[1][-1]
 
 
 def test_a_file_that_cannot_be_parsed_is_reported_and_the_rest_are_checked(tmp_path, capsys):

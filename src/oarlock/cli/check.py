@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 import ast
+import contextlib
 import functools
 import importlib
 import os
-import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -16,10 +16,8 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from oarlock import paddle
-from oarlock.cli import dialect
+from oarlock.cli import dialect, release_clues
 from oarlock.paddle import _release
-
-_INDEXED_SCALAR = re.compile(rb"^[^#\n]*(?:loss|cost)\w*\.numpy\(\)\[0\]", re.IGNORECASE | re.MULTILINE)
 
 
 class _Source(NamedTuple):
@@ -27,7 +25,8 @@ class _Source(NamedTuple):
     uses: list[dialect.Use]
     # Dotted names that the project itself adds to Paddle, by assigning to them.
     defined: set[str]
-    indexes_scalar: bool
+    # The first line that indexes a scalar.
+    indexed_scalar: int | None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
                 lacking.update([] if optional else [name])
     used = {use.name for source in sources for use in source.uses}
     print(f"{len(sources)} file(s) use {len(used)} of Paddle's names. Oarlock lacks {len(lacking)} that they need.")
-    print(_advice(sources))
+    print(_advice(sources, args.paths))
     return 2 if unread else int(bool(lacking))
 
 
@@ -71,11 +70,12 @@ def _read(path: Path) -> _Source:
     text = path.read_bytes()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        nodes = ast.walk(ast.parse(text, path.name))
+        tree = ast.parse(text, path.name)
+    nodes = ast.walk(tree)
     stores = {(n.lineno, n.attr) for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store)}
     uses = [use for use in dialect.uses(text, ()) if use.name.startswith("paddle.")]
     defined = {use.name for use in uses if (use.line, use.name.rpartition(".")[2]) in stores}
-    return _Source(path, uses, defined, bool(_INDEXED_SCALAR.search(text)))
+    return _Source(path, uses, defined, release_clues.indexed_scalar(tree) if b".numpy()" in text else None)
 
 
 @functools.cache
@@ -102,13 +102,17 @@ def _child(holder: Any, path: str, name: str) -> Any:
     return importlib.import_module(f"{path}.{name}")
 
 
-def _advice(sources: list[_Source]) -> str:
+def _advice(sources: list[_Source], roots: list[Path]) -> str:
+    for root in filter(Path.is_dir, roots):
+        with contextlib.suppress(OSError):
+            if pin := release_clues.pinned_release(root):
+                return "Run it with --paddle {}: {} asks for such a release.".format(*pin)
     needed = [(source.path, use) for source in sources for use in source.uses if not use.optional]
     for path, use in needed:
         if use.name.split(".")[1] == "fluid":
             release = dialect.choose({use.name for _, use in needed})
             return f"Run it with --paddle {release}: {path}:{use.line} uses paddle.fluid."
     for source in sources:
-        if source.indexes_scalar:
-            return f"Run it with --paddle 2.4: {source.path} indexes a scalar loss, which later releases refuse."
+        if line := source.indexed_scalar:
+            return f"Run it with --paddle 2.4: {source.path}:{line} indexes a scalar, which later releases refuse."
     return f"Run it with --paddle {_release.DEFAULT}, the default."
