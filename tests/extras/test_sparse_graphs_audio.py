@@ -81,3 +81,18 @@ def test_other_sample_widths(tmp_path, width, frames):
         file.setparams((1, width, 8000, 0, "NONE", ""))
         file.writeframes(frames)
     assert audio.load(tmp_path / "a.wav")[0].tolist() == [[-1, 0.5]]
+
+
+def test_sound_datasets_hold_out_one_fold(tmp_path, monkeypatch):
+    monkeypatch.setattr(paddle.dataset.common, "DATA_HOME", str(tmp_path))
+    ESC50, TESS = paddle.audio.datasets.ESC50, paddle.audio.datasets.TESS
+    for path in [f"{ESC50.audio_path}/{n}.wav" for n in "ab"] + [
+        f"{TESS.audio_path}/x_y_{e}.wav" for e in TESS.label_list
+    ]:
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        paddle.audio.save(tmp_path / path, paddle.full([1, 64], 0.5), 8000)
+    (tmp_path / ESC50.meta).parent.mkdir()
+    (tmp_path / ESC50.meta).write_text("filename,fold,target\na.wav,1,7\nb.wav,2,9\n")
+    assert [(sound.tolist(), label) for sound, label in ESC50("dev", split=2)] == [([0.5] * 64, 9)]
+    assert (ESC50("train", split=2).labels, TESS("dev", n_folds=3, split=1).labels) == ([7], [0, 3, 6])
+    assert TESS(feat_type="spectrogram", n_fft=16, hop_length=16)[0][0].shape == [9, 5]

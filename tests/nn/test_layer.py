@@ -1,4 +1,5 @@
 import copy
+import importlib
 import pickle
 
 import numpy as np
@@ -231,3 +232,16 @@ def test_function_layers_take_their_options_by_position_and_read_them_at_each_ca
     assert pool(pad(paddle.to_tensor([[[1.0, 2, 3]]]))).tolist() == [[[7, 3]]]
     with pytest.raises(TypeError, match="MaxPool1D"):
         nn.MaxPool1D(2, strides=1)
+
+
+def test_options_can_be_read_and_set_under_pytorchs_names():
+    pool, table = nn.AdaptiveAvgPool2D(3), nn.Embedding(4, 2, padding_idx=1)
+    assert (pool.output_size, table.padding_idx, nn.Fold(4, 2).kernel_size) == (3, 1, 2)
+    pool.output_size = 1
+    assert pool(paddle.ones([1, 1, 2, 2])).shape == [1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("path", ["paddle", "paddle.nn.functional", "paddle.nn.layer.conv", "paddle.vision.ops"])
+def test_a_missing_name_is_said_to_be_missing_from_oarlock(path):
+    with pytest.raises(AttributeError, match=f"Oarlock has no {path}.nothing"):
+        _ = importlib.import_module(f"oarlock.{path}").nothing

@@ -13,7 +13,8 @@ _ROOT = __name__.rpartition(".")[0]
 
 # Each row: a parent, the modules that Paddle has under it, and where their names are here ("." is `paddle` itself).
 _TABLE = [
-    ("", "paddle functional random", "."),
+    ("", "paddle functional", "."),
+    ("", "random", ". framework"),
     ("", "core", "base.core"),
     ("", "common_ops_import", "base.checks framework base static fluid.layer_helper"),
     ("", "cuda", "device.cuda"),
@@ -58,6 +59,9 @@ _TABLE = [
     ("distributed.fleet.utils", "hybrid_parallel_util", "distributed.replicas distributed.fleet.wrappers"),
     ("distributed.fleet.utils", "mix_precision_utils", "distributed.fleet.wrappers"),
     ("distributed.fleet.utils", "sequence_parallel_utils", "distributed.fleet.tensor_parallel"),
+    ("utils", "profiler", "fluid.profiler profiler"),
+    ("utils", "layers_utils", "utils.structures"),
+    ("text", "viterbi_decode", "text"),
     ("utils.cpp_extension", "cpp_extension extension_utils", "utils.cpp_extension"),
     ("distribution", "bernoulli beta binomial categorical cauchy chi2 continuous_bernoulli dirichlet", "distribution"),
     ("distribution", "distribution exponential exponential_family gamma geometric gumbel independent", "distribution"),
@@ -113,6 +117,7 @@ _TABLE = [
     ("nn.quant", "stub", "nn.quant.qat"),
     ("quantization", "base_observer base_quanter ptq qat wrapper", "quantization"),
     ("sparse", "binary multiary unary", "sparse"),
+    ("audio.datasets", "dataset esc50 tess", "audio.datasets"),
     ("audio.features", "layers", "audio.features"),
     ("audio.functional", "functional window", "audio.functional"),
     ("quantization.observers", "abs_max groupwise", "quantization.observers"),
@@ -178,9 +183,13 @@ def install() -> None:
     if any(isinstance(finder, _Finder) for finder in sys.meta_path):
         return
     sys.meta_path.insert(0, _Finder())
-    for name in sorted(_SOURCES.keys() | _CHILDREN.keys()):
-        if name in sys.modules and not isinstance(sys.modules[name], _Alias):
+    for name in sorted(filter(_is_ours, list(sys.modules))):
+        if not isinstance(sys.modules[name], _Alias):
             _extend(sys.modules[name])
+
+
+def _is_ours(path: str) -> bool:
+    return f"{path}.".startswith(f"{_ROOT}.")
 
 
 class _Alias(ModuleType):
@@ -226,7 +235,7 @@ def _look_up(path: str, name: str) -> Any:
                 value = vars(module).get(name)
                 if getattr(value, "__module__", None) == inner:
                     return value
-    raise AttributeError(f"module {path!r} has no attribute {name!r}")
+    raise AttributeError(f"Oarlock has no {path.partition('.')[2]}.{name}.")
 
 
 def _has_source(path: str) -> bool:
@@ -241,8 +250,8 @@ def _has_source(path: str) -> bool:
 def _extend(module: ModuleType) -> None:
     """Give a module the submodules that the table lists and that have no file."""
     path = module.__name__
-    if path in _SOURCES and not isinstance(module, _Alias) and "__path__" not in vars(module):
-        # A file of ours may share its name with one of Paddle's that holds more.
+    if not isinstance(module, _Alias):
+        # A file of ours may share its name with one of Paddle's that holds more. Otherwise this words the error.
         vars(module).setdefault("__getattr__", partial(_look_up, path))
     if path not in _CHILDREN:
         return
@@ -271,10 +280,10 @@ class _Loader(SourceFileLoader):
 
 
 class _Finder:
-    """Notices when a real module that the table mentions is imported."""
+    """Notices when a real module of the API is imported."""
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name in _SOURCES or name in _CHILDREN else None
+        spec = PathFinder.find_spec(name, path) if _is_ours(name) else None
         if spec is None or not isinstance(spec.loader, SourceFileLoader):
             return None
         spec.loader = _Loader(name, spec.loader.path)

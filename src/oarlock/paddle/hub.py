@@ -6,12 +6,14 @@ import builtins
 import hashlib
 import importlib.util
 import os
+import re
 import runpy
 import sys
 from pathlib import Path
 from typing import Any
 
 from oarlock.paddle import serialization
+from oarlock.paddle.device import device_guard
 from oarlock.paddle.utils import download
 
 HUB_DIR = os.path.expanduser("~/.cache/paddle/hub")
@@ -61,7 +63,20 @@ def load(repo_dir: Any, model: str, source: str = "github", force_reload: bool =
     return _entry(repo_dir, model, source, force_reload)(**kwargs)
 
 
-def load_state_dict_from_url(url: str, model_dir: Any = None, *, file_name: str | None = None) -> Any:
-    """Load a checkpoint, downloading it unless it is cached."""
+def load_state_dict_from_url(
+    url: str, model_dir: Any = None, check_hash: bool = False, file_name: str | None = None, map_location: Any = None
+) -> Any:
+    """Load a checkpoint, downloading it unless it is cached, onto a device or with "numpy" as arrays.
+
+    With `check_hash`, the file is called `name-HASH.ext`, where HASH is the start of its SHA-256.
+    """
     path = Path(model_dir or Path(HUB_DIR, "checkpoints"), file_name or url.rpartition("/")[2])
-    return serialization.load(download.cached_file(url, path, None))
+    promised = re.search(r"-([0-9a-f]+)\.", path.name)
+    if check_hash and not promised:
+        raise ValueError(f"load_state_dict_from_url: check_hash is set, but the name {path.name} holds no hash.")
+    download.cached_file(url, path, None)
+    if check_hash and promised and not (found := download.digest_of(path, hashlib.sha256())).startswith(promised[1]):
+        raise RuntimeError(f"load_state_dict_from_url: {path} has the SHA-256 {found}. Delete it and try again.")
+    as_arrays = map_location in ("np", "numpy")
+    with device_guard(None if as_arrays else map_location):
+        return serialization.load(str(path), return_numpy=as_arrays)

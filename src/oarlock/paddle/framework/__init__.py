@@ -17,6 +17,7 @@ from .seeding import (
     _manual_program_seed,
     get_cuda_rng_state,
     get_rng_state,
+    initial_seed,
     manual_seed,
     seed,
     set_cuda_rng_state,
@@ -28,6 +29,8 @@ _current_expected_place = _current_expected_place_ = current_place
 # Names that Paddle repeats here. They are fetched on first use, because their packages import this one.
 _HOMES = {
     **dict.fromkeys("ParamAttr get_default_dtype set_default_dtype save load grad no_grad DataParallel".split(), ""),
+    "_dygraph_tracer": ".base",
+    "convert_np_dtype_to_dtype_": ".base",
     "LayerHelper": ".fluid.layer_helper",
     "Variable": ".static",
 }

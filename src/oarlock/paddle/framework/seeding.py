@@ -19,6 +19,11 @@ def seed(seed: int) -> Generator:
 manual_seed = seed
 
 
+def initial_seed() -> int:
+    """Return the seed that the generator started from."""
+    return default_generator.initial_seed()
+
+
 def _manual_program_seed(seed: int) -> None:
     """Seed the Programs, which draw from the global generator too."""
     manual_seed(seed)

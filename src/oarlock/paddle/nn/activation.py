@@ -48,7 +48,7 @@ class Swish(FunctionLayer, function=F.swish):
     """`swish` as a layer."""
 
 
-class GLU(FunctionLayer, function=F.glu, prefix="_"):
+class GLU(FunctionLayer, function=F.glu, prefix="_", exposed="dim"):
     """`glu` as a layer."""
 
 
@@ -84,11 +84,11 @@ class Hardswish(FunctionLayer, function=F.hardswish):
     """`hardswish` as a layer."""
 
 
-class Hardshrink(FunctionLayer, function=F.hardshrink, prefix="_"):
+class Hardshrink(FunctionLayer, function=F.hardshrink, prefix="_", exposed="lambd"):
     """`hardshrink` as a layer."""
 
 
-class Softshrink(FunctionLayer, function=F.softshrink, prefix="_"):
+class Softshrink(FunctionLayer, function=F.softshrink, prefix="_", exposed="lambd"):
     """`softshrink` as a layer."""
 
 

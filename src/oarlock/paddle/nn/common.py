@@ -13,7 +13,7 @@ from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.base import Held, Layer
 from oarlock.paddle.nn.function_layer import FunctionLayer
 from oarlock.paddle.nn.functional.common import padding_row
-from oarlock.paddle.nn.synonyms import with_synonyms
+from oarlock.paddle.nn.synonyms import other_name_for, with_synonyms
 
 
 class Identity(Layer):
@@ -78,6 +78,7 @@ class Embedding(Layer):
     """A table with one learnt row for each id."""
 
     weight = Held()
+    padding_idx = other_name_for("_padding_idx")
 
     def __init__(
         self,
@@ -168,11 +169,11 @@ class FeatureAlphaDropout(FunctionLayer, function=F.feature_alpha_dropout):
     """`feature_alpha_dropout` as a layer."""
 
 
-class CosineSimilarity(FunctionLayer, function=F.cosine_similarity, inputs=2, prefix="_"):
+class CosineSimilarity(FunctionLayer, function=F.cosine_similarity, inputs=2, prefix="_", exposed="dim"):
     """`cosine_similarity` as a layer."""
 
 
-class PairwiseDistance(FunctionLayer, function=F.pairwise_distance, inputs=2):
+class PairwiseDistance(FunctionLayer, function=F.pairwise_distance, inputs=2, exposed="eps norm"):
     """`pairwise_distance` as a layer."""
 
 

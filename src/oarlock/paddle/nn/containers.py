@@ -111,10 +111,10 @@ class LayerList(_LayerSequence):
         del layers[index]
         self._renumber(layers)
 
-    def pop(self, index: int = -1) -> Any:
-        """Remove the layer at `index`, and return it."""
-        layer = self[index]
-        del self[index]
+    def pop(self, key: int | slice = -1) -> Any:
+        """Remove the layer at `key`, and return it."""
+        layer = self[key]
+        del self[key]
         return layer
 
 
@@ -154,7 +154,7 @@ class _Dict(Layer):
     def clear(self) -> None:
         self.__dict__[self._registry].clear()
 
-    def update(self, items: Any) -> None:
+    def _update(self, items: Any) -> None:
         for key, value in _pairs(items):
             self[key] = value
 
@@ -167,7 +167,12 @@ class LayerDict(_Dict):
     @with_synonyms
     def __init__(self, sublayers: Any = None) -> None:
         super().__init__()
-        self.update(sublayers or ())
+        self._update(sublayers or ())
+
+    @with_synonyms
+    def update(self, sublayers: Any) -> None:
+        """Add or replace layers, from a mapping or from pairs."""
+        self._update(sublayers)
 
 
 class ParameterDict(_Dict):
@@ -177,7 +182,11 @@ class ParameterDict(_Dict):
 
     def __init__(self, parameters: Any = None) -> None:
         super().__init__()
-        self.update(parameters or ())
+        self._update(parameters or ())
+
+    def update(self, parameters: Any) -> None:
+        """Add or replace parameters, from a mapping or from pairs."""
+        self._update(parameters)
 
 
 class ParameterList(Layer):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock.paddle.nn.base import Layer
-from oarlock.paddle.nn.synonyms import in_paddles_words
+from oarlock.paddle.nn.synonyms import in_paddles_words, other_name_for
 
 # The attributes in which Paddle's pools of images and volumes keep these options.
 _POOL_ATTRIBUTES = {"kernel_size": "ksize", "divisor_override": "divisor"}
@@ -20,6 +20,7 @@ class FunctionLayer(Layer):
     - `options`: the constructor's arguments, where they are fewer than the function's or in another order.
     - `prefix`: Paddle keeps some layers' options as `_alpha` and others' as `alpha`, and clients read them.
     - `defaults`: where the layer's differ from the function's.
+    - `exposed`: options that can also be read and set under these names, which are PyTorch's.
 
     A function that takes `training` gets the layer's mode.
     """
@@ -36,6 +37,7 @@ class FunctionLayer(Layer):
         options: str | None = None,
         prefix: str = "",
         defaults: dict[str, Any] | None = None,
+        exposed: str = "",
     ) -> None:
         if function is None:
             return
@@ -47,6 +49,9 @@ class FunctionLayer(Layer):
         cls._attributes = {name: prefix + renamed.get(name, name) for name in names}
         if "training" in known:
             cls._attributes["training"] = "training"
+        for spelling in exposed.split():
+            (name,) = in_paddles_words({spelling: None}, known)
+            setattr(cls, spelling, other_name_for(cls._attributes[name]))
         values = {name: known[name].default for name in names} | (defaults or {}) | {"name": None}
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         cls._signature = inspect.Signature([inspect.Parameter(name, kind, default=values[name]) for name in values])

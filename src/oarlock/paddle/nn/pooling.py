@@ -42,23 +42,23 @@ class AdaptiveAvgPool1D(FunctionLayer, function=F.adaptive_avg_pool1d):
     """`adaptive_avg_pool1d` as a layer."""
 
 
-class AdaptiveAvgPool2D(FunctionLayer, function=F.adaptive_avg_pool2d, prefix="_"):
+class AdaptiveAvgPool2D(FunctionLayer, function=F.adaptive_avg_pool2d, prefix="_", exposed="output_size"):
     """`adaptive_avg_pool2d` as a layer."""
 
 
-class AdaptiveAvgPool3D(FunctionLayer, function=F.adaptive_avg_pool3d, prefix="_"):
+class AdaptiveAvgPool3D(FunctionLayer, function=F.adaptive_avg_pool3d, prefix="_", exposed="output_size"):
     """`adaptive_avg_pool3d` as a layer."""
 
 
-class AdaptiveMaxPool1D(FunctionLayer, function=F.adaptive_max_pool1d):
+class AdaptiveMaxPool1D(FunctionLayer, function=F.adaptive_max_pool1d, exposed="return_indices"):
     """`adaptive_max_pool1d` as a layer."""
 
 
-class AdaptiveMaxPool2D(FunctionLayer, function=F.adaptive_max_pool2d, prefix="_"):
+class AdaptiveMaxPool2D(FunctionLayer, function=F.adaptive_max_pool2d, prefix="_", exposed="return_indices"):
     """`adaptive_max_pool2d` as a layer."""
 
 
-class AdaptiveMaxPool3D(FunctionLayer, function=F.adaptive_max_pool3d, prefix="_"):
+class AdaptiveMaxPool3D(FunctionLayer, function=F.adaptive_max_pool3d, prefix="_", exposed="return_indices"):
     """`adaptive_max_pool3d` as a layer."""
 
 

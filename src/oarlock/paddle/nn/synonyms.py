@@ -13,6 +13,7 @@ _MEANINGS = {
     "target": "label",
     "dim": "axis",
     "eps": "epsilon",
+    "norm": "p",
     "lambd": "threshold",
     "return_indices": "return_mask",
     "output_size": "output_sizes",
@@ -48,3 +49,8 @@ def with_synonyms(function: Callable[..., Any]) -> Callable[..., Any]:
         return function(*args, **in_paddles_words(keywords, known)) if keywords else function(*args)
 
     return wrapper
+
+
+def other_name_for(attribute: str) -> property:
+    """Return a property that reads and sets `attribute`."""
+    return property(lambda self: getattr(self, attribute), lambda self, value: setattr(self, attribute, value))

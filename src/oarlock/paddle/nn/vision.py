@@ -49,7 +49,12 @@ class Unfold(FunctionLayer, function=F.unfold, options="kernel_sizes dilations p
     """`unfold` as a layer. Here the dilations come before the strides."""
 
 
-class Fold(FunctionLayer, function=F.fold, options="output_sizes kernel_sizes dilations paddings strides"):
+class Fold(
+    FunctionLayer,
+    function=F.fold,
+    options="output_sizes kernel_sizes dilations paddings strides",
+    exposed="output_size kernel_size dilation padding stride",
+):
     """`fold` as a layer. Here the dilations come before the strides."""
 
 

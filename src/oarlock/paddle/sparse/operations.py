@@ -14,8 +14,8 @@ from oarlock.ir import layout
 from oarlock.paddle.sparse.creation import SparseTensor, flat, reduce_rows, rows_at, to_sparse_coo
 
 _UNARY = "abs asin asinh atan atanh deg2rad expm1 isnan log1p neg rad2deg sin sinh sqrt square tan tanh".split()
-_OTHERS = """add addmm cast coalesce divide is_same_shape mask_as masked_matmul matmul multiply mv pow reshape slice
-    subtract sum transpose""".split()
+_OTHERS = """add addmm cast coalesce divide is_same_shape mask_as masked_matmul matmul multiply mv pca_lowrank pow
+    reshape slice subtract sum transpose""".split()
 __all__ = [*_UNARY, *_OTHERS]
 
 
@@ -203,6 +203,13 @@ def masked_matmul(x: Tensor, y: Tensor, mask: SparseTensor, name: str | None = N
     rows = rows_at(x.flatten(0, -2), flat(mask._positions[:-1], x.shape))
     columns = rows_at(y.mT.flatten(0, -2), flat(np.delete(mask._positions, -2, 0), y.mT.shape))
     return mask._with((rows * columns).sum(1))
+
+
+def pca_lowrank(
+    x: SparseTensor, q: int | None = None, center: bool = True, niter: int = 2, name: str | None = None
+) -> tuple[Tensor, ...]:
+    """Apply `linalg.pca_lowrank`."""
+    return paddle.linalg.pca_lowrank(_dense(x), q, center, niter)
 
 
 _METHODS = {"add": add, "sub": subtract, "mul": multiply, "rmul": multiply, "truediv": divide, "matmul": matmul}

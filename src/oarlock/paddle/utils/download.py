@@ -25,7 +25,11 @@ def is_url(path: str) -> bool:
 
 def md5file(fname: str | os.PathLike[str]) -> str:
     """Return the MD5 of a file, in hexadecimal."""
-    digest = hashlib.md5(usedforsecurity=False)
+    return digest_of(fname, hashlib.md5(usedforsecurity=False))
+
+
+def digest_of(fname: str | os.PathLike[str], digest: Any) -> str:
+    """Feed a file to a `hashlib` object, and return the result in hexadecimal."""
     with open(fname, "rb") as file:
         while block := file.read(1 << 20):
             digest.update(block)

@@ -177,13 +177,17 @@ def flashmask_attention(
     causal: bool = False,
     window_size: Any = None,
     return_softmax_lse: bool = False,
+    return_seed_offset: bool = False,
     fixed_seed_offset: Maybe = None,
     rng_name: str = "",
     training: bool = True,
     name: str | None = None,
     softmax_scale: float | None = None,
+    block_mask: Maybe = None,
 ) -> Any:
     """Attend under a mask that is given, for each key, as the ranges of queries that cannot see it."""
+    if return_seed_offset or block_mask is not None:
+        raise NotImplementedError("flashmask_attention: Oarlock lacks return_seed_offset and block_mask.")
     window = (window_size,) * 2 if isinstance(window_size, int) else tuple(window_size or _NO_WINDOW)
     sizes = {"queries": query._shape[1], "keys": key._shape[1]}
     mask = ops.window_mask(startend_row_indices, **sizes, window=window, causal=causal)
