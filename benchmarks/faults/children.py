@@ -40,3 +40,15 @@ def _wait(child: Any) -> int | None:
     code = child.exitcode
     child.kill()
     return code
+
+
+def result_of(work: Callable[[], Any]) -> Any:
+    """Run `work` in a child, and return its result."""
+    ours, theirs = _FORK.Pipe(duplex=False)
+    child = _FORK.Process(target=lambda: theirs.send(work()))
+    child.start()
+    theirs.close()
+    try:
+        return ours.recv()
+    finally:
+        _wait(child)

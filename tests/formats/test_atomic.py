@@ -99,6 +99,14 @@ def test_a_write_that_does_not_fit_changes_nothing(tmp_path):
     assert sorted(os.listdir(tmp_path)) == sorted(NAMES)
 
 
+def test_a_set_may_have_more_files_than_can_be_open(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: open_counts.append(len(os.listdir("/dev/fd"))))
+    open_counts = []
+    atomic.write_files({tmp_path / str(number): [b"data"] for number in range(50)})
+    assert max(open_counts) - min(open_counts) < 5
+    assert len(os.listdir(tmp_path)) == 50
+
+
 def test_readers_see_no_mix_of_concurrent_writers(tmp_path):
     write(tmp_path, OLD)
     writers = [

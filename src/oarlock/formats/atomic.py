@@ -39,27 +39,31 @@ def write_files(contents: Mapping[Any, Chunks | None]) -> None:
     if not paths:
         return
     folder, names = _home(paths)
-    _make_folder(folder)
-    plan = _Journal(secrets.token_hex(8), [], [])
+    plan, staged = _Journal(secrets.token_hex(8), [], []), {}
+    for name, chunks in zip(names, contents.values()):
+        target = _resolve(folder / name)
+        if chunks is None:
+            plan.removed.append(name)
+        elif target.exists() and not target.is_file():  # a pipe or a device is written to, never replaced
+            with open(folder / name, "wb") as stream:
+                stream.writelines(chunks)
+        else:
+            plan.replaced.append(name)
+            staged[target] = chunks
     with contextlib.ExitStack() as stack:
         stack.callback(_discard, folder, plan)
-        for name, chunks in zip(names, contents.values()):
-            target = _resolve(folder / name)
-            if chunks is None:
-                plan.removed.append(name)
-            elif target.exists() and not target.is_file():  # a pipe or a device is written to, never replaced
-                with open(folder / name, "wb") as stream:
-                    stream.writelines(chunks)
-            else:
-                plan.replaced.append(name)
-                try:
-                    _fill(stack.enter_context(_stage(folder, target, plan.token)), chunks)
-                except OSError as error:
-                    raise OSError(error.errno, f"{error.strerror}, so nothing was changed", str(target)) from None
+        with _harmless(paths[0]):
+            _make_folder(folder)
+            stack.enter_context(_claim(folder, list(staged), plan.token))
+        for target, chunks in staged.items():
+            with _harmless(target):
+                _stage(target, plan.token, chunks)
         with _locked(folder, fcntl.LOCK_EX):
             _recover(folder)
             if len(plan.replaced) + len(plan.removed) > 1:
-                _commit(folder, plan)
+                with _harmless(paths[0]):
+                    _commit(folder, plan)
+                _sync_folder(folder)
             _apply(folder, plan)
 
 
@@ -111,44 +115,62 @@ def _staged(target: Path, token: str) -> Path:
 
 
 @contextlib.contextmanager
-def _stage(folder: Path, target: Path, token: str) -> Iterator[BinaryIO]:
-    """Create the file that will replace `target`. It stays locked, which tells it from a dead writer's."""
-    if target.exists() and not os.access(target, os.W_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+def _harmless(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, f"{error.strerror}, so nothing was changed", str(target)) from None
+
+
+@contextlib.contextmanager
+def _claim(folder: Path, targets: list[Path], token: str) -> Iterator[None]:
+    """Clear away what dead writers staged for these targets, and show that this writer is alive.
+
+    It does so by locking one staged file in each folder, since a set may have more files than can be open at once.
+    """
     with contextlib.ExitStack() as stack:
         with _locked(folder, fcntl.LOCK_EX):
             _recover(folder)
-            _remove_abandoned(target)
-            file = stack.enter_context(open(_staged(target, token), "xb", buffering=0))
-            with contextlib.suppress(OSError):  # not every file system has locks
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        with contextlib.suppress(OSError):  # nor modes, and the target may be new
+            _remove_abandoned([*targets, folder / JOURNAL])
+            for target in {target.parent: target for target in targets}.values():
+                file = stack.enter_context(open(_staged(target, token), "xb"))
+                with contextlib.suppress(OSError):  # not every file system has locks
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+
+
+def _remove_abandoned(targets: list[Path]) -> None:
+    for parent in {target.parent for target in targets}:
+        by_writer: dict[str, list[Path]] = {}
+        for path in parent.glob(".oarlock-*-*.tmp"):
+            by_writer.setdefault(path.stem.rpartition("-")[2], []).append(path)
+        for token, leftovers in by_writer.items():
+            with contextlib.suppress(OSError):
+                for leftover in leftovers:
+                    with open(leftover, "rb") as file:
+                        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                # The others may be committed by a journal in another folder, from which links lead here.
+                for leftover in {_staged(target, token) for target in targets}.intersection(leftovers):
+                    leftover.unlink()
+
+
+def _stage(target: Path, token: str, chunks: Chunks) -> None:
+    """Write the file that will replace `target`, through to the disk."""
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    with open(_staged(target, token), "wb") as file:
+        with contextlib.suppress(OSError):  # not every file system has modes, and the target may be new
             os.fchmod(file.fileno(), stat.S_IMODE(target.stat().st_mode))
-        yield file
-
-
-def _remove_abandoned(target: Path) -> None:
-    for leftover in target.parent.glob(_staged(target, "*").name):
-        with contextlib.suppress(OSError), open(leftover, "r+b") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            leftover.unlink()
-
-
-def _fill(file: BinaryIO, chunks: Chunks) -> None:
-    with open(file.fileno(), "wb", closefd=False) as buffered:
-        buffered.writelines(chunks)
-    os.fsync(file.fileno())
+        file.writelines(chunks)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _commit(folder: Path, plan: _Journal) -> None:
-    _remove_abandoned(folder / JOURNAL)
-    draft = _staged(folder / JOURNAL, plan.token)
-    with open(draft, "xb", buffering=0) as file:
-        _fill(file, [json.dumps(plan._asdict()).encode()])
+    _stage(folder / JOURNAL, plan.token, [json.dumps(plan._asdict()).encode()])
     for parent in _parents(folder, plan):
         _sync_folder(parent)
-    os.replace(draft, folder / JOURNAL)
-    _sync_folder(folder)
+    os.replace(_staged(folder / JOURNAL, plan.token), folder / JOURNAL)
 
 
 def _apply(folder: Path, plan: _Journal, repeat: bool = False) -> None:

@@ -16,6 +16,8 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
+from oarlock.backends.cpu.pool import set_threads
+
 from .fetch import Fetcher, Task
 from .seeding import seed_all
 from .transport import Failure, decode, encode, new_slot, read_slot, write_slot
@@ -151,6 +153,7 @@ def _serve(
     threading.Thread(target=_receive, args=(pipe, tasks, parent or os.getppid()), daemon=True).start()
     threading.Thread(target=_send, args=(pipe, replies), daemon=True).start()
     seed_all(info.seed)
+    set_threads(1)  # A pool in each worker would spin on the cores that training needs.
     served = 0
     while True:
         task = tasks.get()
