@@ -63,6 +63,8 @@ def check_collectives():
     own, listed, objects, last = paddle.to_tensor(rows[RANK]), [], [RANK], SIZE - 1
     for op, expected in zip(dist.ReduceOp, (np.sum, np.max, np.min, np.prod, np.mean)):
         assert after(dist.all_reduce, op) == expected(rows, axis=0).tolist()
+    terms = np.random.default_rng(0).normal(size=(SIZE, 5001)).astype("float32")
+    assert after(dist.all_reduce, start=terms[RANK]) == sum(terms).tolist(), "sums go in the order of the ranks"
     assert after(dist.all_reduce, start=np.arange(5001) + RANK) == (np.arange(5001) * SIZE + sum(range(SIZE))).tolist()
     assert after(dist.all_reduce, start=paddle.to_tensor(0.5, "bfloat16")) == SIZE / 2
     assert after(dist.reduce, 0) == (rows[RANK] if RANK else rows.sum(0)).tolist()
@@ -140,6 +142,8 @@ def check_fleet(expected):
     strategy.hybrid_configs = {"sharding_degree": 2}
     fleet.init(is_collective=True, strategy=strategy)
     assert fleet.get_hybrid_communicate_group().get_data_parallel_world_size() == SIZE // 2
+    assert fleet.worker_endpoints()[RANK] == os.environ["PADDLE_CURRENT_ENDPOINT"] and fleet.node_num() == 1
+    assert os.environ["FLAGS_selected_gpus"] == str(RANK)  # noqa: SIM112
     net = fleet.distributed_model(synced())
     assert_agreed(train(net, fleet.distributed_optimizer(momentum(net.parameters()))), expected)
 
@@ -152,10 +156,12 @@ def check_program():
             test = main.clone(for_test=True)
             distribute(momentum()).minimize(loss)
             dist.all_reduce(total := paddle.ones([1]))
+            dist.all_gather(gathered := [], total + RANK)
         with static.scope_guard(scope := static.Scope()):
             (executor := static.Executor()).run(startup)
             for images, labels in zip(IMAGES, LABELS):
-                assert executor.run(main, {"images": share(images), "labels": share(labels)}, [total]) == [SIZE]
+                fetched = executor.run(main, {"images": share(images), "labels": share(labels)}, [total, *gathered])
+                assert fetched == [SIZE, *range(SIZE, 2 * SIZE)]
             tested = executor.run(test, {"images": IMAGES[0], "labels": LABELS[0]}, [loss])
         return [*tested, *[np.array(scope.find_var(x.name).get_tensor()) for x in net.parameters()]]
 

@@ -20,7 +20,13 @@ class World(NamedTuple):
     local_rank: int = 0
 
     def as_paddle_variables(self) -> dict[str, str]:
-        return dict(zip(_LAUNCHERS[-1], map(str, self)))
+        """Return what Paddle's launcher sets. MPI has no endpoints to show, so those only name the ranks."""
+        values = dict(zip(_LAUNCHERS[-1], self))
+        values |= {"PADDLE_GLOBAL_RANK": self.rank, "PADDLE_GLOBAL_SIZE": self.size}
+        values |= {"PADDLE_LOCAL_RANK": self.local_rank, "FLAGS_selected_gpus": self.local_rank}
+        endpoints = [f"rank-{rank}:0" for rank in range(self.size)]
+        names = {"PADDLE_TRAINER_ENDPOINTS": ",".join(endpoints), "PADDLE_CURRENT_ENDPOINT": f"rank-{self.rank}:0"}
+        return names | {name: str(value) for name, value in values.items()}
 
 
 def from_environment() -> World:

@@ -23,6 +23,8 @@ from oarlock.paddle.device.moving import moved
 
 from .groups import Group, init_parallel_env
 
+_FILLED_LISTS = {"all_gather": "tensor_list", "gather": "gather_list", "alltoall": "out_tensor_list"}
+
 
 class ReduceOp(enum.IntEnum):
     """How the ranks' tensors are combined."""
@@ -61,8 +63,11 @@ def _collective(function: Callable[..., Any]) -> Callable[..., Any]:
         if state.tracer is None or group.nranks == 1 or "object" in function.__name__:
             with using(grad_enabled=False):
                 return function(**arguments)
-        if any(isinstance(value, list) and not value for value in arguments.values()):
-            raise NotImplementedError(f"{function.__name__}: a Program cannot fill an empty list. Pass it tensors.")
+        # A Program's variables must exist before it runs, so an empty list that is to be filled gets them now.
+        filled = arguments.get(_FILLED_LISTS.get(function.__name__, ""))
+        if isinstance(filled, list) and not filled:
+            like = [arguments["tensor"]] * group.nranks if "tensor" in arguments else arguments["in_tensor_list"]
+            filled += map(paddle.zeros_like, _parts(group, like))
         state.tracer.emit(in_program, [dict(arguments)])
         return Task()
 

@@ -10,6 +10,9 @@ from collections.abc import Sequence
 
 from oarlock.backends import launcher, select, world
 
+_LOG_OPTIONS = ("--log_dir", "--log_level", "--log_overwrite", "--enable_gpu_log", "--print_config", "--job_id")
+_MEETING_OPTIONS = ("--master", "--host", "--node_ip", "--start_port", "--started_port")
+
 
 def _is_this_machine(host: str) -> bool:
     with socket.socket() as probe:
@@ -24,11 +27,12 @@ def launch(argv: Sequence[str] | None = None) -> None:
     """Replace this process by the job that the command line describes."""
     parser = argparse.ArgumentParser(prog="python -m paddle.distributed.launch", description=__doc__)
     parser.add_argument("--devices", "--gpus", "--selected_gpus", "--xpus", help="a rank for each; CPUs stand in")
-    parser.add_argument("--ips", help="the machines. The first one starts the ranks on all")
+    parser.add_argument("--ips", "--cluster_node_ips", help="the machines. The first one starts the ranks on all")
     parser.add_argument("--nnodes", type=int)
     parser.add_argument("--nproc_per_node", type=int)
-    for option in ("--log_dir", "--log_level", "--job_id", "--master"):
-        parser.add_argument(option, help="has no effect: output goes to the terminal")
+    parser.add_argument("--run_mode", choices=["collective"])
+    parser.add_argument(*_LOG_OPTIONS, metavar="VALUE", help="have no effect: output goes to the terminal")
+    parser.add_argument(*_MEETING_OPTIONS, metavar="VALUE", help="have no effect: MPI brings the ranks together")
     parser.add_argument("training_script")
     parser.add_argument("arguments", nargs=argparse.REMAINDER)
     args = parser.parse_args(argv)

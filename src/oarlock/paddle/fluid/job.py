@@ -1,7 +1,8 @@
-"""The `fleet` of `fluid.incubate`, for a job with one trainer and no parameter servers."""
+"""The `fleet` of `fluid.incubate`, for collective jobs. There are no parameter servers."""
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 from oarlock.paddle import static
@@ -11,7 +12,7 @@ from . import io
 
 
 class DistributedStrategy(modern.DistributedStrategy):
-    """Settings for the exchange of gradients, which one trainer does not do."""
+    """The settings of `paddle.distributed.fleet`, some of them under older names."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -25,11 +26,16 @@ class Fleet(modern.Fleet):
 
     def distributed_optimizer(self, optimizer: Any, strategy: Any = None) -> Any:
         """Return the optimizer whose `minimize` to call."""
-        if getattr(strategy, "use_amp", False):
-            raise NotImplementedError("fleet: leave use_amp off, and use fluid.contrib.mixed_precision.decorate.")
+        strategy = copy.deepcopy(strategy) if isinstance(strategy, DistributedStrategy) else DistributedStrategy()
+        strategy.amp, strategy.localsgd = strategy.use_amp, strategy.use_local_sgd
+        strategy.amp_configs = {"init_loss_scaling": strategy.amp_loss_scaling or 2**15}
         self.main_program = self._origin_program = static.default_main_program()
         self.startup_program = static.default_startup_program()
-        return super().distributed_optimizer(optimizer)
+        return super().distributed_optimizer(optimizer, strategy)
+
+    def split_files(self, files: list[str]) -> list[str]:
+        """Return this trainer's run of the files."""
+        return self.util.get_file_shard(files)
 
     def save_persistables(self, executor: Any, dirname: Any, main_program: Any = None, filename: Any = None) -> None:
         """Call `fluid.io.save_persistables`."""

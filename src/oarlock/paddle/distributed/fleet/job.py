@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import os
+import socket
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,10 +14,10 @@ from oarlock import paddle
 from oarlock.backends import world
 from oarlock.paddle.distributed import collectives, groups, replicas, sharding
 
-from . import topology
+from . import rewrites, topology
 
 # In a Program, these switches would change the results of even one rank.
-_REWRITES = ("amp", "asp", "dgc", "gradient_merge", "lamb", "lars", "qat")
+_ABSENT_REWRITES = ("asp", "dgc", "qat")
 _OTHER_SCHEMES = ("a_sync", "localsgd", "adaptive_localsgd", "dgc", "pipeline", "tensor_parallel")
 
 
@@ -51,6 +52,8 @@ class DistributedStrategy(_Switches):
         self.hybrid_configs = {f"{kind}_degree": 1 for kind in ("mp", "pp", "sharding", "sep", "ep", "cp")}
         self.hybrid_configs = {"dp_degree": -1}
         self.pipeline_configs = {"micro_batch_size": 1, "accumulate_steps": 1}
+        for name, defaults in rewrites.DEFAULTS.items():
+            setattr(self, name, defaults)
 
 
 class Role(enum.IntEnum):
@@ -84,8 +87,8 @@ class UtilBase:
         return gathered
 
     def all_reduce(self, input: Any, mode: str = "sum", comm_world: str = "worker") -> np.ndarray:
-        if mode not in ("sum", "max", "min"):
-            raise ValueError(f"all_reduce: mode must be 'sum', 'max' or 'min', not {mode!r}.")
+        if mode not in ("sum", "mean", "max", "min"):
+            raise ValueError(f"all_reduce: mode must be 'sum', 'mean', 'max' or 'min', not {mode!r}.")
         return getattr(np, mode)(self.all_gather(input), axis=0)
 
     def barrier(self, comm_world: str = "worker") -> None:
@@ -105,6 +108,7 @@ class Fleet:
 
     # Absent until `init`, which is how libraries tell whether that has run.
     _hcg: topology.HybridCommunicateGroup
+    _optimizer: Any = None
 
     def __init__(self) -> None:
         self.util, self._user_defined_strategy = UtilBase(), DistributedStrategy()
@@ -147,6 +151,20 @@ class Fleet:
     def local_rank(self) -> int:
         return world.from_environment().local_rank
 
+    def node_num(self) -> int:
+        """Return the number of machines. All ranks must call this."""
+        return len(set(self.util.all_gather(socket.gethostname())))
+
+    def worker_endpoints(self, to_string: bool = False) -> Any:
+        endpoints = groups.ParallelEnv().trainer_endpoints
+        return ",".join(endpoints) if to_string else endpoints
+
+    def server_num(self) -> int:
+        return 0
+
+    def all_reduce(self, input: Any, mode: str = "sum") -> np.ndarray:
+        return self.util.all_reduce(input, mode)
+
     rank = worker_index
     nranks = world_size = worker_num
 
@@ -173,24 +191,41 @@ class Fleet:
 
     def distributed_optimizer(self, optimizer: Any, strategy: Any = None) -> Any:
         """Return the optimizer to step. In a Program it averages the gradients; elsewhere the model does."""
-        everyone, strategy = groups.init_parallel_env(), strategy or self._user_defined_strategy
-        is_static = not paddle.in_dynamic_mode()
-        for name in _REWRITES if is_static else ():
-            if getattr(strategy, name):
-                raise NotImplementedError(f"fleet: strategy.{name} does not rewrite Programs here. Turn it off.")
-        if everyone.nranks == 1:
-            return optimizer
+        strategy = self._user_defined_strategy = strategy or self._user_defined_strategy
+        if paddle.in_dynamic_mode():
+            self._distribute(optimizer, strategy)
+        else:
+            for name in _ABSENT_REWRITES:
+                if getattr(strategy, name):
+                    raise NotImplementedError(f"fleet: strategy.{name} does not rewrite Programs here. Turn it off.")
+            self._distribute(optimizer := rewrites.with_rule_of(strategy, optimizer), strategy)
+            optimizer = rewrites.wrapped_for(strategy, optimizer)
+        self._optimizer = optimizer
+        return optimizer
+
+    def _distribute(self, optimizer: Any, strategy: Any) -> None:
+        if (everyone := groups.several()) is None:
+            return
         for name in _OTHER_SCHEMES:
             if getattr(strategy, name):
                 raise NotImplementedError(f"fleet: Oarlock averages at each step, and has no strategy.{name}.")
-        if is_static:
+        if not paddle.in_dynamic_mode():
+            if strategy.sync_batch_norm:
+                raise NotImplementedError("fleet: in place of strategy.sync_batch_norm, use paddle.nn.SyncBatchNorm.")
             sharding.innermost(optimizer)._replicas = replicas.ProgramReplicas(everyone)
         hcg: Any = getattr(self, "_hcg", None)
         if hcg is not None and hcg.get_sharding_parallel_world_size() > 1:
             sharding.shard_state(optimizer, hcg.get_sharding_parallel_group())
         elif strategy.sharding:
             sharding.shard_state(optimizer, everyone)
-        return optimizer
+
+    def minimize(
+        self, loss: Any, startup_program: Any = None, parameter_list: Any = None, no_grad_set: Any = None
+    ) -> Any:
+        """Call `minimize` of what `distributed_optimizer` last returned."""
+        if self._optimizer is None:
+            raise RuntimeError("fleet.minimize: call fleet.distributed_optimizer first.")
+        return self._optimizer.minimize(loss, startup_program, parameter_list, no_grad_set)
 
     def distributed_scaler(self, scaler: Any) -> Any:
         """Return the scaler. An overflow on any rank reaches all through the averaged gradients."""
