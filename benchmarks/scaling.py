@@ -1,23 +1,28 @@
 """Times data-parallel ResNet-50 on one-core ranks against one such rank, and counts the bytes that a step moves.
 
-python benchmarks/scaling.py                 # through shared memory
-sudo python benchmarks/scaling.py --tcp      # two ranks in two network namespaces, joined by a virtual cable
+    python benchmarks/scaling.py                 # through shared memory
+    sudo python benchmarks/scaling.py --tcp      # two network namespaces, joined by a virtual cable, play two hosts
+
+Each takes about a minute.
 """
 
 import argparse
 import contextlib
 import json
 import os
+import shlex
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 from oarlock.backends import launcher, world
 
 # The range that is set aside for benchmarks. It exists only inside the namespaces.
 _ADDRESSES = ("198.18.0.1", "198.18.0.2")
-_OVER_TCP = {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "cable"}
+_OVER_TCP = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "cable"}
 
 
 def _cable_bytes():
@@ -55,30 +60,36 @@ def train(args):
 
 
 @contextlib.contextmanager
-def two_namespaces():
-    """Yield the prefix of two new namespaces, which can reach each other and nothing else."""
+def two_hosts():
+    """Make two namespaces that can reach each other and nothing else. Yield a program that stands in for rsh."""
     prefix = f"oarlock-{os.getpid()}-"
 
     def ip(words):
         subprocess.run(["ip", *words.split()], check=True)
 
     with contextlib.ExitStack() as cleanup:
-        for rank in range(2):
-            ip(f"netns add {prefix}{rank}")
-            cleanup.callback(ip, f"netns delete {prefix}{rank}")
-        ip(f"link add cable netns {prefix}0 type veth peer name cable netns {prefix}1")
-        for rank, address in enumerate(_ADDRESSES):
+        for address in _ADDRESSES:
+            ip(f"netns add {prefix}{address}")
+            cleanup.callback(ip, f"netns delete {prefix}{address}")
+        ip(f"link add cable netns {prefix}{_ADDRESSES[0]} type veth peer name cable netns {prefix}{_ADDRESSES[1]}")
+        for address in _ADDRESSES:
             for words in (f"address add {address}/30 dev cable", "link set cable up", "link set lo up"):
-                ip(f"-n {prefix}{rank} {words}")
-        yield prefix
+                ip(f"-n {prefix}{address} {words}")
+        shell = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "rsh")
+        shell.write_text(f'#!/bin/sh\nhost=$1; shift; exec ip netns exec "{prefix}$host" sh -c "$*"\n')
+        shell.chmod(0o755)
+        yield str(shell)
 
 
-def measure(ranks, namespaces=None):
+def measure(ranks, remote_shell=None):
     """Return a step's seconds, CPU seconds, bytes received, and bytes that came through the cable."""
     words, environment = [__file__, *sys.argv[1:], "--as-rank"], os.environ | {"OMP_NUM_THREADS": "1"}
-    if namespaces:
-        words, environment = [*words, "--enter", namespaces], environment | _OVER_TCP
-    command = [sys.executable, *words] if ranks == 1 else launcher.command(words, ranks)
+    if remote_shell:
+        options = ["-launcher", "rsh", "-launcher-exec", remote_shell, "-localhost", _ADDRESSES[0]]
+        command = [remote_shell, _ADDRESSES[0], shlex.join(launcher.command(words, ranks, _ADDRESSES, options))]
+        environment |= _OVER_TCP
+    else:
+        command = [sys.executable, *words] if ranks == 1 else launcher.command(words, ranks)
     return json.loads(subprocess.check_output(command, env=environment).splitlines()[-1])
 
 
@@ -88,17 +99,13 @@ def main():
         parser.add_argument(name, type=int, default=default)
     parser.add_argument("--tcp", action="store_true")
     parser.add_argument("--as-rank", action="store_true", help=argparse.SUPPRESS)
-    parser.add_argument("--enter", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    if args.enter:
-        own = f"{args.enter}{world.from_environment().rank}"
-        os.execvp("ip", ["ip", "netns", "exec", own, sys.executable, *sys.argv[:-2]])
     if args.as_rank:
         return train(args)
     if args.ranks < 2 or (args.tcp and args.ranks != 2):
         parser.error("there must be several ranks, and exactly two with --tcp")
-    with two_namespaces() if args.tcp else contextlib.nullcontext() as namespaces:
-        together = measure(args.ranks, namespaces)
+    with two_hosts() if args.tcp else contextlib.nullcontext() as remote_shell:
+        together = measure(args.ranks, remote_shell)
     alone = measure(1)
     for title, (seconds, used, *_) in (("1 rank ", alone), (f"{args.ranks} ranks", together)):
         print(f"{title} {seconds * 1e3:8.1f} ms a step ({used * 1e3:.1f} ms of CPU on each)")

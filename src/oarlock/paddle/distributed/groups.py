@@ -1,4 +1,4 @@
-"""Ranks and their groups. Every collective is built on `Group.exchange`, which is all that a transport must supply."""
+"""Ranks and their groups. Every collective is built on `Group.exchange` or `Group.combine`."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.backends import launcher, select, world
+from oarlock.backends.allocator import Buffer, size_class
 from oarlock.paddle.device import current_place
 
 _TAGS_PER_GROUP = 256
@@ -22,7 +23,8 @@ _TAGS_PER_GROUP = 256
 _ONE_ROUND_BYTES = 1 << 14
 
 if world.from_environment().size > 1:
-    os.environ.update(world.from_environment().as_paddle_variables())
+    for _name, _value in world.from_environment().as_paddle_variables().items():
+        os.environ.setdefault(_name, _value)
 
 
 def require_one(what: str, count: Any) -> None:
@@ -50,6 +52,17 @@ def transport() -> Any:
     if not is_available():
         raise RuntimeError(launcher.INSTALL)
     return importlib.import_module("oarlock.paddle.distributed.transport")
+
+
+def _fold_into(result: np.ndarray, parts: Sequence[np.ndarray], fold: np.ufunc, divisor: int) -> None:
+    """Fold the parts in order, overwriting the first. `result` may be any one of them."""
+    with np.errstate(all="ignore"):
+        for part in parts[1:-1]:
+            fold(parts[0], part, out=parts[0])
+        if len(parts) > 1:
+            fold(parts[0], parts[-1], out=result)
+        if divisor != 1:
+            (np.divide if result.dtype.kind in "fc" else np.floor_divide)(result, divisor, out=result)
 
 
 class Group:
@@ -89,12 +102,15 @@ class Group:
         twin._tag += next(self._channels)
         return twin
 
+    def _others(self) -> list[int]:
+        """Each rank starts with its neighbour, so that they do not all send to the same one at once."""
+        return [(self.rank + step) % self.nranks for step in range(1, self.nranks)]
+
     def exchange(self, parts: Sequence[Any], purpose: str = "a collective") -> list[Any]:
         """Give each member its entry of `parts`, and return what each member gave this one. All name one `purpose`."""
         if not self.is_member():
             raise ValueError(f"rank {get_rank()} is not in this group, whose ranks are {self.ranks}.")
-        # Each rank starts with its neighbour, so that they do not all send to the same one at once.
-        others = [(self.rank + step) % self.nranks for step in range(1, self.nranks)]
+        others = self._others()
         for at in others:
             transport().send((purpose, parts[at]), self.ranks[at], self._tag)
         received = list(parts)
@@ -123,23 +139,23 @@ class Group:
         Each element is folded in the order of the ranks, so its bits depend on neither the rank nor its position.
         """
 
-        def folded(parts: list[np.ndarray]) -> np.ndarray:
-            total = fold(parts[0], parts[1]) if len(parts) > 1 else parts[0].copy()
-            for part in parts[2:]:
-                fold(total, part, out=total)
-            if divisor != 1:
-                (np.divide if total.dtype.kind in "fc" else np.floor_divide)(total, divisor, out=total)
-            return total
-
         purpose += f" of {flat.size} {flat.dtype.name} elements"
-        with np.errstate(all="ignore"):
-            if flat.nbytes <= _ONE_ROUND_BYTES:
-                flat[...] = folded(self.gather(flat.copy(), purpose))
-                return
-            slices = np.array_split(flat, self.nranks)
-            totals = self.gather(folded(self.exchange(slices, purpose)), purpose)
-        for part, total in zip(slices, totals):
-            part[...] = total
+        if flat.nbytes <= _ONE_ROUND_BYTES or self.nranks == 1:
+            first, *rest = self.gather(flat.copy(), purpose)
+            _fold_into(flat, [first.copy(), *rest], fold, divisor)  # This rank's part may still be on its way out.
+            return
+        # Each rank folds one slice. Past this check that all agree, bytes travel with no pickling and no copies.
+        self.gather(None, purpose)
+        slices, others = np.array_split(flat, self.nranks), self._others()
+        own, peers = slices[self.rank], [self.ranks[at] for at in others]
+        theirs = [slices[at] for at in others]
+        # The allocator's blocks are reused. Fresh pages would cost more than the transfer does.
+        scratch = Buffer(size_class(len(others) * own.nbytes))
+        parts = list(scratch.block[0][: len(others) * own.nbytes].view(flat.dtype).reshape(len(others), own.size))
+        transport().swap(peers, theirs, parts, self._tag, scratch)
+        by_rank = {self.rank: own, **dict(zip(others, parts))}
+        _fold_into(own, [by_rank[at] for at in range(self.nranks)], fold, divisor)
+        transport().swap(peers, [own] * len(peers), theirs, self._tag)
 
     def post(self, letter: Any, rank: int) -> None:
         """Send to one rank, without waiting."""

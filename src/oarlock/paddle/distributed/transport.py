@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import mpi4py
+import numpy as np
 
 from oarlock.backends.cpu import pool
 
@@ -28,7 +29,11 @@ from mpi4py import MPI  # noqa: E402
 from mpi4py.util import pkl5  # noqa: E402
 
 _FAREWELL = 0
+# Before MPI 4, a count is a 32-bit integer.
+_LONGEST_MESSAGE = 1 << 30
 _SPIN_SECONDS, _SHORTEST_NAP, _LONGEST_NAP = 5e-5, 5e-5, 2e-3
+# A rank's farewell can overtake the last bytes that it sent.
+_LAST_WORDS_SECONDS = 60
 _TIMEOUT = float(os.environ.get("OARLOCK_TIMEOUT") or 1800)
 
 if not MPI.Is_initialized():
@@ -36,12 +41,13 @@ if not MPI.Is_initialized():
     faulthandler.dump_traceback_later(_TIMEOUT, exit=True, file=2)
     MPI.Init_thread(MPI.THREAD_MULTIPLE)
     faulthandler.cancel_dump_traceback_later()
-_world = pkl5.Intracomm(MPI.COMM_WORLD.Dup())
+_world, _bulk = pkl5.Intracomm(MPI.COMM_WORLD.Dup()), MPI.COMM_WORLD.Dup()
 rank, size = _world.Get_rank(), _world.Get_size()
 allows_threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
 _process = os.getpid()
 _lock = threading.RLock()
 _sending: list[Any] = []
+_abandoned: list[Any] = []
 # Counts of messages by rank and tag. A rank that ends says how many it sent, so that nobody waits for more.
 _sent: collections.Counter[tuple[int, int]] = collections.Counter()
 _received: collections.Counter[tuple[int, int]] = collections.Counter()
@@ -62,6 +68,14 @@ def _naps() -> Iterator[float]:
         yield waited
         if waited > _SPIN_SECONDS:
             time.sleep(min(max(waited / 100, _SHORTEST_NAP), _LONGEST_NAP))
+
+
+def _ended(other: int) -> Exception:
+    return RuntimeError(f"rank {other} has ended, but rank {rank} is still waiting for it.")
+
+
+def _late(other: int) -> Exception:
+    return TimeoutError(f"rank {rank} has waited {_TIMEOUT:g} s for rank {other}. OARLOCK_TIMEOUT sets that.")
 
 
 def _progress() -> None:
@@ -95,15 +109,41 @@ def receive(sources: list[int], tag: int) -> list[Any]:
                 Traffic.received += status.Get_count(MPI.BYTE)
             if source not in requests:
                 if source in _farewells and _farewells[source].get(tag, 0) <= _received[source, tag]:
-                    raise RuntimeError(f"rank {source} has ended, but rank {rank} is still waiting for it.")
+                    raise _ended(source)
             elif source not in arrived and (outcome := requests[source].test())[0]:
                 arrived[source] = outcome[1]
         if len(arrived) == len(sources):
             break
         if waited > _TIMEOUT:
-            late = [source for source in sources if source not in arrived]
-            raise TimeoutError(f"rank {rank} has waited {_TIMEOUT:g} s for rank {late[0]}. OARLOCK_TIMEOUT sets that.")
+            raise _late(min(set(sources) - set(arrived)))
     return [arrived[source] for source in sources]
+
+
+def swap(peers: list[int], outgoing: list[np.ndarray], incoming: list[np.ndarray], tag: int, owner: Any = None) -> None:
+    """Send an array to each peer, and fill one from each. All have agreed to this. `owner` holds the memory filled."""
+    with _lock:
+        requests = {peer: [_bulk.Irecv(part, peer, tag) for part in _pieces(x)] for peer, x in zip(peers, incoming)}
+        for peer, x in zip(peers, outgoing):
+            requests[peer] += [_bulk.Isend(part, peer, tag) for part in _pieces(x)]
+    Traffic.received += sum(x.nbytes for x in incoming)
+    try:
+        for waited in _naps():
+            requests = {peer: own for peer, own in requests.items() if not MPI.Request.Testall(own)}
+            if not requests:
+                return
+            _progress()
+            if waited > _LAST_WORDS_SECONDS and (gone := requests.keys() & _farewells.keys()):
+                raise _ended(min(gone))
+            if waited > _TIMEOUT:
+                raise _late(min(requests))
+    except BaseException:
+        _abandoned.append((requests, owner))  # MPI may yet write to their memory.
+        raise
+
+
+def _pieces(array: np.ndarray) -> list[np.ndarray]:
+    data = array.view(np.uint8)
+    return [data[start : start + _LONGEST_MESSAGE] for start in range(0, data.size, _LONGEST_MESSAGE)]
 
 
 def cores() -> list[int]:
