@@ -8,6 +8,7 @@ from typing import Any
 
 from oarlock.backends.cpu.isa import Isa
 from oarlock.backends.cpu.offsets import extent, group_of
+from oarlock.backends.cpu.tile_kernel import MOST_UNROLLED
 from oarlock.backends.cpu.tile_plan import Contraction, choose_columns
 from oarlock.ir import dims, layout
 from oarlock.ir.dims import Symbolic, ceil_div
@@ -114,7 +115,8 @@ def _blocks(work: Contraction) -> Any:
 
 def _count_parts(blocks: int, depth: int) -> int:
     """Split a long sum with a small result, such as a weight gradient, so that it too can feed many threads."""
-    parts = min(depth // _LEAST_PART, max(16 // blocks, depth // (blocks * 4096)), _LEAST_PART // 4)
+    # Rounding more parts than the last limit up to whole turns of the loop could leave one empty.
+    parts = min(depth // _LEAST_PART, max(32 // blocks, depth // (blocks * 4096)), _LEAST_PART // MOST_UNROLLED)
     return max(parts, 1)
 
 

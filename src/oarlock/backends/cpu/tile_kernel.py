@@ -14,7 +14,8 @@ from oarlock.backends.cpu.builder import Function, Register
 from oarlock.backends.cpu.isa import Isa
 from oarlock.ir.dtypes import DType
 
-_UNROLL = 4
+# Depths in one turn of the innermost loop. Every block of the depth starts at a multiple of this.
+MOST_UNROLLED = 16
 
 
 class Tile(NamedTuple):
@@ -27,6 +28,12 @@ class Tile(NamedTuple):
     packed: bool
     # Whether A and B hold pairs of bfloat16, which the CPU's dot instruction multiplies at once.
     pairs: bool = False
+    # The distance between A's elements within each turn of the loop, or 0 if the table must be read for each.
+    a_step: int = 0
+
+    @property
+    def unrolled(self) -> int:
+        return (4 if self.rows * self.vectors > 12 else 8) * (2 if self.pairs else 1)
 
 
 class Strip(NamedTuple):
@@ -90,25 +97,26 @@ def tile_kernel(isa: Isa, tile: Tile) -> Function:
             sums = [code.variable(code.constant(0, element, lanes)) for _ in range(tile.rows * tile.vectors)]
             b = code.variable(panel.get())
 
-            def multiply(depth: Register) -> None:
-                offset = strip.a_depth.at(depth).load()
+            def multiply(offset: Register, further: int = 0) -> None:
                 columns = [b.get().at(vector * lanes, element).load(element, lanes) for vector in range(tile.vectors)]
                 for row, start in enumerate(rows):
-                    factor = start.at(offset, stored).load(element).splat(lanes)
+                    factor = start.at(offset, stored).at(further, stored).load(element).splat(lanes)
                     for total, column in zip(sums[row * tile.vectors :], columns):
-                        more = multiply_add(factor, column, total.get(), isa)
-                        total.set(more.pinned() if isa.is_short_of_registers else more)
+                        new = multiply_add(factor, column, total.get(), isa)
+                        total.set(new.pinned() if isa.is_short_of_registers else new)
                 for line in range(0, 0 if tile.packed else tile.vectors * isa.vector_bytes, 64):
                     b.get().at(b_step * 8, element).at(line, "i8").prefetch()
                 b.set(b.get().at(b_step, element))
 
-            odd = strip.depth % (_UNROLL * grain)
-            with code.loop(0, odd, grain) as depth:
-                multiply(depth)
-            with code.loop(odd, strip.depth, _UNROLL * grain) as depth:
-                lookahead.fetch_one(wanted, strip.floor)
-                for more in range(_UNROLL):
-                    multiply(depth + more * grain)
+            whole = strip.depth - strip.depth % tile.unrolled
+            with code.loop(0, whole, tile.unrolled) as depth:
+                for _ in range(0, isa.vector_bytes, 32):
+                    lookahead.fetch_one(wanted, strip.floor)
+                first = strip.a_depth.at(depth).load()
+                for more in range(0, tile.unrolled, grain):
+                    multiply(first if tile.a_step else strip.a_depth.at(depth + more).load(), more * tile.a_step)
+            with code.loop(whole, strip.depth, grain) as depth:
+                multiply(strip.a_depth.at(depth).load())
             results = [total.get() if tile.width == lanes else total.get().shuffle(range(tile.width)) for total in sums]
             for accumulates in code.either(strip.accumulates.ne(0)):
                 targets = places()

@@ -13,7 +13,7 @@ from oarlock.backends.cpu.isa import Isa, level2_bytes
 from oarlock.backends.cpu.launch import Launch, Operand
 from oarlock.backends.cpu.offsets import Dimension, Group, as_words, extent
 from oarlock.backends.cpu.tile_driver import Product
-from oarlock.backends.cpu.tile_kernel import Tile, tile_kernel
+from oarlock.backends.cpu.tile_kernel import MOST_UNROLLED, Tile, tile_kernel
 from oarlock.ir import dims, dtypes
 from oarlock.ir.dims import ceil_div
 from oarlock.ir.dtypes import DType
@@ -24,7 +24,7 @@ _LEAST_WORK = 1 << 14
 _DEPTH_BLOCK, _STREAMED_BLOCK, _LONGEST_WHOLE_DEPTH = 320, 96, 640
 # A is fetched ahead by strips of about this size.
 _STRIP_BYTES = 1 << 13
-_MOST_ROWS = 1056
+_MOST_ROWS, _WORTH_SHARING = 1056, 384
 
 
 class Contraction(NamedTuple):
@@ -111,6 +111,7 @@ def _choose(*fields: Any) -> tuple[int, ...]:
     side_by_side = 0 < abs(problem.a_batch) < max(abs(problem.a_row), abs(problem.a_depth))
     task = _task_size(problem, tile, columns, depth <= depth_block and not side_by_side)
     packers, pushers = _packers(problem, tile), _pushers(problem, tile, depth_block * task[1])
+    tile = tile._replace(a_step=_a_step(problem, tile, bool(packers[0]), bool(packers[2])))
     tiles = tile_driver.PACKED_TILES if packers[0] else max(_STRIP_BYTES // (4 * tile.rows * depth_block), 1)
     kernels = (
         tile_kernel(problem.isa, tile),
@@ -124,13 +125,12 @@ def _choose(*fields: Any) -> tuple[int, ...]:
 def _depth_block(problem: _Problem, depth: int) -> int:
     if problem.a_row == 1 and problem.rows * problem.columns <= 1 << 16 and depth > _DEPTH_BLOCK:
         # A weight gradient streams both operands past a small result. Short blocks stay in cache until they are packed.
-        return _even_block(depth, _STREAMED_BLOCK, 16)
-    return depth if depth <= _LONGEST_WHOLE_DEPTH else _even_block(depth, _DEPTH_BLOCK, 16)
+        return _even_block(depth, _STREAMED_BLOCK, MOST_UNROLLED)
+    return depth if depth <= _LONGEST_WHOLE_DEPTH else _even_block(depth, _DEPTH_BLOCK, MOST_UNROLLED)
 
 
 def _part_depth(depth: Any, parts: Any) -> Any:
-    """Parts are even, so that no pair of bfloat16 is split."""
-    return ceil_div(depth, 2 * parts) * 2
+    return ceil_div(depth, MOST_UNROLLED * parts) * MOST_UNROLLED
 
 
 def choose_columns(isa: Isa, dtype: DType, columns: int) -> tuple[int, int]:
@@ -201,6 +201,12 @@ def _packers(problem: _Problem, tile: Tile) -> tuple[int, ...]:
     return pack_a, pack_b, int(in_panels), 2 if tile.pairs else 1
 
 
+def _a_step(problem: _Problem, tile: Tile, is_packed: bool, in_panels: bool) -> int:
+    if is_packed:
+        return tile.rows if in_panels else 1
+    return int(problem.a_depth == 1 and (problem.depth_rank == 1 or not problem.run % tile.unrolled))
+
+
 def _pushers(problem: _Problem, tile: Tile, b_block: int) -> tuple[int, int]:
     """Return the routines that list the cache lines of a block of A and of B, or 0 where that would not pay."""
     isa, push_a, push_b, small = problem.isa, 0, 0, level2_bytes() * problem.threads // 2 // problem.batch
@@ -238,11 +244,15 @@ def _task_size(problem: _Problem, tile: Tile, columns: int, keeps_b: bool) -> tu
     while True:
         tasks = ceil_div(problem.rows, rows) * ceil_div(problem.columns, columns) * sums
         if tasks >= wanted and (tasks % threads == 0 or tasks >= 2 * wanted or wanted < threads):
-            return rows, columns
+            break
         # Halving the columns reads A again, which costs less than packing B again.
         if columns > wide and (2 * columns >= rows or rows == tile.rows):
             columns = ceil_div(columns, 2 * wide) * wide
         elif rows > tile.rows:
             rows = ceil_div(rows, 2 * tile.rows) * tile.rows
         else:
-            return rows, columns
+            break
+    # Cores that share a machine run at unequal speeds, which only short tasks can even out.
+    while threads > 1 and rows >= _WORTH_SHARING and tasks < 12 * threads:
+        rows, tasks = ceil_div(rows, 2 * tile.rows) * tile.rows, 2 * tasks
+    return rows, columns
