@@ -150,7 +150,7 @@ def test_everything_unsupported_is_listed_and_nothing_is_written(tmp_path):
 
 
 def test_large_weights_go_beside_the_model(check, tmp_path, monkeypatch):
-    from oarlock.formats.onnx import model
+    from oarlock.formats.onnx_file import model
 
     monkeypatch.setattr(model, "_MOST_INLINE_BYTES", 1000)
     check(nn.Sequential(nn.Linear(30, 30), nn.Linear(30, 20)), [[None, 30]], floats(2, 30))

@@ -19,7 +19,7 @@ def write_program(program: Program, path: Path, opset: int | None = None) -> Non
         raise ModuleNotFoundError(
             "exporting to ONNX needs the onnx package. Install it with: pip install 'oarlock[onnx]'"
         )
-    from oarlock.formats.onnx import model
+    from oarlock.formats.onnx_file import model
 
     oldest = model.OPSETS[0]
     if opset is not None and opset < oldest:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock.capture import nest
-from oarlock.formats.onnx.operators import node, rule
-from oarlock.formats.onnx.scope import Unsupported
+from oarlock.formats.portable.operators import loose_node as node
+from oarlock.formats.portable.operators import rule
+from oarlock.formats.portable.scope import Unsupported
 from oarlock.ir import dims, prims
 from oarlock.ir.dims import Dim
 from oarlock.ir.dtypes import DType

@@ -1,15 +1,14 @@
-"""Builds ONNX graphs: nodes, constants, and sizes that are worked out at run time."""
+"""Builds graphs: nodes, constants, and sizes that are worked out at run time."""
 
 from __future__ import annotations
 
 import collections
 import functools
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import helper, numpy_helper
 
 from oarlock.ir import dims, dtypes
 from oarlock.ir.dims import Dim
@@ -17,21 +16,62 @@ from oarlock.ir.dtypes import DType
 
 
 class Unsupported(Exception):
-    """ONNX has no way to say this. The message completes "because ..."."""
+    """The format has no way to say this. The message completes "because ..."."""
 
 
-def element_type(dtype: DType) -> int:
-    if dtype.is_complex:
-        raise Unsupported("ONNX cannot calculate with complex numbers")
-    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype.numpy))
+class Target(NamedTuple):
+    """A format's rules by operator name, which come before the shared ones, and the types that it cannot compute in."""
+
+    rules: Mapping[str, Callable[..., Any]]
+    lacks: tuple[DType, ...] = ()
+
+
+class Kind(NamedTuple):
+    """The type of a value. A list has the shape of its elements."""
+
+    dtype: DType
+    shape: tuple[Any, ...] = ()
+    is_list: bool = False
+
+
+class Port(NamedTuple):
+    name: str
+    kind: Kind
+
+
+class Node(NamedTuple):
+    """An input that is left out has an empty name."""
+
+    kind: str
+    inputs: list[str]
+    outputs: list[str]
+    attrs: dict[str, Any]
+
+    @property
+    def reads(self) -> list[str]:
+        bodies = [attr for attr in self.attrs.values() if isinstance(attr, Body)]
+        return [*self.inputs, *[name for body in bodies for node in body.nodes for name in node.reads]]
+
+
+class Body(NamedTuple):
+    """A whole graph, a branch, or the step of a loop."""
+
+    inputs: list[Port]
+    nodes: list[Node]
+    outputs: list[Port]
 
 
 class Scope:
     """The nodes of one graph. What an outer scope has worked out, an inner one can use."""
 
-    def __init__(self, outer: Scope | None = None, nodes: list[Any] | None = None) -> None:
-        self.nodes: list[Any] = [] if nodes is None else nodes
-        self.initializers: dict[Any, Any] = outer.initializers if outer else {}
+    def __init__(self, within: Scope | Target, nodes: list[Node] | None = None) -> None:
+        outer = within if isinstance(within, Scope) else None
+        self.target: Target = within.target if isinstance(within, Scope) else within
+        self.nodes = [] if nodes is None else nodes
+        # By name: the arrays and real tensors that the graph holds, and the types of values where they are known.
+        self.stored: dict[str, Any] = outer.stored if outer else {}
+        self.kinds: dict[str, Kind] = outer.kinds if outer else {}
+        self._stored_names: dict[Any, str] = outer._stored_names if outer else {}
         self._numbers: Any = outer._numbers if outer else itertools.count()
         # For each symbol, a function that emits its value. They run only if something needs it.
         self.symbols: Any = outer.symbols.new_child() if outer else collections.ChainMap()
@@ -47,7 +87,7 @@ class Scope:
             for x in inputs
         ]
         outputs = [self.name(kind) for _ in range(count)]
-        self.nodes.append(helper.make_node(kind, names, outputs, self.name("node"), **attrs))
+        self.nodes.append(Node(kind, names, outputs, attrs))
         return outputs
 
     def op(self, kind: str, *inputs: Any, **attrs: Any) -> str:
@@ -55,18 +95,24 @@ class Scope:
 
     def constant(self, values: Any, dtype: DType | None = None) -> str:
         array = np.asarray(values, dtype.numpy if dtype else None)
-        key = array.dtype, array.shape, array.tobytes()
-        if key not in self.initializers:
-            self.initializers[key] = numpy_helper.from_array(array, self.name("constant"))
-        return self.initializers[key].name
+        return self._store((array.dtype, array.shape, array.tobytes()), "constant", array)
 
-    def weight(self, identity: int, name: str, values: Callable[[], np.ndarray]) -> str:
-        if identity not in self.initializers:
-            self.initializers[identity] = numpy_helper.from_array(values(), self.name(name))
-        return self.initializers[identity].name
+    def weight(self, tensor: Any) -> str:
+        return self._store(id(tensor), tensor.name, tensor)
+
+    def _store(self, key: Any, stem: str, held: Any) -> str:
+        if key not in self._stored_names:
+            self._stored_names[key] = self.name(stem)
+            self.stored[self._stored_names[key]] = held
+        return self._stored_names[key]
+
+    def describe(self, name: str, kind: Kind) -> None:
+        if kind.dtype.is_complex or kind.dtype in self.target.lacks:
+            raise Unsupported(f"the format cannot calculate in {kind.dtype.name}")
+        self.kinds[name] = kind
 
     def cast(self, x: str, dtype: DType) -> str:
-        return self.op("Cast", x, to=element_type(dtype))
+        return self.op("Cast", x, to=dtype)
 
     def reshape(self, x: str, shape: Sequence[Any]) -> str:
         return self.op("Reshape", x, shape, allowzero=1)
@@ -118,26 +164,19 @@ class Scope:
     def floor_divide(self, a: str, b: str) -> str:
         return self.op("Div", self.op("Sub", a, self.op("Mod", a, b)), b)
 
-    def graph(self, inputs: Sequence[Any], outputs: Sequence[tuple[str, Any]]) -> Any:
-        """Finish an inner graph. Each output is a name and a type, as `typed` gives."""
-        results = [helper.make_value_info(self.op("Identity", name), kind) for name, kind in outputs]
-        return helper.make_graph(needed(self.nodes, {y.name for y in results}), self.name("graph"), inputs, results)
+    def ports(self, kinds: Sequence[Kind]) -> list[Port]:
+        """Return new inputs for an inner graph."""
+        return [Port(self.name("carried"), kind) for kind in kinds]
+
+    def body(self, inputs: Sequence[Port], outputs: Sequence[tuple[str, Kind]]) -> Body:
+        """Finish the graph, leaving out the nodes that lead to none of its outputs."""
+        results = [Port(self.op("Identity", name), kind) for name, kind in outputs]
+        wanted, kept = {y.name for y in results}, []
+        for node in reversed(self.nodes):
+            if not wanted.isdisjoint(node.outputs):
+                kept.append(node)
+                wanted.update(node.reads)
+        return Body(list(inputs), kept[::-1], results)
 
 
-def typed(dtype: DType, is_list: bool = False, shape: Any = None) -> Any:
-    tensor = helper.make_tensor_type_proto(element_type(dtype), shape)
-    return helper.make_sequence_type_proto(tensor) if is_list else tensor
-
-
-def needed(nodes: Sequence[Any], names: set[str]) -> list[Any]:
-    """Return the nodes that lead to `names`, to which all that those read is added."""
-    kept = []
-    for node in reversed(nodes):
-        if not names.isdisjoint(node.output):
-            kept.append(node)
-            names.update(_read_by(node))
-    return kept[::-1]
-
-
-def _read_by(node: Any) -> list[str]:
-    return [*node.input, *[name for attr in node.attribute for inner in attr.g.node for name in _read_by(inner)]]
+COUNT, FLAG = Kind(dtypes.int64), Kind(dtypes.bool_)

@@ -1,84 +1,20 @@
-"""The operators that become one ONNX node, which runtimes know better than its parts, and the host operators.
-
-Each rule has its operator's signature after `y`, the shape and dtype of the first output. One that returns None leaves
-the work to the operator's own body.
-"""
+"""ONNX's own nodes for pooling and resizing."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from oarlock.formats.onnx.scope import Scope
-from oarlock.ir import dtypes, layout, prims
+from oarlock.formats.portable.operators import Rule, are_float32, node, rule
+from oarlock.ir import prims
 from oarlock.ir.dims import Dim
 from oarlock.ir.layout import Spec
 from oarlock.ir.value import Value
 from oarlock.ops import pooling, resizing
-from oarlock.ops.attributes import integer, one_axis
 from oarlock.ops.spatial import is_channels_last, resolve_padding, to_channels_first, to_format
 
-Rule = Callable[..., Any]
 RULES: dict[str, Rule] = {}
-# These take a Scope, and the name of each input beside its Spec.
-HOST_RULES: dict[str, Callable[..., str]] = {}
-
-
-def rule(name: str, table: dict[str, Any] = RULES) -> Callable[[Any], Any]:
-    return lambda function: table.setdefault(name, function)
-
-
-def node(kind: str, inputs: Sequence[Value], shape: Sequence[Any], *sizes: Any, **attrs: Any) -> Value:
-    """`sizes` are further inputs: lists of sizes, or "" for one that is left out."""
-    settings = kind, sizes, tuple(attrs.items())
-    return Value("onnx", tuple(inputs), settings, tuple(shape), inputs[0].dtype, layout.dense_strides(shape))
-
-
-def _are_float32(*values: Value | None) -> bool:
-    return all(x is None or x.dtype is dtypes.float32 for x in values)
-
-
-def _plain(kind: str) -> Rule:
-    return lambda y, x, **attrs: node(kind, [x], y.shape, **attrs) if _are_float32(x) and x.ndim else None
-
-
-RULES |= {"relu": _plain("Relu"), "sigmoid": _plain("Sigmoid"), "hardswish": _plain("HardSwish")}
-RULES |= {"softmax": _plain("Softmax"), "log_softmax": _plain("LogSoftmax")}
-
-
-@rule("matmul")
-def _matmul(y: Spec, a: Value, b: Value, *, transpose_x: bool = False, transpose_y: bool = False) -> Value | None:
-    # onnxruntime fuses a transpose into a product with a vector wrongly.
-    if not _are_float32(a, b) or min(a.ndim, b.ndim) < 2:
-        return None
-    a, b = (x.moveaxis(-1, -2) if flip else x for x, flip in ((a, transpose_x), (b, transpose_y)))
-    return node("MatMul", [a, b], y.shape)
-
-
-@rule("linear")
-def _linear(y: Spec, x: Value, weight: Value, bias: Value | None) -> Value | None:
-    if not _are_float32(x, weight, bias):
-        return None
-    product = node("MatMul", [x, weight], y.shape)
-    return product if bias is None else product + bias
-
-
-@rule("frozen_batch_norm")
-def _batch_norm(y: Spec, x: Value, *settings: Any, epsilon: float, data_format: str) -> Value | None:
-    if any(given is None or given.ndim != 1 for given in settings) or not _are_float32(x, *settings):
-        return None
-    x = to_channels_first(x, data_format)
-    return to_format(node("BatchNormalization", [x, *settings], x.shape, epsilon=float(epsilon)), data_format)
-
-
-@rule("layer_norm")
-def _layer_norm(y: Spec, x: Value, weight: Any, bias: Any, *, shape: Any, epsilon: float) -> Value | None:
-    if weight is None or not _are_float32(x, weight, bias):
-        return None
-    settings = [given.reshape(shape) for given in (weight, bias) if given is not None]
-    return node("LayerNormalization", [x, *settings], x.shape, axis=-len(shape), epsilon=float(epsilon))
 
 
 def _channels_first(y: Spec, data_format: str) -> tuple[Any, ...]:
@@ -89,7 +25,7 @@ def _pool(kind: str, y: Spec, x: Value, geometry: Any, **attrs: Any) -> Value | 
     rank, data_format, *options = geometry
     shape = _channels_first(y, data_format)
     x, axes = pooling._axes(x, geometry)
-    if not _are_float32(x):
+    if not are_float32(x):
         return None
     if len(options) == 1 and not any(isinstance(size, Dim) or size != 1 for size in shape[2:]):
         return to_format(node(f"Global{kind}", [x], shape), data_format)
@@ -114,17 +50,17 @@ def _pool(kind: str, y: Spec, x: Value, geometry: Any, **attrs: Any) -> Value | 
     return to_format(node(kind, [x], shape, kernel_shape=tuple(taps), strides=tuple(strides), **attrs), data_format)
 
 
-@rule("max_pool")
+@rule("max_pool", RULES)
 def _max_pool(y: Spec, x: Value, *, geometry: Any) -> Value | None:
     return _pool("MaxPool", y, x, geometry)
 
 
-@rule("avg_pool")
+@rule("avg_pool", RULES)
 def _avg_pool(y: Spec, x: Value, *, geometry: Any, exclusive: bool = True, divisor: Any = None) -> Value | None:
     rank, data_format, *options = geometry
     direct = None if divisor else _pool("AveragePool", y, x, geometry, count_include_pad=int(not exclusive))
     x, counts = to_channels_first(x, data_format), _channels_first(y, data_format)[2:]
-    if len(options) > 1 or not any(isinstance(size, Dim) for size in x.shape[2:]) or not _are_float32(x):
+    if len(options) > 1 or not any(isinstance(size, Dim) for size in x.shape[2:]) or not are_float32(x):
         return direct
     if not any(isinstance(count, Dim) or count != 1 for count in counts):
         return direct
@@ -141,11 +77,11 @@ def _avg_pool(y: Spec, x: Value, *, geometry: Any, exclusive: bool = True, divis
     return to_format(x, data_format)
 
 
-@rule("interpolate")
+@rule("interpolate", RULES)
 def _interpolate(
     y: Spec, x: Value, *, data_format: str, size: Any, scale: Any, mode: str, **options: Any
 ) -> Value | None:
-    if options.get("antialias") or not _are_float32(x):
+    if options.get("antialias") or not are_float32(x):
         return None
     x = to_channels_first(x, data_format)
     shape = (*x.shape[:2], *resizing.target_sizes(x.shape[2:], size, scale))
@@ -166,31 +102,3 @@ def _interpolate(
         nearest_mode="round_prefer_ceil" if options.get("align_corners") else "floor",
     )
     return to_format(resized, data_format)
-
-
-def _best(scope: Scope, x: str, spec: Spec, count: Any, axis: Any, largest: bool) -> str:
-    if not spec.shape:
-        return scope.scalar(0)
-    return scope.many("TopK", 2, x, [count], axis=one_axis(axis, len(spec.shape)), largest=int(largest))[1]
-
-
-@rule("topk", HOST_RULES)
-def _topk(scope: Scope, x: str, spec: Spec, *, k: Any, axis: Any, largest: bool) -> str:
-    return _best(scope, x, spec, integer(k), axis, largest)
-
-
-@rule("argsort", HOST_RULES)
-def _argsort(scope: Scope, x: str, spec: Spec, *, axis: Any, descending: bool) -> str:
-    return _best(scope, x, spec, (spec.shape or (1,))[one_axis(axis, len(spec.shape))], axis, descending)
-
-
-@rule("cumsum", HOST_RULES)
-def _cumsum(scope: Scope, x: str, spec: Spec, *, axis: Any, reverse: bool = False) -> str:
-    return (
-        scope.op("CumSum", x, scope.scalar(one_axis(axis, len(spec.shape))), reverse=int(reverse)) if spec.shape else x
-    )
-
-
-@rule("nonzero", HOST_RULES)
-def _nonzero(scope: Scope, x: str, spec: Spec) -> str:
-    return scope.op("Transpose", scope.op("NonZero", scope.cast(x, dtypes.bool_)))

@@ -5,18 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from onnx import helper
-
 from oarlock.capture.convert.symbolic import ARITHMETIC, FUNCTIONS
 from oarlock.capture.program import Instruction
-from oarlock.formats.onnx import primitives
-from oarlock.formats.onnx.frames import Frame, Held, like
-from oarlock.formats.onnx.scope import Scope, Unsupported, typed
+from oarlock.formats.portable import primitives
+from oarlock.formats.portable.frames import Frame, Held, like
+from oarlock.formats.portable.scope import COUNT, FLAG, Scope, Unsupported
 from oarlock.ir import dtypes, prims
 from oarlock.ir.graph import Graph
 from oarlock.ir.value import Value, placeholder
 
-# Each returns the value of its instruction's one output, or None.
+# Each returns the value of its instruction's first output, or None.
 RULES: dict[str, Callable[[Frame, Instruction], Held | None]] = {}
 
 
@@ -24,7 +22,7 @@ def _rule(names: str) -> Callable[[Any], Any]:
     return lambda rule: RULES.update(dict.fromkeys(names.split(), rule)) or rule
 
 
-# ONNX has no gradients, output or exceptions.
+# A served model has no gradients, output or exceptions.
 _rule("set_stop_gradient python_print raise")(lambda frame, op: None)
 _rule("write_assign write_set_data")(lambda frame, op: frame.write(*op.inputs))
 _rule("write_rebind")(lambda frame, op: frame.rebind(*op.inputs))
@@ -34,6 +32,17 @@ _rule("write_rebind")(lambda frame, op: frame.rebind(*op.inputs))
 def _overwrite(frame: Frame, op: Instruction) -> None:
     target, source = op.inputs
     (frame.write if target.shape == source.shape else frame.rebind)(target, source)
+
+
+@_rule("lod_reset")
+def _same_rows(frame: Frame, op: Instruction) -> Held:
+    return like(op.outputs[0], frame.read(op.inputs[0]).name)  # type: ignore[arg-type]
+
+
+@_rule("create_var")
+def _blank(frame: Frame, op: Instruction) -> Held:
+    zeros = frame.scope.op("Expand", frame.scope.constant(0, op.attrs["dtype"]), op.attrs["shape"])
+    return like(op.outputs[0], zeros)  # type: ignore[arg-type]
 
 
 @_rule("assign_value")
@@ -70,7 +79,7 @@ def _python_value(frame: Frame, op: Instruction) -> Held:
     try:
         result = _ON_VALUES[function](*inputs)
     except (KeyError, TypeError):
-        raise Unsupported(f"ONNX has nothing like Python's {function} for these values") from None
+        raise Unsupported(f"the format has nothing like Python's {function} for these values") from None
     [name] = primitives.lower(frame.scope, Graph(inputs, [result.astype(wanted.dtype)]), [x.name for x in operands])
     return wanted._replace(name=frame.scope.reshape(name, []) if result.shape else name)
 
@@ -89,10 +98,10 @@ def _position(frame: Frame, index: Any) -> str:
 
 
 def _extended(scope: Scope, items: Held, more: str) -> str:
-    inner, kinds = Scope(scope), (typed(dtypes.int64, shape=[]), typed(dtypes.bool_, shape=[]), items.type)
-    turn, going, found = inputs = [helper.make_value_info(scope.name("carried"), kind) for kind in kinds]
+    inner = Scope(scope)
+    turn, going, found = inputs = scope.ports([COUNT, FLAG, items.kind])
     longer = inner.op("SequenceInsert", found.name, inner.op("SequenceAt", more, turn.name))
-    body = inner.graph(inputs, [(going.name, kinds[1]), (longer, items.type)])
+    body = inner.body(inputs, [going, (longer, items.kind)])
     return scope.op("Loop", scope.op("SequenceLength", more), scope.constant(True), items.name, body=body)
 
 
@@ -121,10 +130,44 @@ def _list_item(frame: Frame, op: Instruction) -> Held:
 def _list_with(frame: Frame, op: Instruction) -> Held:
     scope, items, position = frame.scope, _as_list(frame, op.inputs[0]), _position(frame, op.inputs[1])
     position = scope.op("Mod", position, scope.op("SequenceLength", items.name))
-    name = scope.op("SequenceErase", items.name, position)
-    for value in op.inputs[2:]:
-        name = scope.op("SequenceInsert", name, frame.converted(value, items._replace(is_list=False)), position)
-    return items._replace(name=name)
+    if not op.inputs[2:]:
+        return items._replace(name=scope.op("SequenceErase", items.name, position))
+    value = frame.converted(op.inputs[2], items._replace(is_list=False))
+    return items._replace(name=scope.op("SequenceWrite", items.name, value, position))
+
+
+@_rule("create_array")
+def _create_array(frame: Frame, op: Instruction) -> Held:
+    empty = like(op.outputs[0])  # type: ignore[arg-type]
+    return empty._replace(name=frame.converted([], empty))
+
+
+@_rule("write_to_array")
+def _write_to_array(frame: Frame, op: Instruction) -> None:
+    items, value = map(frame.read, op.inputs[:2])
+    name = frame.scope.op("SequenceWrite", items.name, value.name, _position(frame, op.inputs[2]))
+    frame.replace(op.inputs[0], items._replace(name=name))
+
+
+@_rule("pop_from_array")
+def _pop_from_array(frame: Frame, op: Instruction) -> Held:
+    items, found = frame.read(op.inputs[0]), _list_item(frame, op)
+    name = frame.scope.op("SequenceErase", items.name, _position(frame, op.inputs[1]))
+    frame.replace(op.inputs[0], items._replace(name=name))
+    return found
+
+
+@_rule("lod_array_length")
+def _array_length(frame: Frame, op: Instruction) -> Held:
+    length = frame.scope.op("SequenceLength", frame.read(op.inputs[0]).name)
+    return like(op.outputs[0], frame.scope.reshape(length, [1]))  # type: ignore[arg-type]
+
+
+@_rule("tensor_array_to_tensor")
+def _join_array(frame: Frame, op: Instruction) -> Held:
+    options = {"axis": op.attrs["axis"], "new_axis": int(op.attrs["stack"])}
+    joined = frame.scope.op("ConcatFromSequence", frame.read(op.inputs[0]).name, **options)
+    return like(op.outputs[0], joined)  # type: ignore[arg-type]
 
 
 @_rule("apply_to_list")

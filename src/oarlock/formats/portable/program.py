@@ -1,32 +1,34 @@
-"""Turns a whole Program, with its branches and loops, into an ONNX model."""
+"""Turns a whole Program, with its branches and loops, into one graph."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from onnx import TensorProto, helper
-
-import oarlock
-from oarlock.capture import liveness, nest, routine, sizes
+from oarlock.capture import liveness, nest, routine
 from oarlock.capture.program import Block, Instruction, Program
 from oarlock.capture.pruning import pruned
 from oarlock.capture.routine import Routine
 from oarlock.core.state import using
 from oarlock.core.tensor import Tensor
-from oarlock.formats import atomic
-from oarlock.formats.onnx import routines
-from oarlock.formats.onnx.frames import Frame, Held, like
-from oarlock.formats.onnx.scope import Unsupported, needed, typed
+from oarlock.formats.portable import routines
+from oarlock.formats.portable.frames import Frame, Held, like
+from oarlock.formats.portable.scope import COUNT, FLAG, Body, Kind, Port, Target, Unsupported
 from oarlock.ir import dtypes
 
-# The operators that are written have meant the same from the first of these to the last.
-OPSETS = range(18, 22)
-_IR_VERSIONS = {18: 8, 19: 9, 20: 9, 21: 10}
-# A protocol buffer ends at 2 GiB.
-_MOST_INLINE_BYTES = 1_900_000_000
 _FLAG = Held("", dtypes.bool_)
+
+
+class Model(NamedTuple):
+    """A graph whose inputs have the Program's names, with what it stores and what is known of its values' types."""
+
+    body: Body
+    stored: dict[str, Any]
+    kinds: dict[str, Kind]
+
+
+class NotPortable(ValueError):
+    """Its arguments say what stands in the way, one sentence for each instruction."""
 
 
 class _Exporter:
@@ -34,6 +36,9 @@ class _Exporter:
         operands = [(op.operands, [block.results for block in op.blocks]) for op in program.global_block().walk()]
         self.read = liveness.keys_in([operands, program.outputs])
         self.problems: dict[str, None] = {}
+
+    def _is_read(self, y: Tensor | None) -> bool:
+        return y is not None and not self.read.isdisjoint(liveness.keys_defined([y]))
 
     def run(self, frame: Frame, block: Block) -> None:
         for op in block.ops:
@@ -51,11 +56,12 @@ class _Exporter:
         elif isinstance(op.action, Routine):
             if op.action.name not in routines.RULES:
                 raise Unsupported("it runs in Python")
+            if any(self._is_read(y) for y in op.outputs[1:]):
+                raise Unsupported("only its first result can be exported")
             results = [routines.RULES[op.action.name](frame, op)]
         else:
             attrs = {name: frame.settings(value) for name, value in op.attrs.items()}
-            is_read = [y is not None and not self.read.isdisjoint(liveness.keys_defined([y])) for y in op.outputs]
-            wanted = [like(y) if needs or not at else None for at, (y, needs) in enumerate(zip(op.outputs, is_read))]  # type: ignore[arg-type]
+            wanted = [like(y) if not at or self._is_read(y) else None for at, y in enumerate(op.outputs)]  # type: ignore[arg-type]
             results = frame.call(op.action, op.inputs, attrs, wanted)
             if getattr(op.action, "shares", False):
                 frame.entangled.update([id(frame.root(op.inputs[0])), *map(id, op.outputs)])
@@ -81,8 +87,8 @@ class _Exporter:
                     found[id(frame.root(target))] = frame.root(target)
         return list(found.values())
 
-    def _results(self, frame: Frame, block: Block, forms: list[Held], changed: list[Tensor]) -> list[tuple[str, Any]]:
-        return [(frame.converted(x, form), form.type) for x, form in zip([*block.results, *changed], forms)]
+    def _results(self, frame: Frame, block: Block, forms: list[Held], changed: list[Tensor]) -> list[tuple[str, Kind]]:
+        return [(frame.converted(x, form), form.kind) for x, form in zip([*block.results, *changed], forms)]
 
     def _finish(self, frame: Frame, names: list[str], forms: list[Held], changed: list[Tensor]) -> list[Held]:
         found = [form._replace(name=name) for name, form in zip(names, forms)]
@@ -104,7 +110,7 @@ class _Exporter:
         if not forms:
             return []
         then, orelse = (
-            arm.scope.graph([], self._results(arm, block, forms, changed)) for arm, block in zip(arms, op.blocks)
+            arm.scope.body([], self._results(arm, block, forms, changed)) for arm, block in zip(arms, op.blocks)
         )
         test = frame.converted(op.inputs[0], _FLAG)
         names = frame.scope.many("If", len(forms), test, then_branch=then, else_branch=orelse)
@@ -123,70 +129,31 @@ class _Exporter:
         forms += map(frame.read, changed)
         frame.entangled.update(map(id, op.outputs))
         initial = [frame.converted(x, form) for x, form in zip([*op.inputs, *changed], forms)]
-        kinds = [typed(dtypes.int64, shape=[]), typed(dtypes.bool_, shape=[]), *[form.type for form in forms]]
-        inputs = [helper.make_value_info(scope.name("carried"), kind) for kind in kinds]
+        inputs = scope.ports([COUNT, FLAG, *[form.kind for form in forms]])
         for y, held in zip(op.outputs, self._finish(inner, [x.name for x in inputs[2:]], forms, changed)):
             inner.define(y, held)  # type: ignore[arg-type]
         self.run(inner, op.blocks[1])
         results = self._results(inner, op.blocks[1], forms, changed)
         again = self._test(inner, op, [name for name, _ in results], forms)
-        body = inner.scope.graph(inputs, [(again, kinds[1]), *results])
+        body = inner.scope.body(inputs, [(again, FLAG), *results])
         names = scope.many("Loop", len(forms), "", self._test(frame, op, initial, forms), *initial, body=body)
         frame.entangled.update(id(frame.root(x)) for x in op.inputs if isinstance(x, Tensor))
         return self._finish(frame, names, forms, changed)
 
 
-def _declared(name: str, held: Held, labels: dict[str, str]) -> Any:
-    shape = [labels.get(sizes.bare_symbol(size) or "") if sizes.symbols_in(size) else size for size in held.shape]
-    return helper.make_value_info(name, typed(held.dtype, held.is_list, shape))
-
-
-def to_model(program: Program, opset: int) -> Any:
-    """Return the ModelProto, or raise a ValueError that lists all that ONNX cannot say."""
-    outputs = [y for y in nest.leaves(program.outputs) if isinstance(y, Tensor)]
+def lower(program: Program, target: Target) -> Model:
+    """Return the graph that computes the Program's outputs, or raise NotPortable."""
+    outputs = liveness.tensors_in(program.outputs)
     program = pruned(program, program.inputs, outputs)
-    exporter, frame = _Exporter(program), Frame()
-    labels = {name: f"{x.name}_{axis}" for x in program.inputs for axis, name in liveness.measures_when_given(x)}
+    exporter, frame = _Exporter(program), Frame(target)
     for x in program.inputs:
         frame.define(x, like(x, x.name))
         for axis, symbol in liveness.measures_when_given(x):
             frame.scope.measure(symbol, x.name, axis)
     with using(tracer=None):
         exporter.run(frame, program.global_block())
-        results = list(map(frame.read, outputs))
+        results = [(y.name, y.kind) for y in map(frame.read, outputs)]
     if exporter.problems:
-        raise ValueError("\n  ".join(["the model cannot be exported to ONNX, because of:", *exporter.problems]))
-    names = [f"output_{at}" for at in range(len(results))]
-    nodes = frame.scope.nodes + [helper.make_node("Identity", [y.name], [name]) for name, y in zip(names, results)]
-    used = set(names)
-    graph = helper.make_graph(
-        needed(nodes, used),
-        "main",
-        [_declared(x.name, like(x), labels) for x in program.inputs],
-        [_declared(name, y, labels) for name, y in zip(names, results)],
-        [x for x in frame.scope.initializers.values() if x.name in used],
-    )
-    about: Any = {
-        "producer_name": "oarlock",
-        "producer_version": oarlock.__version__,
-        "ir_version": _IR_VERSIONS[opset],
-    }
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], **about)
-
-
-def write(program: Program, path: Path, opset: int = OPSETS[0]) -> None:
-    """Write the model, whole or not at all. Weights too large for one file go beside it, with `.data` added."""
-    if opset not in OPSETS:
-        raise ValueError(f"the ONNX opset must be from {OPSETS[0]} to {OPSETS[-1]}, not {opset}.")
-    model, beside = to_model(program, opset), Path(f"{path}.data")
-    weights = [x for x in model.graph.initializer if len(x.raw_data) > 1024]
-    contents: dict[Path, Any] = {}
-    if sum(len(x.raw_data) for x in weights) > _MOST_INLINE_BYTES:
-        contents[beside], offset = [x.raw_data for x in weights], 0
-        for x, data in zip(weights, contents[beside]):
-            x.ClearField("raw_data")
-            x.data_location = TensorProto.EXTERNAL
-            for key, value in {"location": beside.name, "offset": offset, "length": len(data)}.items():
-                x.external_data.add(key=key, value=str(value))
-            offset += len(data)
-    atomic.write_files(contents | {path: [model.SerializeToString()]})
+        raise NotPortable(*exporter.problems)
+    inputs = [Port(x.name, like(x).kind) for x in program.inputs]
+    return Model(frame.scope.body(inputs, results), frame.scope.stored, frame.scope.kinds)

@@ -9,8 +9,8 @@ import numpy as np
 
 from oarlock.capture import nest, sizes
 from oarlock.core.host import HostOperator
-from oarlock.formats.onnx import operators, positions, primitives  # noqa: F401  (positions adds rules)
-from oarlock.formats.onnx.scope import Scope, Unsupported
+from oarlock.formats.portable import hosts, operators, positions, primitives  # noqa: F401  (two only add rules)
+from oarlock.formats.portable.scope import Scope, Unsupported
 from oarlock.ir import dims, layout
 from oarlock.ir.graph import Graph
 from oarlock.ir.layout import Spec
@@ -29,10 +29,10 @@ def lower_call(
     wanted: Sequence[Spec | None],
 ) -> list[str | None]:
     """Return a name for each output that is `wanted`. An argument is a name, a Python number or None."""
-    if isinstance(operator, HostOperator):
-        if operator.name not in operators.HOST_RULES:
-            raise Unsupported("it runs in NumPy, and has no counterpart here")
-        return [operators.HOST_RULES[operator.name](scope, arguments[0], specs[0], **attrs)]
+    rule = scope.target.rules.get(operator.name) or operators.RULES.get(operator.name)
+    is_host = isinstance(operator, HostOperator)
+    if is_host and rule is None:
+        raise Unsupported("it runs in NumPy, and has no counterpart here")
     if operator.is_random:
         arguments, specs = [0, *arguments], [int, *specs]
 
@@ -44,8 +44,8 @@ def lower_call(
 
         inputs = [None if spec is None else placeholder(resized(spec)) for spec in specs]
         settings = nest.map_leaves(lambda x: sizes.with_example(x, example), attrs)
-        rule, direct = operators.RULES.get(operator.name), None
-        if rule and wanted[0] and not any(wanted[len(wanted) - operator.auxiliary :]):
+        direct = None
+        if rule and wanted[0] and (is_host or not any(wanted[len(wanted) - operator.auxiliary :])):
             direct = rule(resized(wanted[0]), *inputs, **settings)
         outputs = operator.trace(inputs, settings)[0] if direct is None else nest.leaves(direct)
         return Graph(
@@ -53,7 +53,7 @@ def lower_call(
         )
 
     is_open = any(isinstance(x, dims.Dim) for x in nest.leaves([[getattr(spec, "shape", ()) for spec in specs], attrs]))
-    graph = _for_all_sizes(trace) if is_open else trace(dims.UNKNOWN_EXAMPLE)
+    graph = _for_all_sizes(trace) if is_open and not is_host else trace(dims.UNKNOWN_EXAMPLE)
     names = iter(primitives.lower(scope, graph, [x for x in arguments if x is not None]))
     return [next(names) if spec else None for spec in wanted]
 

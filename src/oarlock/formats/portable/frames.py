@@ -1,4 +1,4 @@
-"""What a Program's variables are called in the ONNX graph, and how writes to one reach its aliases."""
+"""What a Program's variables are called in the graph, and how writes to one reach its aliases."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from oarlock.capture import liveness, nest, sizes
+from oarlock.capture.arrays import TensorArray
 from oarlock.capture.variable import Variable
 from oarlock.core import mutation
 from oarlock.core.operator import freeze
 from oarlock.core.tensor import Tensor
-from oarlock.formats.onnx.calls import lower_call
-from oarlock.formats.onnx.scope import Scope, Unsupported, element_type, typed
+from oarlock.formats.portable.calls import lower_call
+from oarlock.formats.portable.scope import Kind, Scope, Target, Unsupported
 from oarlock.ir import dtypes, layout
 from oarlock.ir.dims import Dim
 from oarlock.ir.dtypes import DType
@@ -30,8 +31,8 @@ class Held(NamedTuple):
     is_list: bool = False
 
     @property
-    def type(self) -> Any:
-        return typed(self.dtype, self.is_list)
+    def kind(self) -> Kind:
+        return Kind(self.dtype, self.shape, self.is_list)
 
     @property
     def spec(self) -> Any:
@@ -40,6 +41,7 @@ class Held(NamedTuple):
 
 def like(variable: Tensor, name: str = "", is_list: bool = False) -> Held:
     number = getattr(variable, "number_type", None)
+    is_list = is_list or isinstance(variable, TensorArray)
     return Held(name, NUMBER_TYPES.get(number, variable.dtype), tuple(variable._shape), number, is_list)  # type: ignore[arg-type]
 
 
@@ -53,9 +55,11 @@ class _View(NamedTuple):
 class Frame:
     """A scope, with the values that its variables have now."""
 
-    def __init__(self, outer: Frame | None = None, inline: bool = False) -> None:
+    def __init__(self, within: Frame | Target, inline: bool = False) -> None:
         """An `inline` frame adds its nodes to the outer one's graph."""
-        self.scope: Scope = Scope(outer.scope if outer else None, outer.scope.nodes if outer and inline else None)
+        outer = within if isinstance(within, Frame) else None
+        nodes = outer.scope.nodes if outer and inline else None
+        self.scope: Scope = Scope(within.scope if isinstance(within, Frame) else within, nodes)
         self.values: Any = outer.values.new_child() if outer else collections.ChainMap()
         self.views: Any = outer.views.new_child() if outer else collections.ChainMap()
         # The variables that may be, or share memory with, others in ways that only a run can tell.
@@ -63,6 +67,7 @@ class Frame:
 
     def define(self, variable: Tensor, held: Held) -> None:
         self.values[id(variable)] = held
+        self.scope.kinds[held.name] = held.kind
         for axis, symbol in liveness.measures_of(variable) if not held.is_list else ():
             self.scope.measure(symbol, held.name, axis)
 
@@ -70,13 +75,13 @@ class Frame:
         if isinstance(operand, Tensor):
             if id(operand) in self.values or isinstance(operand, Variable):
                 return self.values[id(operand)]
-            return like(operand, self.scope.weight(id(operand), operand.name, operand.numpy))
+            return like(operand, self.scope.weight(operand))
         if isinstance(operand, Dim):
             return Held(self.scope.scalar(operand), dtypes.int64, number=int)
         if type(operand) in NUMBER_TYPES:
             dtype = NUMBER_TYPES[type(operand)]
             return Held(self.scope.constant(operand, dtype), dtype, number=type(operand))
-        raise Unsupported(f"ONNX cannot hold a {type(operand).__name__}")
+        raise Unsupported(f"the format cannot hold a {type(operand).__name__}")
 
     def is_list(self, operand: Any) -> bool:
         return isinstance(operand, list | tuple) or (isinstance(operand, Tensor) and self.read(operand).is_list)
@@ -89,7 +94,7 @@ class Frame:
             return (
                 scope.op("SequenceConstruct", *items)
                 if items
-                else scope.op("SequenceEmpty", dtype=element_type(wanted.dtype))
+                else scope.op("SequenceEmpty", dtype=wanted.dtype)
             )
         held = self.read(0 if operand is None else operand)
         if held.is_list != wanted.is_list:

@@ -1,20 +1,18 @@
-"""Lowers a graph of primitives to ONNX nodes."""
+"""Lowers a graph of primitives to nodes."""
 
 from __future__ import annotations
 
 import functools
 import math
-import string
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import helper
 
 from oarlock.backends import reference
-from oarlock.capture import nest
-from oarlock.formats.onnx import elementwise
-from oarlock.formats.onnx.scope import Scope, Unsupported, element_type, typed
+from oarlock.capture import nest, sizes
+from oarlock.formats.portable import elementwise
+from oarlock.formats.portable.scope import Kind, Scope, Unsupported
 from oarlock.ir import dims, dtypes
 from oarlock.ir.dims import Dim
 from oarlock.ir.graph import Graph
@@ -44,13 +42,15 @@ def lower(scope: Scope, graph: Graph, arguments: Sequence[Any]) -> list[str]:
             continue
         rule = _RULES.get(node.prim) or (elementwise.lower if node.prim in ELEMENTWISE else None)
         if rule is None:
-            raise Unsupported(f"ONNX has nothing like the primitive {node.prim}")
-        values[node] = rule(scope, node, *map(name_of, node.inputs))
+            raise Unsupported(f"the format has nothing like the primitive {node.prim}")
+        values[node] = name = rule(scope, node, *map(name_of, node.inputs))
+        if isinstance(name, str) and not (node.prim == "node" and node.attrs[0].is_loose):
+            scope.describe(name, Kind(node.dtype, node.shape))
     return list(map(name_of, graph.outputs))
 
 
 def _can_fold(node: Value, operands: Sequence[Any]) -> bool:
-    if node.prim in ("philox", "scan", "onnx", "require") or not all(isinstance(x, np.ndarray) for x in operands):
+    if node.prim in ("philox", "scan", "node", "require") or not all(isinstance(x, np.ndarray) for x in operands):
         return False
     return not any(isinstance(x, Dim) for x in nest.leaves([node.shape, node.attrs])) and node.size <= _MOST_FOLDED
 
@@ -90,21 +90,25 @@ _rule("iota")(lambda scope, node: _counter(scope, node.shape[0]))
 _rule("reshape")(lambda scope, node, x: scope.reshape(x, node.shape))
 _rule("permute")(lambda scope, node, x: _permuted(scope, x, node.attrs))
 _rule("broadcast")(lambda scope, node, x: scope.op("Expand", x, node.shape))
-_rule("result")(lambda scope, node, results: results[node.attrs[0]])
 
 
-@_rule("onnx")
-def _node(scope: Scope, node: Value, *inputs: str) -> str:
-    kind, more_inputs, attrs = node.attrs
-    return scope.op(kind, *inputs, *more_inputs, **dict(attrs))
+@_rule("result")
+def _result(scope: Scope, node: Value, results: list[str]) -> str:
+    for axis in node.attrs[1:]:
+        scope.measure(sizes.bare_symbol(node.shape[axis]) or "", results[node.attrs[0]], axis)
+    return results[node.attrs[0]]
+
+
+@_rule("node")
+def _node(scope: Scope, node: Value, *inputs: str) -> str | list[str]:
+    [call] = node.attrs
+    names = scope.many(call.kind, call.outputs or 1, *inputs, *call.more_inputs, **dict(call.attrs))
+    return names if call.outputs else names[0]
 
 
 @_rule("philox")
 def _random_bits(scope: Scope, node: Value, counter: str, key: str) -> str:
-    double = element_type(dtypes.float64)
-    drawn = scope.op(
-        "RandomUniformLike", scope.cast(counter, dtypes.float64), dtype=double, low=-(2.0**31), high=2.0**31
-    )
+    drawn = scope.op("RandomUniformLike", scope.cast(counter, dtypes.float64), low=-(2.0**31), high=2.0**31)
     return scope.cast(drawn, dtypes.int32)
 
 
@@ -128,17 +132,27 @@ def _reduce(scope: Scope, node: Value, x: str) -> str:
 
 @_rule("contract")
 def _contract(scope: Scope, node: Value, *operands: str) -> str:
-    def varying(value: Value) -> list[int]:
-        return [axis for axis, size in enumerate(value.shape) if not _is_one(size)]
+    """Each axis is the left operand's, the right one's, or common to both, and then summed or not."""
+    left, right = ({axis for axis, size in enumerate(x.shape) if not _is_one(size)} for x in node.inputs)
+    summed = set(node.attrs[0])
+    batch, inner = sorted(left & right - summed), sorted(left & right & summed)
+    rows, columns = sorted(left - right - summed), sorted(right - left - summed)
 
-    def letters(value: Value) -> str:
-        return "".join(string.ascii_lowercase[axis] for axis in varying(value))
+    def stack(x: str, value: Value, *groups: list[int]) -> str:
+        order = [axis for group in groups for axis in group]
+        if alone := [axis for axis in summed if axis not in order and not _is_one(value.shape[axis])]:
+            x = scope.op("ReduceSum", x, alone)
+        x = _permuted(scope, scope.reshape(x, [value.shape[axis] for axis in sorted(order)]), _ranks(order))
+        return scope.reshape(x, [math.prod(value.shape[axis] for axis in group) for group in groups])
 
-    a, b = node.inputs
-    squeezed = [scope.reshape(x, [v.shape[axis] for axis in varying(v)]) for x, v in zip(operands, node.inputs)]
-    return scope.reshape(
-        scope.op("Einsum", *squeezed, equation=f"{letters(a)},{letters(b)}->{letters(node)}"), node.shape
-    )
+    (a, b), leading, order = node.inputs, [batch] * bool(batch), batch + rows + columns
+    matrices = stack(operands[0], a, *leading, rows, inner), stack(operands[1], b, *leading, inner, columns)
+    product = scope.reshape(scope.op("MatMul", *matrices), [node.shape[axis] for axis in order])
+    return scope.reshape(_permuted(scope, product, [order.index(axis) for axis in sorted(order)]), node.shape)
+
+
+def _ranks(axes: Sequence[int]) -> list[int]:
+    return [sorted(axes).index(axis) for axis in axes]
 
 
 def _flat_positions(scope: Scope, source: Value, indices: Sequence[str]) -> str:
@@ -263,14 +277,14 @@ def _conv_transpose(scope: Scope, node: Value, x: str, weight: str) -> str:
 def _scan(scope: Scope, node: Value, *operands: str) -> list[str]:
     step, _, carried, sliced, reverse = node.attrs
     inner, moving = Scope(scope), carried + sliced
-    inputs = [helper.make_value_info(scope.name("step"), typed(x.dtype)) for x in step.inputs[:moving]]
+    inputs = scope.ports([Kind(x.dtype, x.shape) for x in step.inputs[:moving]])
     results = lower(inner, step, [*[x.name for x in inputs], *operands[moving:]])
-    outputs = [(name, typed(y.dtype)) for name, y in zip(results, step.outputs)]
+    outputs = [(name, Kind(y.dtype, y.shape)) for name, y in zip(results, step.outputs)]
     stacks = scope.many(
         "Scan",
         carried + len(outputs),
         *operands[:moving],
-        body=inner.graph(inputs, outputs[:carried] + outputs),
+        body=inner.body(inputs, outputs[:carried] + outputs),
         num_scan_inputs=sliced,
         scan_input_directions=[int(reverse)] * sliced,
         scan_output_directions=[int(reverse)] * len(outputs),

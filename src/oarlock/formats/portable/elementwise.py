@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from oarlock.formats.onnx.scope import Scope, Unsupported
+from oarlock.formats.portable.scope import Scope, Unsupported
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DType
 from oarlock.ir.value import COMPARISONS, Value
@@ -93,4 +93,4 @@ def _arithmetic(scope: Scope, prim: str, dtype: DType, x: str, y: str = "", z: s
         case "atan2":
             turn = op("Where", is_negative(y), _arithmetic(scope, "copysign", dtype, number(math.pi), x), number(0))
             return op("Add", op("Where", op("Equal", x, number(0)), x, op("Atan", op("Div", x, y))), turn)
-    raise Unsupported(f"ONNX has nothing like the primitive {prim}")
+    raise Unsupported(f"the format has nothing like the primitive {prim}")

@@ -1,0 +1,132 @@
+"""Detection in ONNX: pooling over boxes, and choosing among them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from oarlock.formats.portable import hosts
+from oarlock.formats.portable.hosts import best, number, places_of, rows_of
+from oarlock.formats.portable.operators import Rule, node, results, rule
+from oarlock.formats.portable.scope import Unsupported
+from oarlock.ir import dims, dtypes, prims
+from oarlock.ir.layout import Spec
+from oarlock.ir.value import Value
+
+RULES: dict[str, Rule] = {}
+
+
+@rule("roi_average", RULES)
+def _roi_align(y: Spec, x: Value, boxes: Value, counts: Value | None, *, bins: Any, scale: float, sampling: Any) -> Any:
+    if sampling is None:
+        raise Unsupported("ONNX has no position-sensitive pooling")
+    rows, (samples, aligned) = prims.iota(boxes.shape[0]), sampling
+    images = rows * 0 if counts is None else hosts.owners(hosts.offsets_from(counts.reshape((-1,))), rows)
+    return node(
+        "RoiAlign",
+        [x, boxes, images],
+        (boxes.shape[0], x.shape[1], *bins),
+        output_height=bins[0],
+        output_width=bins[1],
+        spatial_scale=float(scale),
+        sampling_ratio=max(samples, 0),
+        coordinate_transformation_mode="half_pixel" if aligned else "output_half_pixel",
+    )
+
+
+def _greedy(boxes: Value, scores: Value, threshold: float, floor: float) -> list[Value]:
+    """Return the image, class and box of each survivor, in that order and then best first."""
+    limits = [number(boxes.shape[1]), *[number(limit, dtypes.float32) for limit in (threshold, floor)]]
+    inputs = [boxes.astype(dtypes.float32), scores.astype(dtypes.float32), *[x.reshape((1,)) for x in limits]]
+    [kept] = results("NonMaxSuppression", inputs, [([None, 3], dtypes.int64)])
+    return [kept.select(1, column) for column in range(3)]
+
+
+@rule("nms", RULES)
+def _nms(y: Spec, *inputs: Any, **attrs: Any) -> Value:
+    def suppress(boxes: Value, threshold: float) -> Value:
+        return _greedy(boxes.unsqueeze(0), -prims.iota(boxes.shape[0], 2, 3), threshold, -math.inf)[2]
+
+    return hosts.suppressed(suppress, *inputs, **attrs)
+
+
+def _foreground(scores: Value, background: int) -> Value:
+    if scores.ndim != 3:
+        raise Unsupported("each of its classes has boxes of its own")
+    return prims.where(prims.iota(scores.shape[1], 1, 3).eq(background), -math.inf, scores)
+
+
+def _best_of_each(image: Value, score: Value, images: Any, limit: int) -> Value:
+    """Return the positions of each image's best rows, image by image."""
+    order = best(score, score.shape[0])[1]
+    belongs = rows_of(image, order).eq(prims.iota(images, 0, 2))
+    if limit >= 0:
+        belongs = belongs & (hosts.running_total(belongs.astype(dtypes.int64), 1) <= limit)
+    return rows_of(order, places_of(belongs).select(0, 1))
+
+
+def _detections(boxes: Value, kept: Value, *columns: Value) -> tuple[Value, ...]:
+    image, label, box, score = (rows_of(column, kept) for column in columns)
+    position = image * boxes.shape[1] + box
+    corners = rows_of(boxes.reshape((boxes.shape[0] * boxes.shape[1], 4)), position)
+    table = prims.concat([label.astype(boxes.dtype).unsqueeze(1), score.unsqueeze(1), corners], 1)
+    counts = image.eq(prims.iota(boxes.shape[0], 0, 2)).sum(1)
+    return table, position.astype(dtypes.int32).unsqueeze(1), counts.astype(dtypes.int32)
+
+
+def _grown(boxes: Value, normalized: bool) -> Value:
+    """In pixels, both edges lie inside a box."""
+    return boxes if normalized else boxes + (prims.iota(4) >= 2).astype(boxes.dtype)
+
+
+@rule("multiclass_nms", RULES)
+def _multiclass_nms(
+    y: Spec, boxes: Value, scores: Value, counts: Any, *, limits: Any, threshold: float, eta: float, normalized: bool
+) -> tuple[Value, ...]:
+    floor, per_class, per_image, background = limits
+    if eta < 1 and threshold > 0.5:
+        raise Unsupported("its threshold adapts")
+    scores = _foreground(scores, background)
+    if per_class >= 0:
+        leaders = best(scores, dims.smaller(per_class, scores.shape[2]))[0]
+        scores = prims.where(scores >= leaders.min(2, keepdim=True), scores, -math.inf)
+    image, label, box = _greedy(_grown(boxes, normalized), scores, threshold, floor)
+    score = prims.gather(scores, image, label, box)
+    kept = _best_of_each(image, score, boxes.shape[0], per_image)
+    return _detections(boxes, best(kept, kept.shape[0], largest=False)[0], image, label, box, score)
+
+
+def _overlaps(boxes: Value, pixel: int) -> Value:
+    def areas(low: Value, high: Value) -> Value:
+        sides = high - low
+        return prims.where(sides.min(-1) < 0, 0, (sides + pixel).prod(-1))
+
+    low, high = boxes.narrow(1, 0, 2), boxes.narrow(1, 2, 2)
+    shared, own = areas(prims.maximum(low, low.unsqueeze(1)), prims.minimum(high, high.unsqueeze(1))), areas(low, high)
+    return prims.where(shared > 0, shared / (own + own.unsqueeze(1) - shared), 0)
+
+
+@rule("matrix_nms", RULES)
+def _matrix_nms(
+    y: Spec, boxes: Value, scores: Value, *, limits: Any, threshold: float, sigma: float | None, normalized: bool
+) -> tuple[Value, ...]:
+    floor, per_class, per_image, background = limits
+    scores = _foreground(scores, background)
+    (images, classes, count), most = scores.shape, (scores > floor).sum(2).max()
+    rank = hosts.counting(prims.maximum(most if per_class < 0 else prims.minimum(most, per_class), 1))
+    leaders, order = (x.narrow(2, 0, rank.shape[0]) for x in best(scores, count))
+    ranked = rows_of(boxes.reshape((images * count, 4)), order + prims.iota(images, 0, 3) * count)
+
+    def decay(group: Value, place: Value) -> list[Value]:
+        overlap = prims.where(place < place.unsqueeze(1), _overlaps(group, not normalized), 0)
+        worst = overlap.max(1)
+        share = (1 - overlap) / (1 - worst) if sigma is None else prims.exp((worst**2 - overlap**2) * sigma)
+        return [prims.where(share < 1, share, 1).min(1)]
+
+    # One class at a time, since each takes memory for every pair of its boxes.
+    [shares] = prims.scan(decay, [], [ranked.reshape((images * classes, rank.shape[0], 4))], [rank])
+    final = leaders * shares.reshape(leaders.shape)
+    places = places_of((leaders > floor) & (final > threshold))
+    image, label, place = (places.select(0, axis) for axis in range(3))
+    score, box = (prims.gather(x, image, label, place) for x in (final, order))
+    return _detections(boxes, _best_of_each(image, score, images, per_image), image, label, box, score)
