@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import mmap
 import os
 import threading
 from collections import defaultdict
@@ -13,24 +11,29 @@ from typing import Any
 import numpy as np
 
 from oarlock.backends import limits
+from oarlock.backends.heap import Heap
 
 ALIGNMENT = 64
-_OWN_MAPPING_FROM = 1 << 17
-_HUGE_PAGE = 1 << 21
-# A miss first returns idle blocks to the system, if they exceed this share of the most memory ever in use.
+_LARGE = 1 << 17
+# The heap may exceed the most of it that was ever in use by this share. Beyond that, free pages go back to the system.
 _IDLE_SHARE, _IDLE_FLOOR = 0.125, 16 << 20
 
 # A block is its bytes and their address.
 Block = tuple[np.ndarray, int]
 # Each entry is a block and the call that puts the entry back. Lists only see `append` and `pop`, so they need no lock.
 _free_lists: defaultdict[int, list[list[Any]]] = defaultdict(list)
+# Large blocks wait in their lists only until a request finds no room. Then they all go back to the heap.
+_heap, _large_sizes = Heap(), set[int]()
 
 
 class Usage:
-    """Byte counts for blocks obtained from the system."""
+    """Byte counts for memory obtained from the system."""
 
     reserved = 0
+    outside_heap = 0
     peak_in_use = 0
+    # Set while the heap is being changed. A signal's handler or a finalizer may allocate at any moment.
+    is_busy = False
     lock = threading.RLock()
 
 
@@ -53,24 +56,37 @@ class Buffer:
 
 def size_class(size: Any) -> int:
     """Round a byte count up by at most an eighth, so that similar requests share blocks."""
-    step = max(ALIGNMENT, 1 << max(size.bit_length() - 4, 0))
-    return max(-(-size // step), 1) * step
+    step = 1 << size.bit_length() - 4 if size >= 16 * ALIGNMENT else ALIGNMENT
+    return -(-size // step) * step or ALIGNMENT
 
 
 def idle_bytes() -> int:
-    return sum(size * len(blocks) for size, blocks in list(_free_lists.items()))
+    return sum(size * len(blocks) for size, blocks in list(_free_lists.items())) + _heap.touched - _heap.carved
 
 
-def release_idle(keep: float = 0) -> None:
-    """Return idle blocks to the system, largest first, until at most `keep` bytes of them remain."""
+def release_idle() -> None:
+    """Return idle memory to the system."""
     with Usage.lock:
-        idle = idle_bytes()
-        for size in sorted(_free_lists, reverse=True):
-            with contextlib.suppress(IndexError):
-                while idle > keep:
-                    _free_lists[size].pop().clear()  # An entry refers to itself.
-                    idle -= size
-                    Usage.reserved -= size
+        if not Usage.is_busy:
+            try:
+                Usage.is_busy = True
+                _empty_lists(list(_free_lists))
+                _heap.shrink(0)
+            finally:
+                Usage.is_busy, Usage.reserved = False, Usage.outside_heap + _heap.touched
+
+
+def _empty_lists(sizes: list[int]) -> None:
+    for size in sizes:
+        entries = _free_lists[size]
+        while entries:
+            try:
+                entry = entries.pop()
+            except IndexError:  # Another thread took it.
+                break
+            if not _heap.give_back(entry[0][1], size):
+                Usage.outside_heap -= size
+            entry.clear()  # It refers to itself.
 
 
 def make_room(size: int) -> None:
@@ -87,32 +103,42 @@ def make_room(size: int) -> None:
 
 def _new_block(size: int) -> Block:
     with Usage.lock:
-        if size >= _OWN_MAPPING_FROM:
-            make_room(size)
-            in_use = Usage.reserved - idle_bytes() + size
-            peak = max(Usage.peak_in_use, in_use)
-            release_idle(keep=peak - in_use + max(_IDLE_FLOOR, _IDLE_SHARE * peak))
         try:
-            memory = _map(size) if size >= _OWN_MAPPING_FROM else np.empty(size + ALIGNMENT, np.uint8)
+            if size >= _LARGE and not Usage.is_busy:
+                return _carve(size)
+            memory = np.empty(size + ALIGNMENT, np.uint8)
         except (OSError, OverflowError, ValueError):
             raise MemoryError(f"cannot allocate {size / 2**30:,.1f} GiB for a tensor.") from None
-        if size >= _OWN_MAPPING_FROM:
-            Usage.peak_in_use = peak
+        Usage.outside_heap += size
         Usage.reserved += size
     address = memory.ctypes.data
-    skip = -address % (_HUGE_PAGE if size >= _HUGE_PAGE else ALIGNMENT)
+    skip = -address % ALIGNMENT
     return memory[skip : skip + size], address + skip
 
 
-def _map(size: int) -> np.ndarray:
-    """Map private pages, which go straight back to the system when dropped."""
-    length = size + _HUGE_PAGE if size >= _HUGE_PAGE else size
-    mapping = mmap.mmap(-1, length, access=mmap.ACCESS_COPY)
-    memory = np.frombuffer(mapping, np.uint8)
-    if size >= _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
-        with contextlib.suppress(OSError):
-            mapping.madvise(mmap.MADV_HUGEPAGE, -memory.ctypes.data % _HUGE_PAGE, size - size % _HUGE_PAGE)
-    return memory
+def _carve(size: int) -> Block:
+    _large_sizes.add(size)
+    try:
+        Usage.is_busy = True
+        if (block := _heap.take(size, may_grow=False)) is None:
+            _empty_lists([size for size in _large_sizes if _free_lists[size]])
+            block = _heap.take(size, may_grow=False) or _grow(size)
+            Usage.peak_in_use = max(Usage.peak_in_use, Usage.outside_heap + _heap.carved)
+    finally:
+        Usage.is_busy = False
+    return block
+
+
+def _grow(size: int) -> Any:
+    if Usage.reserved + size > limits.memory_ceiling():
+        _heap.shrink(0)
+        Usage.reserved = Usage.outside_heap + _heap.touched
+        make_room(size)
+    block = _heap.take(size, may_grow=True)
+    peak = max(Usage.peak_in_use - Usage.outside_heap, _heap.carved)
+    _heap.shrink(peak + max(_IDLE_FLOOR, _IDLE_SHARE * peak))
+    Usage.reserved = Usage.outside_heap + _heap.touched
+    return block
 
 
 if hasattr(os, "register_at_fork"):

@@ -88,12 +88,17 @@ class Call:
     For a signature that differs from earlier ones only in its sizes, that is found without tracing anything.
     """
 
-    def __init__(self, signature: Signature) -> None:
+    def __init__(self, signature: Signature, forward: Call | None = None) -> None:
+        """For a gradient, `forward` is the call whose signature is the first attribute."""
         self.signature, self.name = signature, signature.definition.name
         sizes: list[int] = []
-        self.in_specs: list[bool] = []
-        self.family = families.family_of(families.split(signature, sizes, self.in_specs), self.in_specs)
-        self.sizes = tuple(sizes)
+        outline = [signature.definition, *[families.split(spec, sizes) for spec in signature.specs]]
+        if forward is not None:
+            outline.append(forward.family)
+            sizes += forward.sizes
+        outline += [(name, families.split(value, sizes)) for name, value in signature.attrs[forward is not None :]]
+        self.family: families.Family = families.family_of(tuple(outline), lambda: families.in_specs(signature))
+        self.sizes: tuple[int, ...] = tuple(sizes)
         summary = self._from_family("summary", lambda general: _summarize(*general.trace()))
         if summary is None:
             self.graph, *rest = signature.trace()
@@ -136,7 +141,7 @@ class Call:
         if key not in self._gradients:
             known = (*_present(self.signature.specs), *self.specs)
             attrs = ("forward", self.signature), ("saved", saved), ("needs", needs)
-            self._gradients[key] = Call(Signature(_GRADIENT, (*[known[at] for at in saved], *cotangents), attrs))
+            self._gradients[key] = Call(Signature(_GRADIENT, (*[known[at] for at in saved], *cotangents), attrs), self)
         return self._gradients[key]
 
 

@@ -234,7 +234,7 @@ def _plan(
         return device.compile(graph_of(steps, wanted), donated)
     places = {call: (at, call.family) for at, call in enumerate(calls)}
     outline = tuple([places.get(step, step) for step in steps]), wanted, donated, options
-    family = families.family_of(outline, [flag for call in calls for flag in call.in_specs])
+    family = families.family_of(outline, lambda: [flag for call in calls for flag in call.family.in_specs])
 
     def prepare(sizes: Iterator[Any]) -> Any:
         graphs = {call: call.signature.with_sizes(sizes).trace()[0] for call in calls}

@@ -131,11 +131,17 @@ def pack(sizes: Sequence[int], spans: Sequence[tuple[int, int]]) -> tuple[list[i
                 at -= 1
                 start = gaps.pop(at)[0]
             gaps.insert(at, (start, end))
-        size = max(-(-size // ALIGNMENT), 1) * ALIGNMENT
-        _, at = min([(end - start, at) for at, (start, end) in enumerate(gaps) if end - start >= size])
+        size += -size % ALIGNMENT if size else ALIGNMENT
+        at, room = 0, 1 << 201
+        for place, (start, end) in enumerate(gaps):
+            if size <= end - start < room:
+                at, room = place, end - start
         start, end = gaps[at]
-        gaps[at : at + 1] = [(start + size, end)] if start + size < end else []
+        if room > size:
+            gaps[at] = start + size, end
+        else:
+            del gaps[at]
         heapq.heappush(live, (last, start, start + size))
         offsets.append(start)
-        total = max(total, start + size)
+        total = total if total > start + size else start + size
     return offsets, total
