@@ -17,7 +17,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from oarlock.formats.reader import check_version, naming
+
 JOURNAL = ".oarlock-journal"
+_VERSION = 1
 # Our locks last for a few renames. One held for longer is some other program's, and is no reason to hang.
 _LOCK_PATIENCE = 5.0
 
@@ -31,6 +34,7 @@ class _Journal(NamedTuple):
     token: str
     replaced: list[str]
     removed: list[str]
+    version: int = _VERSION
 
 
 def write_files(contents: Mapping[Any, Chunks | None]) -> None:
@@ -215,20 +219,23 @@ def _committed(path: Path) -> Path:
 def _read_journal(folder: Path) -> _Journal | None:
     try:
         with open(folder / JOURNAL, "rb") as file:
-            journal = _Journal(**json.loads(file.read(1 << 24)))
+            fields = json.loads(file.read(1 << 24))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (ValueError, RecursionError):
+        fields = None
+    with naming(folder / JOURNAL), contextlib.suppress(TypeError, AttributeError):
+        check_version(fields.get("version", 1), _VERSION)
+        journal = _Journal(**fields)
         names = journal.replaced + journal.removed
         # A journal may have come with a download, so it can name nothing outside its folder.
         if journal.token.isalnum() and isinstance(names, list) and all(map(_is_plain_name, names)):
             return journal
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except (ValueError, TypeError, AttributeError, RecursionError):
-        pass
     raise ValueError(f"{folder / JOURNAL} is damaged. Remove it; the files last saved beside it may be of two saves.")
 
 
-def _is_plain_name(name: str) -> bool:
-    return name not in ("", ".", "..") and os.sep not in name and "\0" not in name
+def _is_plain_name(name: object) -> bool:
+    return isinstance(name, str) and name not in ("", ".", "..") and os.sep not in name and "\0" not in name
 
 
 def _parents(folder: Path, plan: _Journal) -> set[Path]:

@@ -19,6 +19,12 @@ def naming(subject: object) -> Iterator[None]:
         raise ValueError(f"{subject} {error}") from None
 
 
+def check_version(found: object, newest: int) -> None:
+    """Refuse a file that a later Oarlock wrote."""
+    if not isinstance(found, int) or found > newest:
+        raise FormatError(f"has format version {found}, and this Oarlock reads up to {newest}. Upgrade it.")
+
+
 class Reader:
     """A binary file that refuses a read past its end before allocating for it."""
 

@@ -4,7 +4,7 @@ import re
 import zlib
 from collections.abc import Iterable
 
-from oarlock.formats.reader import FormatError, Reader
+from oarlock.formats.reader import FormatError, Reader, check_version
 
 VERSION = 1
 _MAGIC = b"oarlock checkpoint"
@@ -39,8 +39,7 @@ def parse(line: bytes) -> tuple[int, int]:
     match = _LAYOUT.fullmatch(line)
     if match is None or zlib.crc32(match[1]) != int(match[5], 16):
         raise FormatError("is damaged: its checksum is unreadable. Restore it from another copy.")
-    if int(match[2]) > VERSION:
-        raise FormatError(f"has format version {int(match[2])}, and this Oarlock reads up to {VERSION}. Upgrade it.")
+    check_version(int(match[2]), VERSION)
     return int(match[3], 16), int(match[4], 16)
 
 

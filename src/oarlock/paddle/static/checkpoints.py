@@ -16,7 +16,7 @@ from oarlock.capture import liveness
 from oarlock.core.random import default_generator
 from oarlock.core.tensor import Parameter, Tensor
 from oarlock.formats import atomic, checkpoint, exported_weights
-from oarlock.formats.reader import Reader, naming
+from oarlock.formats.reader import Reader, check_version, naming
 from oarlock.paddle import serialization
 
 from .modes import default_main_program
@@ -25,6 +25,7 @@ from .scope import global_scope
 
 # Rates, schedulers and random state, as JSON in an array of bytes, since readers expect only arrays.
 PROGRESS = "@PROGRESS"
+_PROGRESS_VERSION = 1
 MASTER_SUFFIX = "_fp32_master_0"
 
 
@@ -56,7 +57,7 @@ def _progress(program: Program) -> dict[str, np.ndarray]:
     }
     if any(map(liveness.is_random, program.global_block().walk())):
         facts["random"] = program._random_state if program.random_seed else default_generator.state
-    text = json.dumps(facts, default=lambda value: np.asarray(value).tolist())
+    text = json.dumps({"version": _PROGRESS_VERSION, **facts}, default=lambda value: np.asarray(value).tolist())
     # Paddle keeps each rate in a variable, and needs it to load the file.
     variables = {name: np.array(optimizer.get_lr(), np.float32) for name, optimizer in program.rate_names.items()}
     return variables | {PROGRESS: np.frombuffer(text.encode(), np.uint8).copy()}
@@ -64,6 +65,8 @@ def _progress(program: Program) -> dict[str, np.ndarray]:
 
 def _resume(program: Program, saved: np.ndarray) -> None:
     facts = json.loads(np.asarray(saved).tobytes())
+    with naming("the optimizer's file"):
+        check_version(facts.get("version", 1), _PROGRESS_VERSION)
     for optimizer, rate in zip(program.optimizers, facts["rates"]):
         if isinstance(rate, dict) and hasattr(optimizer._learning_rate, "set_state_dict"):
             optimizer._learning_rate.set_state_dict(rate)

@@ -15,6 +15,7 @@ from oarlock.core import autograd, basic
 from oarlock.core.state import using
 from oarlock.core.tensor import Tensor, from_numpy, wrap
 from oarlock.formats.plain_data import transform
+from oarlock.formats.reader import check_version, naming
 from oarlock.ir import layout
 from oarlock.paddle import serialization
 from oarlock.paddle.distributed import groups
@@ -22,6 +23,7 @@ from oarlock.paddle.io import seeding
 from oarlock.paddle.optimizer import Optimizer
 from oarlock.paddle.utils import rank_states, signals
 
+_VERSION = 1
 # Copying the state in memory takes at most this share of a run's time.
 _COPYING_SHARE = 0.01
 
@@ -67,7 +69,7 @@ class Checkpoint:
 
     def _state(self, progress: Mapping[str, Any]) -> dict[str, Any]:
         objects = {name: _state_of(item) for name, item in self.objects.items()}
-        return {"progress": progress, "random": seeding.snapshot(), "objects": objects}
+        return {"version": _VERSION, "progress": progress, "random": seeding.snapshot(), "objects": objects}
 
     def _write(self, state: dict[str, Any]) -> None:
         if self.group is not None:
@@ -92,7 +94,9 @@ class Checkpoint:
         saved = saved if self.group is None else self.group.from_first(saved, "Checkpoint.load")
         if saved is None:
             return None
-        if not isinstance(saved, dict) or saved.keys() - {"ranks"} != {"progress", "random", "objects"}:
+        with naming(self.path):
+            check_version(saved.get("version", 1) if isinstance(saved, dict) else 1, _VERSION)
+        if not isinstance(saved, dict) or saved.keys() - {"version", "ranks"} != {"progress", "random", "objects"}:
             raise ValueError(f"{self.path} is not a file that Checkpoint or Model.fit wrote for resuming.")
         saved = rank_states.own_part(saved, groups.get_rank(), groups.get_world_size(), self.path)
         if saved["objects"].keys() != self.objects.keys():
