@@ -7,20 +7,25 @@ import tempfile
 from pathlib import Path
 
 import calls
+import company
 import files
 import fits
 import growth
+import parsers
 
 # Each check takes a folder, a count and a generator, and returns how many trials did harm, and a remark.
 CHECKS = {
     "killed-saves": (files.killed_saves, 200),
     "full-disk": (files.full_disk, 200),
     "flipped-bits": (files.flipped_bits, 1000),
+    "fuzzed-files": (parsers.fuzzed_files, 15_000),
     "killed-fits": (fits.killed_fits, 20),
     "stopped-fits": (fits.stopped_fits, 20),
+    "slow-fits": (fits.stopped_slow_fits, 5),
     "bad-calls": (calls.bad_calls, 5000),
     "steps": (growth.many_steps, 100_000),
     "shapes": (growth.many_shapes, 5000),
+    "busy-machine": (company.busy_machine, 5),
 }
 
 

@@ -5,6 +5,7 @@ import random
 import signal
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import children
@@ -48,14 +49,16 @@ def _fit(folder: Path, ready=None) -> None:
 
 
 def _final_bits(folder: Path) -> list[bytes]:
-    return [(folder / f"final.{suffix}").read_bytes() for suffix in ("pdparams", "pdopt", "pdscaler")]
+    return [path.read_bytes() for path in sorted(folder.glob("final.*"))]
 
 
-def _interrupted(folder: Path, count: int, rng: random.Random, numbers: list[int]) -> tuple[int, list[float]]:
-    """Return how many runs ended differently, and how long each that the signal reached took to stop."""
-    _fit(folder / "compiling")
+def _interrupted(
+    train: Callable[..., None], folder: Path, count: int, rng: random.Random, numbers: list[int]
+) -> tuple[int, list[float], float]:
+    """Return how many runs ended differently, how long each that the signal reached took to stop, and a run's time."""
+    train(folder / "compiling")
     began = time.monotonic()
-    _fit(folder / "unbroken")
+    train(folder / "unbroken")
     seconds, expected = time.monotonic() - began, _final_bits(folder / "unbroken")
     failures, waits = 0, []
     for attempt in range(20 * count):
@@ -63,24 +66,44 @@ def _interrupted(folder: Path, count: int, rng: random.Random, numbers: list[int
 
         def fit(ready, run=run):
             signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts out ignoring it.
-            _fit(run, ready)
+            train(run, ready)
             os._exit(0)
 
         code, wait = children.interrupt(fit, rng.uniform(0, seconds), number)
         if (run / "final.pdparams").exists():
             continue  # The signal came too late.
         is_lost = number != signal.SIGKILL and (code != 128 + number or not (run / "resume.pdstate").exists())
-        failures += is_lost or children.finish(_fit, run) != 0 or _final_bits(run) != expected
+        failures += is_lost or children.finish(train, run) != 0 or _final_bits(run) != expected
         waits.append(wait)
         if len(waits) == count:
             break
-    return failures + count - len(waits), waits
+    return failures + count - len(waits), waits, seconds
 
 
 def killed_fits(folder: Path, count: int, rng: random.Random) -> tuple[int, str]:
-    return _interrupted(folder, count, rng, [signal.SIGKILL])[0], "SIGKILL, then resume=True"
+    return _interrupted(_fit, folder, count, rng, [signal.SIGKILL])[0], "SIGKILL, then resume=True"
 
 
 def stopped_fits(folder: Path, count: int, rng: random.Random) -> tuple[int, str]:
-    failures, waits = _interrupted(folder, count, rng, [signal.SIGINT, signal.SIGTERM])
+    failures, waits, _ = _interrupted(_fit, folder, count, rng, [signal.SIGINT, signal.SIGTERM])
     return failures, f"SIGINT or SIGTERM; the slowest took {max(waits, default=0):.2f} s to save and exit"
+
+
+def _slow_fit(folder: Path, ready=None) -> None:
+    """Train two steps of 0.6 TFLOP each, in kernels of 0.1 TFLOP."""
+    paddle.seed(0)
+    with paddle.utils.unique_name.guard():
+        net = nn.Sequential(nn.Conv2D(3, 128, 1), nn.Conv2D(128, 128, 9), nn.ReLU(), nn.Conv2D(128, 128, 9))
+    model, callback = paddle.Model(net), paddle.callbacks.Callback()
+    model.prepare(paddle.optimizer.Adam(parameters=net.parameters()), paddle.mean)
+    if ready:
+        callback.on_train_begin = lambda logs: ready()
+    try:
+        model.fit([[paddle.randn([4, 3, 112, 112])]] * 2, save_dir=folder, verbose=0, callbacks=callback, resume=True)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+
+
+def stopped_slow_fits(folder: Path, count: int, rng: random.Random) -> tuple[int, str]:
+    failures, waits, seconds = _interrupted(_slow_fit, folder, count, rng, [signal.SIGINT, signal.SIGTERM])
+    return failures, f"steps of {seconds / 2:.1f} s; the slowest took {max(waits, default=0):.2f} s to save and exit"

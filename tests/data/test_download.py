@@ -72,3 +72,12 @@ def test_an_archive_cannot_write_outside_its_folder(make_tar, tmp_path):
     with pytest.raises(ValueError, match="outside its folder"):
         get_path_from_url("http://unused/pack.tgz", tmp_path / "inner")
     assert [path.name for path in tmp_path.rglob("*")] == ["inner", "pack.tgz"]
+
+
+@pytest.mark.parametrize("kept", [slice(-4), slice(20), slice(20, None)])
+def test_a_damaged_archive_is_named_and_not_unpacked(make_tar, tmp_path, kept):
+    path = make_tar({"top/file": b"content"})
+    path.write_bytes(path.read_bytes()[kept])
+    with pytest.raises(ValueError, match=f"{path.name} is damaged or cut short"):
+        get_path_from_url(f"http://unused/{path.name}", tmp_path)
+    assert not (tmp_path / "top").exists()

@@ -70,7 +70,7 @@ test_reading = table(
     Row(paddle.gather_nd, lambda x, i: x[i[:, 0], i[:, 1]], X, given([[0, 3], [2, 1]])),
     Row(paddle.take_along_axis, np.take_along_axis, MATRIX, COLUMNS, 1),
     Row(paddle.index_sample, lambda x, i: x[EACH_ROW, i], MATRIX, COLUMNS),
-    Row(paddle.take, lambda x, i, mode: np.take(x, i, mode=mode), MATRIX, given([13, -2]), "wrap"),
+    Row(paddle.take, lambda x, i, _: np.take(x, i % x.size), MATRIX, given([13, -2]), "wrap"),
     Row(paddle.masked_select, lambda x, mask: x[:, mask].ravel(), MATRIX, given([True, False, True, True])),
     Row(paddle.nonzero, np.argwhere, bools(3, 4)),
     Row(paddle.multiplex, lambda xs, i: np.stack(xs)[i[:, 0], [0, 1, 2]], [MATRIX, MATRIX], given([[1], [0], [1]])),

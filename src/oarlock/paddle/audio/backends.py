@@ -7,13 +7,13 @@ import io
 import os
 import wave
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from oarlock import paddle
 from oarlock.core.tensor import Tensor
+from oarlock.formats import atomic
 
 _BACKEND = "wave_backend"
 
@@ -47,8 +47,8 @@ def _opened(source: Any) -> Iterator[wave.Wave_read]:
     try:
         with wave.open(source if hasattr(source, "read") else os.fspath(source), "rb") as file:
             yield file
-    except (wave.Error, EOFError) as error:
-        raise ValueError(f"{source} is not a PCM WAV file: {error}") from None
+    except (wave.Error, EOFError, RuntimeError) as error:  # The last is for a chunk of a false size.
+        raise ValueError(f"{source} is not a PCM WAV file: {str(error) or 'it is damaged or cut short.'}") from None
 
 
 def info(filepath: Any) -> AudioInfo:
@@ -93,4 +93,4 @@ def save(
     with wave.open(contents := io.BytesIO(), "wb") as file:
         file.setparams((samples.shape[1], 2, sample_rate, 0, "NONE", ""))
         file.writeframes(samples.tobytes())
-    Path(filepath).write_bytes(contents.getvalue())
+    atomic.write_files({filepath: [contents.getvalue()]})

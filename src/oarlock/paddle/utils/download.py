@@ -125,11 +125,25 @@ def _decompress(fname: str) -> str:
     """Unpack a tar or zip file beside itself and return the contents' path. Other files are returned as they are."""
     import tarfile
     import zipfile
+    import zlib
 
-    path = Path(fname)
+    try:
+        return _unpack_if_archive(Path(fname))
+    except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, IndexError, OSError) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise ValueError(f"{fname} is damaged or cut short ({error!s:.100}). Remove it, and try again.") from None
+
+
+def _unpack_if_archive(path: Path) -> str:
+    import tarfile
+    import zipfile
+
     if tarfile.is_tarfile(path):
         with tarfile.open(path) as tar:
             members = [member for member in tar if not member.isdir()]
+            while tar.fileobj and tar.fileobj.read(1 << 20):
+                pass  # gzip checks its CRC only at the very end.
             special = [member.name for member in members if not member.isfile()]
             return _unpack(path, {member.name: partial(tar.extractfile, member) for member in members}, special)
     if zipfile.is_zipfile(path):
@@ -137,6 +151,8 @@ def _decompress(fname: str) -> str:
             entries = [entry for entry in archive.infolist() if not entry.is_dir()]
             special = [entry.filename for entry in entries if stat.S_ISLNK(entry.external_attr >> 16)]
             return _unpack(path, {entry.filename: partial(archive.open, entry) for entry in entries}, special)
+    if path.name.endswith((".zip", ".tar", ".tgz", ".tar.gz")):
+        raise tarfile.ReadError("it is not an archive")
     return str(path)
 
 
