@@ -101,7 +101,7 @@ class ESC50(_Folded):
     ) -> None:
         self._check_split(split, 5)
         folder = self._sounds(archive)
-        with Path(common.DATA_HOME, self.meta).open(newline="") as file:
+        with Path(common.DATA_HOME, self.meta).open(encoding="utf-8-sig", newline="") as file:
             rows = [(folder / row["filename"], int(row["target"]), int(row["fold"])) for row in csv.DictReader(file)]
         self._keep(rows, mode, split, feat_type, kwargs)
 
