@@ -98,6 +98,24 @@ def test_random_convolutions(target, seed):
 
 
 @each_isa
+@pytest.mark.parametrize("seed", range(12))
+def test_random_depthwise_and_grouped_convolutions(target, seed):
+    rng = np.random.default_rng(seed)
+    rank, group, groups = (
+        (2, 1, 3, 2)[seed % 4],
+        (1, 1, 2, 1, 4)[seed % 5],
+        int(rng.choice([17, 24, 520 // (seed + 1)])),
+    )
+    taps, stride, dilation, before, after = (
+        rng.integers(*ends, rank).tolist() for ends in [(1, 8 if rank < 3 else 4), (1, 4), (1, 3), (0, 4), (0, 4)]
+    )
+    sizes = [step * count + int(rng.integers(0, 24 // rank)) for step, count in zip(dilation, taps)]
+    x = normal(2, group * groups, *sizes, order=layout.channels_last(rank + 2) if seed % 3 else None)
+    window = Window(tuple(stride), tuple(zip(before, after)), tuple(dilation), groups)
+    agree(all_directions(window), x, normal(group * groups, group, *taps), target=target, tolerance=2e-5)
+
+
+@each_isa
 @pytest.mark.parametrize(
     ("channels", "outputs", "groups", "taps", "stride", "size"),
     [
@@ -108,7 +126,7 @@ def test_random_convolutions(target, seed):
         (20, 20, 20, 9, 1, 12),
         (64, 64, 16, 3, 1, 14),
         (40, 40, 5, 3, 2, 11),
-        (300, 300, 150, 3, 1, 12),
+        (540, 540, 270, 3, 1, 6),
         (64, 64, 4, 3, 1, 9),
         (96, 96, 96, 5, 1, 20),
         (6, 16, 1, 5, 1, 14),

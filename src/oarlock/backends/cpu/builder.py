@@ -148,6 +148,10 @@ class Register:
     def __ge__(self, other: Any) -> Register:
         return self._compare("sge", "oge", other)
 
+    def below(self, other: Any) -> Register:
+        """Compare as unsigned, so that a negative index too is out of range."""
+        return self.apply("icmp ult", other, "i1")
+
     def eq(self, other: Any) -> Register:
         return self._compare("eq", "oeq", other)
 
@@ -270,9 +274,12 @@ class Function:
         return value if isinstance(value, Register) else self.constant(value, "i64")
 
     def lane_numbers(self, lanes: int, element: str = "i64") -> Register:
-        if lanes == 1:
-            return self.constant(0, element)
-        return Register(self, element, lanes, "<" + ", ".join(f"{element} {lane}" for lane in range(lanes)) + ">")
+        return self.integers(range(lanes), element)
+
+    def integers(self, values: Sequence[int], element: str = "i64") -> Register:
+        if len(values) == 1:
+            return self.constant(values[0], element)
+        return Register(self, element, len(values), "<" + ", ".join(f"{element} {value}" for value in values) + ">")
 
     def first_lanes(self, count: Register, lanes: int) -> Register:
         """Return a mask of the first `count` lanes. The count may be negative or more than all of them."""

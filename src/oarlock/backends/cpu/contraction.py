@@ -99,7 +99,7 @@ def _by_tiles(a: Value, b: Value, axes: Sequence[int], shape: Shape, order: Orde
     depth = sorted(axes, key=lambda axis: -abs(a.strides[axis] or b.strides[axis]))
     groups = [group_of(joint, group, *accesses) for group in (batch, rows, columns, depth)]
     work = Contraction(groups[0], groups[1], groups[2][0], groups[3])
-    parts = dims.lift(_count_parts, _blocks(work), extent(work.depth))
+    parts = dims.lift(_count_parts, _blocks(work), extent(work.depth), work.depth[0].a)
     spec = layout.Spec(shape, a.dtype, strides)
     depth = extent(work.depth)
     if not _may_be_several(
@@ -113,10 +113,12 @@ def _blocks(work: Contraction) -> Any:
     return extent(work.batch) * ceil_div(extent(work.rows), 128) * ceil_div(work.columns.size, 128)
 
 
-def _count_parts(blocks: int, depth: int) -> int:
+def _count_parts(blocks: int, depth: int, a_stride: int) -> int:
     """Split a long sum with a small result, such as a weight gradient, so that it too can feed many threads."""
+    # Cutting the result finely costs little where A is read as it lies, along the depth.
+    tasks = 8 if a_stride == 1 else 32
     # Rounding more parts than the last limit up to whole turns of the loop could leave one empty.
-    parts = min(depth // _LEAST_PART, max(32 // blocks, depth // (blocks * 4096)), _LEAST_PART // MOST_UNROLLED)
+    parts = min(depth // _LEAST_PART, max(tasks // blocks, depth // (blocks * 4096)), _LEAST_PART // MOST_UNROLLED)
     return max(parts, 1)
 
 

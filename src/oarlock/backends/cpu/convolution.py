@@ -72,11 +72,18 @@ class Convolutions:
 
     def conv(self, node: Value) -> Value:
         (x, weight), (window,) = node.inputs, node.attrs
-        return self._correlate(x, _by_group(weight, window.groups), window, node.shape[2:])
+        filters = _by_group(weight, window.groups)
+        if grouped.fits(self.isa, x, weight.shape, window):
+            return grouped.correlate(self.isa, self.padder.channels_last(x), filters, window, node.shape)
+        return self._correlate(x, filters, window, node.shape[2:])
 
     def conv_input_grad(self, node: Value) -> Value:
         """Each phase of the stride is a plain convolution of the padded cotangent with some of the taps, reversed."""
         (dy, weight), (window,), rank = node.inputs, node.attrs, node.ndim - 2
+        backwards = _by_group(weight, window.groups).moveaxis(-1, -2)
+        if grouped.fits(self.isa, dy, weight.shape, window):
+            dy = self.padder.channels_last(dy)
+            return grouped.correlate(self.isa, dy, backwards, window, node.shape, transposed=True)
         befores = [before for before, _ in window.padding]
         axes = list(map(_phases, node.shape[2:], weight.shape[2:], window.stride, befores, window.dilation))
         # One padding serves every phase, so that they share the padded copy.
@@ -85,7 +92,7 @@ class Convolutions:
             firsts, counts, taps, starts, steps = zip(*phases)
             piece = prims.full((*node.shape[:2], *counts), 0, node.dtype)
             if all(taps):
-                filters = _by_group(weight, window.groups).moveaxis(-1, -2)
+                filters = backwards
                 for axis, chosen in enumerate(taps, 1):
                     filters = filters.narrow(axis, chosen.start, len(chosen), chosen.step)
                 corner = [start + before for start, (before, _) in zip(starts, widths)]
@@ -102,15 +109,15 @@ class Convolutions:
         if size := winograd.tile_size(self.isa, x, window, taps, dy.shape[1], outputs):
             result = winograd.weight_gradient(self.padder.channels_last(x), dy, [w[0] for w in window.padding], size)
             return strided(result, node.shape, node.strides)
+        if grouped.fits(self.isa, x, node.shape, window):
+            result = grouped.weight_gradient(self.padder.channels_last(x), dy, window, node.shape)
+            return strided(result, node.shape, node.strides)
         a = windows_of(self.padder.pad(x, window.padding), groups, outputs, taps, window.stride, window.dilation)
         b = windows_of(dy, groups, outputs, ones, ones, ones)
         summed = range(rank + 1)
         order = (*summed, *range(rank + 2, 2 * rank + 3), rank + 1, 2 * rank + 3)
-        if grouped.fits(self.isa, x, (*a.shape[rank + 1 :], b.shape[-1])):
-            result = grouped.weight_gradient(a, b)
-        else:
-            depthwise = groups > 1 and node.shape[:2] == (groups, 1)
-            result = (sum_by_loops if depthwise else contract)(a.unsqueeze(-1), b.unsqueeze(-2), summed, order)
+        depthwise = groups > 1 and node.shape[:2] == (groups, 1)
+        result = (sum_by_loops if depthwise else contract)(a.unsqueeze(-1), b.unsqueeze(-2), summed, order)
         return strided(result, node.shape, node.strides)
 
     def _correlate(self, x: Value, filters: Value, window: Window, sizes: Shape, corner: Any = None) -> Value:
@@ -127,8 +134,6 @@ class Convolutions:
             return self._by_whole_rows(x, filters, window, shape, corner)
         image = self.padder.pad(x, window.padding)
         windows = windows_of(image, groups, sizes, tuple(taps), window.stride, window.dilation, corner)
-        if grouped.fits(self.isa, x, filters.shape):
-            return as_image(grouped.correlate(windows, filters), shape)
         a, b = windows.unsqueeze(-1), filters.unsqueeze(*range(rank + 1))
         summed, order = range(rank + 2, 2 * rank + 3), tuple(range(a.ndim))
         if groups > 1 and channels == outputs == 1:

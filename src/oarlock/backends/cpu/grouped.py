@@ -3,64 +3,100 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from oarlock.backends.cpu import grouped_kernels as kernels
 from oarlock.backends.cpu.contraction import strided, sum_parts
+from oarlock.backends.cpu.grouped_kernels import Axis
 from oarlock.backends.cpu.isa import Isa
 from oarlock.backends.cpu.launch import Launch, Operand
-from oarlock.backends.cpu.offsets import as_words, extent, group_of
 from oarlock.ir import dims, dtypes, layout, prims
 from oarlock.ir.dims import ceil_div
+from oarlock.ir.layout import Shape, Spec
+from oarlock.ir.prims import Window
 from oarlock.ir.value import Value
 from oarlock.passes.schedule import Invocation
 
-# The weight gradient's running sums must fit in a thread's scratch.
-_MOST_SUMS = 1024
+# A task should do this many vector multiply-adds. A row of more taps than this would make a kernel's code too long.
+_LEAST_WORK, _LONGEST_ROW = 1 << 13, 64
+_MOST_PARTS = 32
 
 
-def fits(isa: Isa, x: Value, filters: layout.Shape) -> bool:
-    """Tell whether these kernels can run filters of the shape [group, *taps, channel, output]."""
-    groups, *taps, channels, outputs = filters
-    if x.dtype is not dtypes.float32 or groups == 1 or channels != outputs or isa.lanes % channels:
+class _Work(NamedTuple):
+    axes: tuple[Axis, ...]
+    channels: Any
+    group: int
+    transposed: bool
+    # The pixels in a strip.
+    pixels: Any
+    # For a weight gradient, the strips in each partial sum.
+    part: Any = None
+
+    @property
+    def strips_in_row(self) -> Any:
+        return ceil_div(self.axes[-1].target_size, self.pixels)
+
+    @property
+    def strips(self) -> Any:
+        return math.prod([axis.target_size for axis in self.axes[:-1]]) * self.strips_in_row
+
+    @property
+    def taps(self) -> int:
+        return math.prod([int(axis.taps) for axis in self.axes])
+
+
+def fits(isa: Isa, x: Value, weight: Shape, window: Window) -> bool:
+    """Tell whether these kernels can run a convolution with a weight of this shape."""
+    outputs, group, *taps = weight
+    if x.dtype is not dtypes.float32 or window.groups == 1 or outputs != window.groups * group or isa.lanes % group:
         return False
-    return groups * channels >= isa.lanes and math.prod(taps) <= min(kernels.MOST_TAPS, _MOST_SUMS // channels)
+    is_small = math.prod(taps) * group <= kernels.MOST_SUMS and taps[-1] <= _LONGEST_ROW
+    return outputs >= isa.lanes and is_small and window.stride[-1] <= kernels.WIDEST_STRIP
 
 
-def _walks(windows: Value, b: layout.Strides, c: layout.Strides) -> tuple[Any, ...]:
-    """Return the pixels, taps, channels and group size of `windows` [batch, *sizes, group, *taps, channel]."""
-    middle = windows.ndim // 2
-    pixels, taps = (
-        group_of(windows.shape, axes, windows.strides, b, c)
-        for axes in (range(middle), range(middle + 1, windows.ndim - 1))
-    )
-    return pixels, taps, windows.shape[middle] * windows.shape[-1], int(windows.shape[-1])
+def _strip_pixels(width: int, multiple: int) -> int:
+    widest = kernels.WIDEST_STRIP // multiple * multiple
+    options = [widest] if multiple > 1 else [widest, widest - 1, widest - 3]
+    return min(options, key=lambda pixels: ceil_div(width, pixels) * (pixels + 2))
 
 
-def correlate(windows: Value, filters: Value) -> Value:
-    """Return [batch, *sizes, channels], given `filters` [group, *taps, channel, output]."""
+def _describe(source: Value, target: Spec, weight: Shape, window: Window, transposed: bool) -> _Work:
+    befores = [before for before, _ in window.padding]
+    images = source.shape[2:], source.strides[2:], target.shape[2:], target.strides[2:]
+    space = list(map(Axis, *images, weight[2:], window.stride, window.dilation, befores))
+    batch = Axis(source.shape[0], source.strides[0], target.shape[0], target.strides[0])
+    pixels = dims.lift(_strip_pixels, target.shape[-1], window.stride[-1] if transposed else 1)
+    return _Work((batch, *[Axis(1, 0, 1, 0)] * (3 - len(space)), *space), weight[0], int(weight[1]), transposed, pixels)
+
+
+def _by_turns(filters: Value, lanes: int) -> Value:
+    """Lay `filters` out for the kernel. A channel's weight in each turn is the one for output `channel ^ turn`."""
     groups, *taps, size, _ = filters.shape
-    # As [*taps, turn, group, channel], where a channel's weight in each turn is the one for output `channel ^ turn`.
-    weights = filters.moveaxis(0, -2).moveaxis(-3, -1).moveaxis(-2, 0).unsqueeze(-3)
-    if size > 1:
-        weights = prims.gather(weights, prims.iota(size, -3, 3) ^ prims.iota(size))
-    weights = weights.laid_out_like(prims.full(weights.shape, 0, weights.dtype))
-    shape = (*windows.shape[: len(taps) + 1], groups * size)
-    strides, still = layout.dense_strides(shape), (0,) * windows.ndim
-    walks = _walks(windows, still, strides[:-1] + still[len(taps) + 1 :])
-    return Value("lanewise", (windows, prims.concrete(weights)), (*walks, None), shape, windows.dtype, strides)
+    if size == 1:
+        weights = filters.moveaxis(0, -1)
+    else:
+        channels = groups * size
+        firsts = prims.minimum(prims.iota(ceil_div(channels, lanes), 0, len(taps) + 3) * lanes, channels - lanes)
+        channel = firsts + prims.iota(lanes)
+        source = filters.moveaxis(-2, 1).moveaxis(-1, 2).unsqueeze(-2, -1)
+        weights = prims.gather(source, channel // size, channel % size, channel % size ^ prims.iota(size, -2, 2))
+    return prims.concrete(weights.laid_out_like(prims.full(weights.shape, 0, weights.dtype)))
 
 
-def weight_gradient(windows: Value, slopes: Value) -> Value:
-    """Return [*taps, channel, group, output], given `slopes` laid out like `windows` with one tap."""
-    middle = windows.ndim // 2
-    groups, *taps, size = windows.shape[middle:]
-    walks = _walks(windows, slopes.strides, (0,) * windows.ndim)
-    pixels = extent(walks[0])
-    block = dims.larger(256, ceil_div(pixels, 64))
-    shape = (ceil_div(pixels, block), math.prod(taps), size, groups, size)
-    parts = Value("lanewise", (windows, slopes), (*walks, block), shape, windows.dtype, layout.dense_strides(shape))
-    total = sum_parts(parts, "add")
+def correlate(isa: Isa, x: Value, filters: Value, window: Window, shape: Shape, transposed: bool = False) -> Value:
+    """Return the image of `shape` that `filters` [group, *taps, channel, output] make of the channels-last `x`."""
+    groups, *taps, size, _ = filters.shape
+    spec = layout.dense_spec(shape, x.dtype, layout.channels_last(len(shape)))
+    work = _describe(x, spec, (groups * size, size, *taps), window, transposed)
+    return Value("lanewise", (x, _by_turns(filters, isa.lanes)), (work,), *spec)
+
+
+def weight_gradient(x: Value, dy: Value, window: Window, weight: Shape) -> Value:
+    """Return [*taps, channel, group, output], given channels-last images."""
+    work, groups = _describe(x, dy.spec, weight, window, False), window.groups
+    work, size = work._replace(part=dims.larger(24, ceil_div(work.strips, _MOST_PARTS))), work.group
+    shape = (ceil_div(work.strips, work.part), work.taps, size, groups, size)
+    total = sum_parts(Value("lanewise", (x, dy), (work,), shape, x.dtype, layout.dense_strides(shape)), "add")
     if size == 1:
         return total
     source = strided(total, (size, shape[1], size, groups, 1), (groups * size, size * groups * size, 1, size, 0))
@@ -68,17 +104,25 @@ def weight_gradient(windows: Value, slopes: Value) -> Value:
 
 
 def plan_lanewise(step: Invocation, isa: Isa, threads: int) -> Launch:
-    pixel_group, tap_group, channels, size, block = step.node.attrs
+    work: _Work = step.node.attrs[0]
     a, b, c = (*map(Operand.of, step.operands), Operand(step.results[0]))
-    pixels, taps = extent(pixel_group), int(extent(tap_group))
+    across, strips, block = work.axes[-1], work.strips, work.part
+    sweep = work.pixels, across.taps, across.stride, across.dilation
     if block is None:
-        kernel, block = kernels.correlate_kernel(isa, a.storage.dtype, size), 48 * ceil_div(4, size)
+        phase = across.before % across.stride if work.transposed else None
+        kernel = dims.lift(kernels.correlate_kernel, isa, a.storage.dtype, work.group, *sweep, phase)
+        each = work.pixels * work.taps * work.group * ceil_div(work.channels, isa.lanes)
+        block = dims.lift(_strips_in_task, strips, each, threads)
     else:
-        heights = range(min(isa.accumulators // min(size, 4), 9), 0, -1)
-        rows = min(heights, key=lambda height: ceil_div(taps, height) * (height + 1))
-        kernel = kernels.gradient_kernel(isa, a.storage.dtype, b.storage.dtype, size, rows)
-    blocks = (channels - isa.lanes) // kernels.MOST_CHANNELS + 1
-    words = [*kernels.Lanewise(pixels, block, taps, channels, blocks), *as_words(pixel_group, tap_group)]
-    return Launch(
-        kernel, ceil_div(pixels, block) * blocks, (a, b, c), words, ("lanewise product", (pixels, channels, size, taps))
-    )
+        kernel = dims.lift(kernels.gradient_kernel, isa, a.storage.dtype, b.storage.dtype, work.group, *sweep, None)
+    blocks = (work.channels - isa.lanes) // kernels.MOST_CHANNELS + 1
+    words = [*kernels.Lanewise(strips, block, work.strips_in_row, work.channels, blocks)]
+    words += [word for axis in work.axes for word in axis]
+    pixels = math.prod([axis.source_size if work.transposed else axis.target_size for axis in work.axes])
+    subject = "lanewise product", (pixels, work.channels, work.group, work.taps)
+    return Launch(kernel, ceil_div(strips, block) * blocks, (a, b, c), words, subject)
+
+
+def _strips_in_task(strips: int, work_in_each: int, threads: int) -> int:
+    tasks = max(strips * work_in_each // _LEAST_WORK, 1)
+    return ceil_div(strips, tasks - tasks % threads or tasks)

@@ -44,10 +44,6 @@ def _last(count: Register, step: int) -> Register:
     return (count - 1) // step * step
 
 
-def lower_of(a: Register, b: Register) -> Register:
-    return a.apply("icmp ult", b, "i1").select(a, b)
-
-
 def fetch_one(top: Variable, floor: Register) -> None:
     """Prefetch the top line and pop it. The entry at `floor` stays, and must be the address of something in cache."""
     top.get().load("ptr").prefetch(2)

@@ -216,7 +216,7 @@ class _Driver:
                 ahead = stays.select(row + step, 0)
                 a_block = scratch.a_rows.at(ahead), (rows - ahead).min(step), scratch.a_depth, depth
                 # What is left of the last strip's lines has been read by now.
-                below = lookahead.lower_of(top.get(), top_of_b)
+                below = top.get().below(top_of_b).select(top.get(), top_of_b)
                 top.set(code.call(product.push_a, [below, stays.select(self.a, next_a), *a_block], "ptr"))
             strip = Strip(
                 a=packs_a.select(scratch.packed_a, self.a),

@@ -237,6 +237,7 @@ def _task_size(problem: _Problem, tile: Tile, columns: int, keeps_b: bool) -> tu
         (problem.in_panels or not tile.packed)
         and 8 * threads <= problem.rows <= 64 * threads
         and sums == 1
+        and problem.columns * problem.depth * problem.b.itemsize <= level2_bytes()
         and wanted >= threads
     ):
         # With nothing to pack, each thread takes the rows that it has in the loops before and after.

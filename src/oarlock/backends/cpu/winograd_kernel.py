@@ -75,7 +75,7 @@ def _locate(
         y = down * side.advance + row - side.top
         for column in range(size):
             x = across * side.advance + column - side.left
-            inside = y.apply("icmp ult", side.height, "i1") & x.apply("icmp ult", side.width, "i1")
+            inside = y.below(side.height) & x.below(side.width)
             place = start.at((row - side.top) * side.row + (column - side.left) * side.column, element)
             table.at(row * size + column).store(inside.select(place, outside))
     return table
