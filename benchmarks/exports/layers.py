@@ -242,7 +242,9 @@ def save(name, folder):
     net.eval()
     arrays = [rng.integers(0, *ids, shape) if ids else rng.standard_normal(shape, "f") for _, shape, *ids in inputs]
     outputs = net(*map(paddle.to_tensor, arrays))
-    specs = [paddle.static.InputSpec(spec[0], x.dtype.name, f"x{at}") for at, (spec, x) in enumerate(zip(inputs, arrays))]
+    specs = [
+        paddle.static.InputSpec(spec[0], x.dtype.name, f"x{at}") for at, (spec, x) in enumerate(zip(inputs, arrays))
+    ]
     paddle.jit.save(net, os.path.join(folder, name, "model"), specs)
     named = {f"x{at}": x for at, x in enumerate(arrays)}
     named.update({f"y{at}": y.numpy() for at, y in enumerate(outputs if isinstance(outputs, tuple) else [outputs])})

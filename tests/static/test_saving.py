@@ -8,6 +8,7 @@ import pytest
 from oarlock import paddle
 from oarlock.capture import schedule
 from oarlock.capture.tracer import trace
+from oarlock.formats import envelope
 from oarlock.paddle import nn, static
 from oarlock.paddle.static.model_files import Files, load_model, save_model
 
@@ -96,8 +97,9 @@ def resealed(text):
 )
 def test_damaged_programs_are_refused(exe, exported, spoil, message):
     path = exported[0].with_suffix(".pdmodel")
-    assert json.loads(path.read_bytes())["format"] == "oarlock program"
-    path.write_bytes(spoil(path.read_bytes()))
+    ours, _ = envelope.split(path.read_bytes())
+    assert json.loads(ours)["format"] == "oarlock program"
+    path.write_bytes(spoil(ours))
     with pytest.raises(ValueError, match=f"net.pdmodel.*{message}"):
         static.load_inference_model(exported[0], exe)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from oarlock import paddle
 from oarlock.capture import liveness
-from oarlock.formats import exported_weights, paddle_program, program_file
+from oarlock.formats import envelope, exported_weights, paddle_program, program_file
 from oarlock.formats.reader import naming
 from oarlock.paddle.static import model_files
 from oarlock.paddle.static.io import feed_names
@@ -90,13 +90,14 @@ def _show_model(files: exported_weights.Files, everything: bool) -> int:
     with naming(files.program), exported_weights.trusting():
         data, weights = exported_weights.read_model(files)
     try:
-        program, problem = model_files.load_model(files).program, None
+        model, problem = model_files.load_model(files), None
     except ValueError as error:
-        program, problem = None, error
+        model, problem = None, error
+    program, (ours, theirs) = model and model.program, envelope.split(data)
     inputs: dict[str, Any] = {}
     outputs: dict[str, Any] = {}
     types: Counter[str] = Counter()
-    if not data.startswith(exported_weights.OUR_MAGIC):
+    if ours is None:
         described = paddle_program.read(data)
         writer = ".".join(map(str, described.release)) if any(described.release) else "(release not recorded)"
         print(f"format: {'PIR' if described.is_pir else 'ProgramDesc'} model, written by Paddle {writer}")
@@ -104,7 +105,10 @@ def _show_model(files: exported_weights.Files, everything: bool) -> int:
         inputs, outputs = ({name: described.vars[v] for name, v in group if v in described.vars} for group in pairs)
         types.update(op.type for op in described.block.walk())
     else:
-        print(f"format: Oarlock program, version {program_file.ProgramFile(data).version}")
+        print(
+            f"format: Oarlock program, version {program_file.ProgramFile(ours).version}"
+            + ", with a ProgramDesc" * bool(theirs)
+        )
         if program is not None:
             inputs = {x.name: x for x in program.inputs if x.name in feed_names(program)}
             outputs = {y.name: y for y in liveness.tensors_in(program.outputs)}
@@ -114,4 +118,10 @@ def _show_model(files: exported_weights.Files, everything: bool) -> int:
     _section(f"operators ({types.total()})", [f"{name}  {count}" for name, count in types.most_common()])
     _show_tensors("parameters", {weight.key: weight.array for weight in weights}, everything)
     print(f"runs here: {'yes' if problem is None else f'no, {_printable(problem)}'}")
+    if ours is not None and model is not None:
+        obstacles = () if theirs else model_files.for_paddle(model.program, model.weights)[1]
+        verdict = (
+            "yes" if theirs else f"no, because of: {' '.join(obstacles)}" if obstacles else "once it is saved again"
+        )
+        print(f"runs in Paddle: {_printable(verdict)}")
     return int(problem is not None)

@@ -1,16 +1,15 @@
 """The files of an exported model, ours or Paddle's, and the weights in them."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from oarlock.formats import atomic, checkpoint, identify, paddle_program
+from oarlock.formats import atomic, checkpoint, envelope, identify, paddle_program, tensor_stream
 from oarlock.formats.reader import FormatError, Reader, naming
 
-OUR_MAGIC = b'{"format": "oarlock program"'
 _PROGRAM_SUFFIXES = (".pdmodel", ".json")
 
 
@@ -110,11 +109,11 @@ def _keys(file: BinaryIO) -> dict[str, str]:
 
 def weight_keys(program: bytes) -> dict[str, str]:
     """Return the names of a program's weights in the order in which they are stored, with their state-dict keys."""
-    if program.startswith(OUR_MAGIC):
+    if ours := envelope.split(program)[0]:
         # Imported here, since reading a plain checkpoint should not load the tracer.
         from oarlock.formats.program_file import ProgramFile
 
-        return dict(sorted(ProgramFile(program).keys.items()))
+        return dict(sorted(ProgramFile(ours).keys.items()))
     try:
         names = paddle_program.read(program).weights
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
@@ -122,6 +121,11 @@ def weight_keys(program: bytes) -> dict[str, str]:
         is_program = kind is None or "jit.load" in kind or "JSON" in kind
         raise FormatError("is damaged, or is not a program that Paddle exported." if is_program else kind) from None
     return {name: name for name in names}
+
+
+def encode(arrays: Iterable[np.ndarray]) -> list[bytes]:
+    """Return the contents of a file of weights. Paddle allows nothing after the records, so each has its checksum."""
+    return [chunk for array in arrays for chunk in tensor_stream.encode(array, checked=True)]
 
 
 def variable_file(folder: Path, name: str) -> Path:

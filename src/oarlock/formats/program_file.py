@@ -17,7 +17,8 @@ from oarlock.capture.program import Block, Instruction, Program
 from oarlock.capture.variable import Variable
 from oarlock.core.operator import REGISTRY
 from oarlock.core.tensor import Parameter, Tensor, wrap
-from oarlock.formats.exported_weights import OUR_MAGIC, trusting
+from oarlock.formats.envelope import OUR_MAGIC
+from oarlock.formats.exported_weights import trusting
 from oarlock.formats.program_values import Decoder, Encoder, find_operator, memory_order, stored_spec
 from oarlock.formats.reader import FormatError
 

@@ -16,6 +16,10 @@ class Message:
     def __init__(self, fields: dict[tuple[int, int], list]) -> None:
         self._fields = fields
 
+    def has_only(self, *fields: int) -> bool:
+        """Tell whether there is nothing here but these integer fields."""
+        return self._fields.keys() <= {(field, _NUMBER) for field in fields}
+
     def numbers(self, field: int) -> list[int]:
         """Return the unsigned values of an integer field."""
         return self._fields.get((field, _NUMBER), [])
@@ -43,12 +47,12 @@ def parse(data: bytes) -> Message:
     fields: dict[tuple[int, int], list] = defaultdict(list)
     position = 0
     while position < len(data):
-        tag, position = _read_number(data, position)
+        tag, position = read_number(data, position)
         field, kind = divmod(tag, 8)
         if kind in _FIXED_SIZES:
             size = _FIXED_SIZES[kind]
         elif kind in (_NUMBER, _STRING):
-            size, position = _read_number(data, position)
+            size, position = read_number(data, position)
         else:
             raise FormatError("is damaged: it has a field of no known kind.")
         if kind == _NUMBER:
@@ -61,19 +65,35 @@ def parse(data: bytes) -> Message:
     return Message(fields)
 
 
-def encode(fields: Iterable[tuple[int, int]]) -> bytes:
-    """Return the message with these pairs of field and unsigned integer."""
+class Fixed(bytes):
+    """The 4 or 8 bytes of a field of fixed size."""
+
+
+def encode(fields: Iterable[tuple[int, int | str | bytes]]) -> bytes:
+    """Return the message with these pairs of field and value."""
     data = bytearray()
     for field, value in fields:
-        for number in (field * 8 + _NUMBER, value):
-            while number > 0x7F:
-                data.append(number & 0x7F | 0x80)
-                number >>= 7
-            data.append(number)
+        if isinstance(value, Fixed):
+            data += _number(field * 8 + (_FLOAT if len(value) == 4 else _DOUBLE)) + value
+        elif isinstance(value, int):
+            data += _number(field * 8 + _NUMBER) + _number(value % 2**64)
+        else:
+            text = value.encode() if isinstance(value, str) else value
+            data += _number(field * 8 + _STRING) + _number(len(text)) + text
     return bytes(data)
 
 
-def _read_number(data: bytes, start: int) -> tuple[int, int]:
+def _number(number: int) -> bytearray:
+    data = bytearray()
+    while number > 0x7F:
+        data.append(number & 0x7F | 0x80)
+        number >>= 7
+    data.append(number)
+    return data
+
+
+def read_number(data: bytes, start: int) -> tuple[int, int]:
+    """Return the varint at `start`, and where it ends."""
     number = 0
     for at, byte in enumerate(data[start : start + 10]):
         number |= (byte & 0x7F) << 7 * at

@@ -2,13 +2,14 @@
 
 import math
 import struct
+import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
 
-from oarlock.formats import protobuf
+from oarlock.formats import protobuf, seal
 from oarlock.formats.plain_data import MAX_DIMENSIONS
 from oarlock.formats.reader import FormatError, Reader
 
@@ -23,9 +24,10 @@ DTYPES = {
     }.items()
 }
 # fmt: on
-_CODES = {dtype: code for code, dtype in DTYPES.items()}
-_DTYPE_FIELD, _SIZE_FIELD = 1, 2  # of a TensorDesc message
-_MAX_DESCRIPTION = 11 * (MAX_DIMENSIONS + 1)
+CODES = {dtype: code for code, dtype in DTYPES.items()}
+# Of a TensorDesc message. The last is our own, and Paddle skips it.
+_DTYPE_FIELD, _SIZE_FIELD, _CHECKSUM_FIELD = 1, 2, 1000
+_MAX_DESCRIPTION = 11 * (MAX_DIMENSIONS + 2)
 
 
 class Record(NamedTuple):
@@ -35,14 +37,20 @@ class Record(NamedTuple):
     lod: list[list[int]]
 
 
-def encode(array: np.ndarray, lod: Sequence[Sequence[int]] = ()) -> list[bytes]:
-    """Return the record of an array, in pieces."""
-    if array.dtype not in _CODES:
+def _checksum(code: int, shape: Sequence[int], data: bytes) -> int:
+    return zlib.crc32(data, zlib.crc32(struct.pack(f"<{len(shape) + 1}Q", code, *shape)))
+
+
+def encode(array: np.ndarray, lod: Sequence[Sequence[int]] = (), checked: bool = False) -> list[bytes]:
+    """Return the record of an array, in pieces. One that is `checked` carries a checksum."""
+    if array.dtype not in CODES:
         raise ValueError(f"Paddle's binary format has no dtype {array.dtype}.")
     levels = b"".join(struct.pack(f"<{len(level) + 1}Q", 8 * len(level), *level) for level in lod)
-    description = protobuf.encode([(_DTYPE_FIELD, _CODES[array.dtype]), *((_SIZE_FIELD, n) for n in array.shape)])
+    code, data = CODES[array.dtype], array.tobytes()
+    checksum = [(_CHECKSUM_FIELD, _checksum(code, array.shape, data))] if checked else []
+    description = protobuf.encode([(_DTYPE_FIELD, code), *((_SIZE_FIELD, n) for n in array.shape), *checksum])
     head = struct.pack("<IQ", 0, len(lod)) + levels + struct.pack("<Ii", 0, len(description)) + description
-    return [head, array.tobytes()]
+    return [head, data]
 
 
 def read(reader: Reader) -> Record:
@@ -56,10 +64,13 @@ def read(reader: Reader) -> Record:
     description = protobuf.parse(reader.read(size))
     codes, shape = description.numbers(_DTYPE_FIELD), description.numbers(_SIZE_FIELD)
     _expect(len(codes) == 1 and codes[0] in DTYPES, reader)
+    _expect(description.has_only(_DTYPE_FIELD, _SIZE_FIELD, _CHECKSUM_FIELD), reader)
     dtype = DTYPES[codes[0]]
     # An empty array has no data to vouch for its other sizes.
     _expect(len(shape) <= MAX_DIMENSIONS and math.prod(size or 1 for size in shape) < 1 << 58, reader)
     data = reader.read(math.prod(shape) * dtype.itemsize)
+    if any(checksum != _checksum(codes[0], shape, data) for checksum in description.numbers(_CHECKSUM_FIELD)):
+        raise seal.mismatch()
     return Record(np.frombuffer(data, dtype).reshape(shape).copy(), lod)
 
 

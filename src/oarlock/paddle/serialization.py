@@ -14,7 +14,7 @@ import numpy as np
 
 from oarlock import paddle
 from oarlock.core.tensor import Tensor, from_numpy
-from oarlock.formats import atomic, checkpoint, exported_weights, safetensors_file
+from oarlock.formats import atomic, checkpoint, envelope, exported_weights, safetensors_file
 from oarlock.formats.plain_data import transform
 from oarlock.formats.reader import naming
 from oarlock.ir import dtypes
@@ -199,14 +199,19 @@ def _as_arrays(obj: Any) -> Any:
         isinstance(value, Tensor) or (isinstance(value, dict) and not _contains(value, _is_tensor))
         for value in obj.values()
     ):
-        arrays = {key: value.numpy() if isinstance(value, Tensor) else value for key, value in obj.items()}
+        arrays = {key: _elements(value) if isinstance(value, Tensor) else value for key, value in obj.items()}
         obj = arrays | {_NAME_TABLE: {key: value.name for key, value in obj.items() if isinstance(value, Tensor)}}
     return transform(obj, _as_plain_data)
 
 
+def _elements(tensor: Tensor) -> np.ndarray:
+    """Return a plain tensor's own memory, since pickling copies it anyway."""
+    return tensor._array.view() if type(tensor).numpy is Tensor.numpy else tensor.numpy()
+
+
 def _as_plain_data(value: Any) -> Any:
     if isinstance(value, Tensor):
-        return value.name, value.numpy()
+        return value.name, _elements(value)
     if isinstance(value, dtypes.DType):
         return value.name  # accepted wherever a dtype is, here and in Paddle
     if hasattr(type(value), "named_sublayers"):
@@ -220,9 +225,9 @@ def _read(file: BinaryIO, name: object, return_numpy: bool, keep_name_table: boo
     if isinstance(file, io.TextIOBase):
         raise ValueError("load: the file is open for text. Open it with mode 'rb'.")
     if getattr(file, "seekable", bool)():
-        start, opening = file.tell(), file.read(len(exported_weights.OUR_MAGIC))
+        start, opening = file.tell(), file.read(64)
         file.seek(start)
-        if opening == exported_weights.OUR_MAGIC:
+        if opening.startswith(envelope.OUR_MAGIC) or envelope.is_wrapped(opening):
             return paddle.static.deserialize_program(file.read())
     with naming(f"load: {name}"):
         return _restore(checkpoint.read(file), return_numpy, keep_name_table)

@@ -114,7 +114,7 @@ def _matrix_nms(
     scores = _foreground(scores, background)
     (images, classes, count), most = scores.shape, (scores > floor).sum(2).max()
     rank = hosts.counting(prims.maximum(most if per_class < 0 else prims.minimum(most, per_class), 1))
-    leaders, order = (x.narrow(2, 0, rank.shape[0]) for x in best(scores, count))
+    leaders, order = best(scores, rank.shape[0])
     ranked = rows_of(boxes.reshape((images * count, 4)), order + prims.iota(images, 0, 3) * count)
 
     def decay(group: Value, place: Value) -> list[Value]:

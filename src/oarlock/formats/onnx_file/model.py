@@ -31,10 +31,12 @@ def _element_type(dtype: DType) -> int:
 
 
 def _declared(port: Port, labels: Mapping[str, str] | None = None) -> Any:
-    """Without `labels` for the unknown sizes, only a scalar has its shape declared."""
+    """Without `labels` for the unknown sizes, as in an inner graph, only the rank of a tensor is declared."""
     dtype, given, is_list = port.kind
-    shape = [(labels or {}).get(sizes.bare_symbol(n) or "") if sizes.symbols_in(n) else n for n in given]
-    tensor = helper.make_tensor_type_proto(_element_type(dtype), None if labels is None and (shape or is_list) else shape)
+    shape: Any = None if is_list else [None] * len(given)
+    if labels is not None:
+        shape = [labels.get(sizes.bare_symbol(size) or "") if sizes.symbols_in(size) else size for size in given]
+    tensor = helper.make_tensor_type_proto(_element_type(dtype), shape)
     return helper.make_value_info(port.name, helper.make_sequence_type_proto(tensor) if is_list else tensor)
 
 

@@ -91,11 +91,7 @@ class Frame:
         scope = self.scope
         if wanted.is_list and (operand is None or isinstance(operand, list | tuple)):
             items = [self.converted(x, wanted._replace(is_list=False)) for x in operand or ()]
-            return (
-                scope.op("SequenceConstruct", *items)
-                if items
-                else scope.op("SequenceEmpty", dtype=wanted.dtype)
-            )
+            return scope.op("SequenceConstruct", *items) if items else scope.op("SequenceEmpty", dtype=wanted.dtype)
         held = self.read(0 if operand is None else operand)
         if held.is_list != wanted.is_list:
             raise Unsupported("a value is a list on one path and not on another")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from oarlock.core.operator import REGISTRY
 from oarlock.formats.portable.operators import node, results, rule
-from oarlock.formats.portable.scope import Unsupported
 from oarlock.ir import dtypes, prims
 from oarlock.ir.layout import Spec
 from oarlock.ir.value import Value
@@ -149,6 +149,21 @@ def _reshape_offsets(y: Spec, offsets: Value, *, old: int, new: int) -> Value:
     return offsets * old // new
 
 
+def run_cell(
+    x: Value, offsets: Value, initial: Any, fixed: Any, *, cell: str, widths: Any, reverse: bool, options: Any
+) -> list[Value]:
+    """Run a recurrent cell over a padded batch, and return each state's value at every row."""
+    starts, lengths = _spans(offsets)
+    times, row = counting(lengths.max()).unsqueeze(1), prims.iota(x.shape[0])
+    steps = rows_of(x, prims.clip(starts + (lengths - 1 - times if reverse else times), 0, x.shape[0] - 1))
+    zeros = [prims.full((starts.shape[0], width), 0, x.dtype) for width in widths]
+    state = [zero if given is None else given for given, zero in zip(initial, zeros)]
+    owner = owners(offsets, row)
+    taken = rows_of(starts + lengths, owner) - row if reverse else row - rows_of(starts, owner) + 1
+    histories = REGISTRY[cell](steps, None, *state, *fixed, **options)[: len(state)]
+    return [rows_of(y.reshape((-1, y.shape[2])), taken * starts.shape[0] + owner) for y in histories]
+
+
 @rule("crf_decoding")
 def _crf_decoding(y: Spec, emission: Value, transition: Value, extent: Value, *, padded: bool) -> Value:
     if padded:
@@ -163,8 +178,6 @@ def _crf_decoding(y: Spec, emission: Value, transition: Value, extent: Value, *,
 def _viterbi(emission: Value, transition: Value, lengths: Value) -> Value:
     """Return the best tags of a padded batch. Beyond its end, a sequence keeps its scores and its tag."""
     batch, steps, tags = emission.shape
-    if isinstance(tags, int) and transition.shape[0] != tags + 2:
-        raise Unsupported("its transitions do not fit its emissions")
 
     def first_best(scores: Value) -> Value:
         is_best = scores.eq(scores.max(1, keepdim=True))

@@ -31,7 +31,7 @@ class Call(NamedTuple):
     more_inputs: tuple[Any, ...]
     attrs: tuple[tuple[str, Any], ...]
     is_loose: bool = False
-    outputs: int = 0
+    count: int = 0
 
 
 def _primitive(call: Call, inputs: Sequence[Value], shape: Sequence[Any]) -> Value:
@@ -49,10 +49,10 @@ def loose_node(kind: str, inputs: Sequence[Value], shape: Sequence[Any], *more: 
 
 
 def results(
-    kind: str, inputs: Sequence[Value], outputs: Sequence[tuple[Sequence[Any], DType]], *more: Any, **attrs: Any
+    kind: str, inputs: Sequence[Value], outputs: Sequence[tuple[Sequence[Any], DType]], /, *more: Any, **attrs: Any
 ) -> list[Value]:
     """Return a node's outputs, given each one's shape and dtype. A size of None is read off the output."""
-    whole, found = _primitive(Call(kind, more, tuple(attrs.items()), outputs=len(outputs)), inputs, ()), []
+    whole, found = _primitive(Call(kind, more, tuple(attrs.items()), count=len(outputs)), inputs, ()), []
     for at, (given, dtype) in enumerate(outputs):
         shape = tuple(sizes.fresh() if size is None else size for size in given)
         measured = [axis for axis, size in enumerate(given) if size is None]
@@ -103,5 +103,3 @@ def _layer_norm(y: Spec, x: Value, weight: Any, bias: Any, *, shape: Any, epsilo
         return None
     settings = [given.reshape(shape) for given in (weight, bias) if given is not None]
     return node("LayerNormalization", [x, *settings], x.shape, axis=-len(shape), epsilon=float(epsilon))
-
-

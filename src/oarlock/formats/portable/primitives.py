@@ -102,8 +102,8 @@ def _result(scope: Scope, node: Value, results: list[str]) -> str:
 @_rule("node")
 def _node(scope: Scope, node: Value, *inputs: str) -> str | list[str]:
     [call] = node.attrs
-    names = scope.many(call.kind, call.outputs or 1, *inputs, *call.more_inputs, **dict(call.attrs))
-    return names if call.outputs else names[0]
+    names = scope.many(call.kind, call.count or 1, *inputs, *call.more_inputs, **dict(call.attrs))
+    return names if call.count else names[0]
 
 
 @_rule("philox")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from oarlock.capture import liveness, nest, routine
+from oarlock.capture import liveness, routine
 from oarlock.capture.program import Block, Instruction, Program
 from oarlock.capture.pruning import pruned
 from oarlock.capture.routine import Routine
@@ -56,9 +56,10 @@ class _Exporter:
         elif isinstance(op.action, Routine):
             if op.action.name not in routines.RULES:
                 raise Unsupported("it runs in Python")
-            if any(self._is_read(y) for y in op.outputs[1:]):
+            found = routines.RULES[op.action.name](frame, op)
+            results = found if isinstance(found, list) else [found]
+            if any(self._is_read(y) for y in op.outputs[len(results) :]):
                 raise Unsupported("only its first result can be exported")
-            results = [routines.RULES[op.action.name](frame, op)]
         else:
             attrs = {name: frame.settings(value) for name, value in op.attrs.items()}
             wanted = [like(y) if not at or self._is_read(y) else None for at, y in enumerate(op.outputs)]  # type: ignore[arg-type]

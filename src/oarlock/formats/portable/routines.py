@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from oarlock.capture import liveness, nest
 from oarlock.capture.convert.symbolic import ARITHMETIC, FUNCTIONS
 from oarlock.capture.program import Instruction
-from oarlock.formats.portable import primitives
+from oarlock.formats.portable import hosts, primitives
 from oarlock.formats.portable.frames import Frame, Held, like
 from oarlock.formats.portable.scope import COUNT, FLAG, Scope, Unsupported
 from oarlock.ir import dtypes, prims
 from oarlock.ir.graph import Graph
 from oarlock.ir.value import Value, placeholder
 
-# Each returns the value of its instruction's first output, or None.
-RULES: dict[str, Callable[[Frame, Instruction], Held | None]] = {}
+# Each returns the value of its instruction's first output, a list of them all, or None.
+RULES: dict[str, Callable[[Frame, Instruction], Held | list[Held] | None]] = {}
 
 
 def _rule(names: str) -> Callable[[Any], Any]:
@@ -37,6 +38,16 @@ def _overwrite(frame: Frame, op: Instruction) -> None:
 @_rule("lod_reset")
 def _same_rows(frame: Frame, op: Instruction) -> Held:
     return like(op.outputs[0], frame.read(op.inputs[0]).name)  # type: ignore[arg-type]
+
+
+@_rule("run_cell")
+def _run_cell(frame: Frame, op: Instruction) -> list[Held]:
+    given = list(map(frame.read, liveness.tensors_in(op.inputs)))
+    inputs = [placeholder(x.spec) for x in given]
+    supply = iter(inputs)
+    states = hosts.run_cell(*nest.map_leaves(lambda x: x if x is None else next(supply), op.inputs), **op.attrs)
+    names = primitives.lower(frame.scope, Graph(inputs, states), [x.name for x in given])
+    return list(map(like, op.outputs, names))  # type: ignore[arg-type]
 
 
 @_rule("create_var")

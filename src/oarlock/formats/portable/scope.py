@@ -80,7 +80,7 @@ class Scope:
     def name(self, stem: str) -> str:
         return f"{stem}@{next(self._numbers)}"
 
-    def many(self, kind: str, count: int, *inputs: Any, **attrs: Any) -> list[str]:
+    def many(self, kind: str, count: int, /, *inputs: Any, **attrs: Any) -> list[str]:
         """Add a node. An input may be an array, or a list of sizes, which becomes a vector of int64."""
         names = [
             x if isinstance(x, str) else self.constant(x) if isinstance(x, np.ndarray) else self.shape(x)

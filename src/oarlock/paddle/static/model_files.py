@@ -5,15 +5,17 @@ from __future__ import annotations
 import functools
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from oarlock.capture import program as capture
+from oarlock.core.recording import user_line
 from oarlock.core.state import using
 from oarlock.core.tensor import Parameter, Tensor
-from oarlock.formats import atomic, checkpoint, exported_weights, paddle_program, program_file
+from oarlock.formats import atomic, checkpoint, envelope, exported_weights, paddle_program, program_file
 from oarlock.formats.exported_weights import Files
 from oarlock.formats.reader import Reader, naming
 
@@ -43,14 +45,31 @@ def save_model(
     contents: dict[Path, Any] = {}
     if files.params is None:
         for name, array in arrays.items():
-            contents[exported_weights.variable_file(files.program.parent, name)] = checkpoint.encode_binary([array])
+            contents[exported_weights.variable_file(files.program.parent, name)] = exported_weights.encode([array])
     else:
-        contents[files.params] = checkpoint.encode_binary(arrays.values()) if arrays else None
+        contents[files.params] = exported_weights.encode(arrays.values()) if arrays else None
     if files.info is not None:
         keys = exported_weights.weight_keys(data)
         facts = {name: _facts(keys[name], x) for name, x in weights.items()}
         contents[files.info] = checkpoint.encode(facts, 2).chunks if state is not None and facts else None
-    atomic.write_files(contents | {files.program: [data]})
+    theirs, obstacles = for_paddle(program, weights)
+    atomic.write_files(contents | {files.program: [envelope.wrap(data, theirs) if theirs else data]})
+    if obstacles:
+        lead = f"{files.program} is saved, and Oarlock runs it. Real Paddle cannot, because of:"
+        filename, _, line = user_line().rpartition(", line ")
+        warnings.warn_explicit("\n  ".join([lead, *obstacles]), UserWarning, filename, int(line))
+
+
+def for_paddle(program: capture.Program, weights: Mapping[str, Tensor]) -> tuple[bytes | None, tuple[str, ...]]:
+    """Return the Program in Paddle's own operators, or else what stands in the way."""
+    from oarlock.formats.program_desc import model  # Only saving needs it.
+
+    try:
+        return model.encode(program, weights), ()
+    except model.NotPortable as error:
+        return None, error.args
+    except Exception as error:  # Nothing that goes wrong here is worth losing a trained model for.
+        return None, (f"a fault in Oarlock's exporter: {error!r}.",)
 
 
 def _facts(key: str, weight: Tensor) -> dict[str, Any]:
@@ -90,8 +109,8 @@ def from_bytes(program: bytes, params: bytes | None, any_size: bool = False) -> 
 
 def _decode(data: bytes, keys: dict[str, str], arrays: Mapping[str, Any] | None, any_size: bool) -> SavedModel:
     with using(tracer=None, amp=None, grad_enabled=True), exported_weights.trusting():
-        if data.startswith(exported_weights.OUR_MAGIC):
-            saved = program_file.ProgramFile(data)
+        if ours := envelope.split(data)[0]:
+            saved = program_file.ProgramFile(ours)
             programs, weights = saved.build(arrays, Program)
             return SavedModel(programs.pop(program_file.MAIN), programs, weights, keys, saved.extra)
         from . import foreign  # The table is large, and only Paddle's own files need it.

@@ -14,11 +14,13 @@ from .table import Numbers, rule
 
 def _counts(boxes: Tensor, given: Tensor | None) -> Tensor | None:
     """Older models tell each image's boxes by their offsets."""
-    levels = state.tracer.program.offsets_of(boxes)
+    levels = state.tracer and state.tracer.program.offsets_of(boxes)
     return levels[-1][1:] - levels[-1][:-1] if given is None and levels else given
 
 
 def _kept(rows: Tensor, counts: Any, index: Any) -> tuple[Tensor, Tensor, Tensor]:
+    if state.tracer is None:
+        return rows, index, counts
     offsets = paddle.concat([paddle.zeros([1], "int64"), counts.astype("int64").cumsum(0)])
     return with_offsets(rows, [offsets]), index, counts
 

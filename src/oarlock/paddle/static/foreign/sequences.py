@@ -81,7 +81,7 @@ def crf_decoding(
     return path if label is None else (path == label.reshape(path._shape)).astype("int64")
 
 
-def _fluid_layers() -> Any:
+def fluid_layers() -> Any:
     from oarlock.paddle import fluid  # It is slow to import, and only its own models need it.
 
     return fluid.layers
@@ -112,7 +112,31 @@ def lstm(
     candidate_activation: str = "tanh",
 ) -> tuple[Tensor, Tensor]:
     options = use_peepholes, is_reverse, gate_activation, cell_activation, candidate_activation
-    return _fluid_layers().dynamic_lstm(x, weight.shape[1], h0, c0, _Held(weight), _Held(bias), *options, name="lstm")
+    return fluid_layers().dynamic_lstm(x, weight.shape[1], h0, c0, _Held(weight), _Held(bias), *options, name="lstm")
+
+
+_ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu")
+
+
+@rule("gru_unit", "Hidden ResetHiddenPrev Gate")
+def gru_unit(
+    x: Tensor,
+    hidden_prev: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    activation: int = 2,
+    gate_activation: int = 1,
+    origin_mode: bool = False,
+) -> tuple[Tensor, ...]:
+    options = _ACTIVATIONS[activation], _ACTIVATIONS[gate_activation], origin_mode
+    return fluid_layers().gru_unit(x, hidden_prev, weight.shape[1], _Held(weight), _Held(bias), *options)
+
+
+@rule("lstm_unit", "H C")
+def lstm_unit(x: Tensor, c_prev: Tensor, forget_bias: float = 0.0) -> tuple[Tensor, Tensor]:
+    write, keep, read, new = x.split(4, 1)
+    cell = F.sigmoid(keep + forget_bias) * c_prev + F.sigmoid(write) * new.tanh()
+    return F.sigmoid(read) * cell.tanh(), cell
 
 
 @rule("gru", "Hidden")
@@ -127,4 +151,4 @@ def gru(
     origin_mode: bool = False,
 ) -> Tensor:
     options = is_reverse, gate_activation, activation, h0, origin_mode
-    return _fluid_layers().dynamic_gru(x, weight.shape[0], _Held(weight), _Held(bias), *options)
+    return fluid_layers().dynamic_gru(x, weight.shape[0], _Held(weight), _Held(bias), *options)

@@ -24,7 +24,7 @@ from .known import Known, as_tensor
 from .table import apply, find_rule
 
 Values = dict[str, Any]
-_CONTROL = {"while", "if", "yield", "conditional_block", "conditional_block_infer"}
+_CONTROL = {"while", "if", "yield", "conditional_block", "conditional_block_infer", "recurrent"}
 # Their names end in an underscore because they update running state, and not their first input.
 _STATEFUL = ("batch_norm_", "sync_batch_norm_", "rnn_")
 
@@ -132,8 +132,9 @@ class _Walker:
         for op in block.ops:
             if op.type == "yield":
                 return as_tensor(self.read([names[0] for names in op.inputs.values()], values))
+            with_blocks = {"while": self._loop, "recurrent": self._recur}.get(op.type, self._branch)
             try:
-                (self._apply if not op.blocks else self._loop if op.type == "while" else self._branch)(op, values)
+                (with_blocks if op.blocks else self._apply)(op, values)
             except FormatError:
                 raise
             except KeyError as error:
@@ -146,6 +147,8 @@ class _Walker:
         entry = find_rule(op.type, self.description.is_pir)
         if entry is None:
             raise ValueError("it has no block.")
+        if not op.type.startswith(("fused_", "fc")) and (op.attrs.get("fuse_activation") or op.attrs.get("fuse_relu")):
+            raise NotImplementedError("oneDNN's optimizer has fused an activation into it. Load the model as exported.")
         inputs = {slot: self.read(names, values) for slot, names in op.inputs.items()}
         if op.type == "write_to_array":
             inputs["Array"] = self.read(op.outputs["Out"], values)
@@ -232,6 +235,27 @@ class _Walker:
         yielded = [names[0] for names in op.outputs.values()] if is_pir else []
         for name, value in zip(yielded + outer, final):
             self._bind(name, value, values)
+
+    def _recur(self, op: Op, values: Values) -> None:
+        """Trace a StaticRNN. Inside its block, an input's name stands for one step of it, and so does an output's."""
+        given, wanted = op.inputs["inputs"], op.outputs["outputs"]
+        inputs, start = (as_tensor(self.read(names, values)) for names in (given, op.inputs.get("initial_states", ())))
+        in_order = (lambda x: x.flip(0)) if op.attrs.get("reverse") else (lambda x: x)
+        inputs, stacks = list(map(in_order, inputs)), [arrays.create_array(inputs[0].dtype) for _ in wanted]
+
+        def step(time: Tensor, *states: Tensor) -> list[Tensor]:
+            inner = (
+                values | {name: x[time] for name, x in zip(given, inputs)} | dict(zip(op.attrs["ex_states"], states))
+            )
+            self.run(op.blocks[0], inner)
+            for name, stack in zip(wanted, stacks):
+                arrays.array_write(as_tensor(inner[name]), time, stack)
+            return [time + 1, *as_tensor([inner[name] for name in op.attrs["states"]])]
+
+        first = basic.full(0, shape=(), dtype=dtypes.int64)
+        control.while_loop(lambda time, *_: time < inputs[0]._shape[0], step, [first, *start])
+        for name, stack in zip(wanted, stacks):
+            self._bind(name, in_order(arrays.tensor_array_to_tensor(stack, 0, True)[0]), values)
 
 
 def _as_declared(value: Any, var: Var) -> Any:

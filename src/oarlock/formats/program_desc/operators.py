@@ -1,0 +1,192 @@
+"""The operators that are written as Paddle's own of the same meaning. See `portable.operators` for how rules work."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oarlock.capture import nest
+from oarlock.formats.portable import hosts
+from oarlock.formats.portable.operators import Rule, are_float32, results, rule
+from oarlock.formats.portable.scope import Unsupported
+from oarlock.ir import dims, dtypes, prims
+from oarlock.ir.dims import Dim
+from oarlock.ir.layout import Spec
+from oarlock.ir.value import Value
+from oarlock.ops import resizing
+from oarlock.ops.attributes import one_axis
+from oarlock.ops.spatial import is_channels_last, per_axis, resolve_padding, to_channels_first, to_format
+
+RULES: dict[str, Rule] = {}
+
+
+def _call(kind: str, inputs: dict[str, Any], outputs: dict[str, tuple[Any, Any]], /, **attrs: Any) -> list[Value]:
+    """Each input is a Value, None, or last of all a list of sizes. Each output has its shape and dtype."""
+    given = {slot: x for slot, x in inputs.items() if x is not None}
+    values, lists = ([x for x in given.values() if isinstance(x, Value) is flag] for flag in (True, False))
+    described = tuple((slot, dtype, len(shape)) for slot, (shape, dtype) in outputs.items())
+    facts = {"type": kind, "slots": tuple(given), "outputs": described, "attrs": tuple(attrs.items())}
+    return results("Paddle", values, list(outputs.values()), *lists, **facts)
+
+
+def _activation(kind: str, **fixed: Any) -> Rule:
+    def apply(y: Spec, x: Value, **attrs: Any) -> Value | None:
+        return _call(kind, {"X": x}, {"Out": (x.shape, x.dtype)}, **fixed, **attrs)[0] if are_float32(x) else None
+
+    return apply
+
+
+RULES |= {"gelu": _activation("gelu"), "silu": _activation("silu"), "mish": _activation("mish", threshold=20.0)}
+
+
+@rule("argmax", RULES)
+def _argmax(y: Spec, x: Value, *, axis: Any, keepdim: bool, dtype: dtypes.DType) -> Value | None:
+    if axis is None or not x.ndim or not are_float32(x):
+        return None
+    attrs = {"axis": np.int64(one_axis(axis, x.ndim)), "keepdims": bool(keepdim), "flatten": False, "dtype": 3}
+    return _call("arg_max", {"X": x}, {"Out": (y.shape, dtypes.int64)}, **attrs)[0].astype(dtype)
+
+
+@rule("embedding", RULES)
+def _embedding(y: Spec, ids: Value, weight: Value, *, padding: int | None = None) -> Value | None:
+    inputs, skipped = {"Ids": ids.astype(dtypes.int64), "W": weight}, np.int64(-1 if padding is None else padding)
+    return _call("lookup_table_v2", inputs, {"Out": (y.shape, y.dtype)}, padding_idx=skipped)[0] if ids.ndim else None
+
+
+def _channels_first(y: Spec, data_format: str) -> tuple[Any, ...]:
+    return (y.shape[0], y.shape[-1], *y.shape[1:-1]) if is_channels_last(data_format) else y.shape
+
+
+def _pool(kind: str, y: Spec, x: Value, geometry: Any, exclusive: bool = True) -> Value | None:
+    rank, data_format, *options = geometry
+    x, shape = to_channels_first(x, data_format), _channels_first(y, data_format)
+    is_adaptive = len(options) == 1
+    kernel, stride, padding, ceil_mode = (shape[2:], 1, 0, False) if is_adaptive else options
+    kernel = per_axis(kernel, rank, "kernel size")
+    stride = kernel if stride is None else per_axis(stride, rank, "stride")
+    is_same = isinstance(padding, str) and padding.upper() == "SAME"
+    pairs = resolve_padding(0 if is_same else padding, x.shape[2:], kernel, stride, data_format)
+    if any(isinstance(size, Dim) for size in nest.leaves([kernel, stride, pairs])):
+        return None
+    extra, is_even = int(rank == 1), all(before == after for before, after in pairs)
+    attrs = {
+        "ksize": (1,) * extra + kernel,
+        "strides": (1,) * extra + stride,
+        "paddings": tuple(width for pair in ((0, 0),) * extra + pairs for width in pair[is_even:]),
+        "padding_algorithm": "SAME" if is_same else "EXPLICIT",
+        "data_format": "NCDHW" if rank == 3 else "NCHW",
+    }
+    flags = {"ceil_mode": bool(ceil_mode), "exclusive": exclusive, "global_pooling": False, "adaptive": is_adaptive}
+    inputs, outputs = {"X": x.unsqueeze(*[2] * extra)}, {"Out": ((*shape[:2], *[1] * extra, *shape[2:]), x.dtype)}
+    [pooled] = _call(f"pool{rank + extra}d", inputs, outputs, pooling_type=kind, **attrs, **flags)
+    return to_format(pooled.reshape(shape), data_format)
+
+
+@rule("max_pool", RULES)
+def _max_pool(y: Spec, x: Value, *, geometry: Any) -> Value | None:
+    if len(geometry) > 3 or all(dims.same(size, 1) for size in _channels_first(y, geometry[1])[2:]):
+        return _pool("max", y, x, geometry)
+    return None
+
+
+@rule("avg_pool", RULES)
+def _avg_pool(y: Spec, x: Value, *, geometry: Any, exclusive: bool = True, divisor: Any = None) -> Value | None:
+    return None if divisor else _pool("avg", y, x, geometry, bool(exclusive))
+
+
+@rule("interpolate", RULES)
+def _interpolate(
+    y: Spec, x: Value, *, data_format: str, size: Any, scale: Any, mode: str, **options: Any
+) -> Value | None:
+    x = to_channels_first(x, data_format)
+    if options.get("antialias") or not are_float32(x) or (mode == "nearest" and x.ndim == 3):
+        return None
+    counts = resizing.target_sizes(x.shape[2:], size, scale)
+    is_scaled = size is None and not options.get("recompute")
+    known: Sequence[int] = [-1 if is_scaled or isinstance(count, Dim) else count for count in counts]
+    attrs: dict[str, Any] = dict(zip(("out_w", "out_h", "out_d"), [*known[::-1], -1, -1]))
+    attrs["scale"] = np.array(resizing._factors(scale, x.ndim - 2) if is_scaled else (), np.float32)
+    attrs |= {"align_corners": bool(options.get("align_corners")), "align_mode": options.get("align_mode", 0)}
+    inputs = {"X": x, "SizeTensor*": None if is_scaled else counts}
+    outputs = {"Out": ((*x.shape[:2], *counts), x.dtype)}
+    [resized] = _call(f"{mode}_interp_v2", inputs, outputs, interp_method=mode, data_layout="NCHW", **attrs)
+    return to_format(resized, data_format)
+
+
+@rule("grid_sample", RULES)
+def _grid_sample(y: Spec, x: Value, grid: Value, **attrs: Any) -> Value:
+    return _call("grid_sampler", {"X": x, "Grid": grid}, {"Output": (y.shape, y.dtype)}, **attrs)[0]
+
+
+def _counts(counts: Value | None) -> Value | None:
+    return None if counts is None else counts.astype(dtypes.int32)
+
+
+@rule("roi_average", RULES)
+def _roi_average(y: Spec, x: Value, boxes: Value, counts: Any, *, bins: Any, scale: float, sampling: Any) -> Value:
+    counts = prims.full((1,), boxes.shape[0], dtypes.int32) if counts is None else _counts(counts)
+    attrs: dict[str, Any] = {"pooled_height": bins[0], "pooled_width": bins[1], "spatial_scale": float(scale)}
+    attrs |= dict(zip(("sampling_ratio", "aligned"), sampling)) if sampling else {"output_channels": y.shape[1]}
+    inputs = {"X": x, "ROIs": boxes, "RoisNum": counts}
+    return _call("roi_align" if sampling else "psroi_pool", inputs, {"Out": (y.shape, y.dtype)}, **attrs)[0]
+
+
+@rule("nms", RULES)
+def _nms(y: Spec, *inputs: Any, **attrs: Any) -> Value:
+    def suppress(boxes: Value, threshold: float) -> Value:
+        return _call("nms", {"Boxes": boxes}, {"KeepBoxesIdxs": ([None], y.dtype)}, iou_threshold=float(threshold))[0]
+
+    return hosts.suppressed(suppress, *inputs, **attrs)
+
+
+def _detections(kind: str, inputs: dict[str, Any], counts_slot: str, limits: Any, **attrs: Any) -> list[Value]:
+    floor, per_class, per_image, background = limits
+    outputs = {"Out": ([None, 6], inputs["BBoxes"].dtype), "Index": ([None, 1], dtypes.int32)}
+    attrs |= {"score_threshold": float(floor), "nms_top_k": per_class, "keep_top_k": per_image}
+    return _call(kind, inputs, outputs | {counts_slot: ([None], dtypes.int32)}, background_label=background, **attrs)
+
+
+@rule("multiclass_nms", RULES)
+def _multiclass_nms(
+    y: Spec, boxes: Value, scores: Value, counts: Any, *, limits: Any, threshold: float, eta: float, normalized: bool
+) -> list[Value]:
+    if scores.ndim == 2 and counts is None:
+        counts = prims.full((1,), boxes.shape[0], dtypes.int32)
+    inputs = {"BBoxes": boxes, "Scores": scores, "RoisNum": _counts(counts)}
+    attrs = {"nms_threshold": float(threshold), "nms_eta": float(eta), "normalized": bool(normalized)}
+    return _detections("multiclass_nms3", inputs, "NmsRoisNum", limits, **attrs)
+
+
+@rule("matrix_nms", RULES)
+def _matrix_nms(
+    y: Spec, boxes: Value, scores: Value, *, limits: Any, threshold: float, sigma: float | None, normalized: bool
+) -> list[Value]:
+    attrs = {"post_threshold": float(threshold), "use_gaussian": sigma is not None, "normalized": bool(normalized)}
+    attrs["gaussian_sigma"] = float(sigma or 0)
+    return _detections("matrix_nms", {"BBoxes": boxes, "Scores": scores}, "RoisNum", limits, **attrs)
+
+
+@rule("generate_proposals", RULES)
+def _generate_proposals(
+    y: Spec, *inputs: Value, before: int, after: int, threshold: float, **attrs: Any
+) -> list[Value]:
+    if inputs[2].shape[1:] != (2,):
+        raise Unsupported("its image sizes come with a scale, as in fluid")
+    given = dict(zip(("Scores", "BboxDeltas", "ImShape", "Anchors", "Variances"), inputs))
+    outputs = {"RpnRois": ([None, 4], y.dtype), "RpnRoiProbs": ([None, 1], y.dtype)}
+    outputs["RpnRoisNum"] = [None], dtypes.int32
+    limits = {"pre_nms_topN": before, "post_nms_topN": after, "pixel_offset": bool(attrs["pixel"])}
+    numbers = {"nms_thresh": float(threshold), "min_size": float(attrs["min_size"]), "eta": float(attrs["eta"])}
+    return _call("generate_proposals_v2", given, outputs, **limits, **numbers)
+
+
+@rule("cumprod", RULES)
+def _cumprod(y: Spec, x: Value, *, axis: Any) -> Value:
+    return _call("cumprod", {"X": x}, {"Out": (y.shape, y.dtype)}, dim=one_axis(axis, x.ndim))[0] if x.ndim else x
+
+
+@rule("inverse", RULES)
+def _inverse(y: Spec, x: Value) -> Value:
+    return _call("inverse", {"Input": x}, {"Output": (y.shape, y.dtype)})[0]
