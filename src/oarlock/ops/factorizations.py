@@ -99,7 +99,9 @@ def _svd_gradient(dys: Gradients, ys: Results, x: Tensor, *, full: bool) -> Tens
     u, du, vh, dvh = u[..., :inner], du[..., :inner], vh[..., :inner, :], dvh[..., :inner, :]
     left, right, row, column = adjoint(u) @ du, vh @ adjoint(dvh), s[..., None, :], s[..., None]
     twist = left - adjoint(left)
-    middle = _over_gaps(twist * row + column * (right - adjoint(right)), s * s) + diagonal_matrix(ds)
+    # A difference of squares would cancel, and where XLA fuses it into one multiply-add it is not 0 on the diagonal.
+    sums = choose(row + column == 0, 1, row + column)
+    middle = _over_gaps(twist * row + column * (right - adjoint(right)), s) / sums + diagonal_matrix(ds)
     safe = choose(s == 0, 1, s)
     if x.dtype.is_complex:
         middle = middle + twist * diagonal_matrix(0.5 / safe)
