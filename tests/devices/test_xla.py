@@ -135,6 +135,7 @@ def test_work_follows_its_operands_and_gradients_come_back():
     y = (x * 2).cuda(1) * 3
     assert (x * 2).place.is_cpu_place() and y.place == (y + x).place == paddle.CUDAPlace(1) and y.to("gpu:1") is y
     assert y.is_cuda and y.get_device() == 1 and y.cpu().place.is_cpu_place()
+    assert paddle.nonzero(y).place == y.place and paddle.nonzero(x).place == x.place, "and so do host operators"
     y.sum().backward()
     assert x.grad.place.is_cpu_place() and x.grad.tolist() == [6, 6]
     assert nn.Linear(2, 2).to("cpu").weight.place.is_cpu_place()

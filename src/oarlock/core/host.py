@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.backends import select
+from oarlock.backends.array import Placement
 from oarlock.core import basic, observers
 from oarlock.core.operator import as_input, freeze, register
 from oarlock.core.random import default_generator
@@ -61,7 +63,6 @@ class HostOperator:
         if self.is_random:
             arguments.insert(0, np.random.default_rng(default_generator.next_key()))
         began = time.perf_counter()
-        began = time.perf_counter()
         try:
             promised = self._result_types(inputs, attrs) if self.is_checked else None
             with np.errstate(all="ignore"):
@@ -76,6 +77,10 @@ class HostOperator:
         single = not isinstance(result, tuple | list)
         results = [np.asarray(y) for y in ([result] if single else result)]
         outputs = list(map(from_numpy, results, promised or [half if y.dtype == np.float32 else None for y in results]))
+        if Placement.has_devices:
+            device = select.device_for([x._array for x in inputs if isinstance(x, Tensor)])
+            for y in outputs:
+                y._array = y._array.on(device)
         if Defaults.observer is not None:
             operands, arrays = [getattr(x, "_array", x) for x in inputs], [y._array for y in outputs]
             observers.notify(observers.Event(self.name, operands, arrays, began, time.perf_counter()))
