@@ -85,7 +85,7 @@ class Heap:
         return False
 
     def shrink(self, limit: float) -> None:
-        """Return free pages to the system, those of the shortest gaps first, until at most `limit` bytes are touched."""
+        """Return free pages to the system, those of the shortest gaps first, until `limit` bytes are left touched."""
         excess = self.touched - limit
         gaps = [(start, end, region) for region in self._regions for start, end in region.gaps] if excess > 0 else []
         for start, end, region in sorted(gaps, key=lambda gap: gap[1] - gap[0]):

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import heapq
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
+from oarlock.backends.array import Array, Placement
 from oarlock.core import basic
 from oarlock.core.recording import recorded
 from oarlock.core.state import state, using
 from oarlock.core.tape import CallNode, Edge, Node, edge_of
 from oarlock.core.tensor import Tensor, wrap
+from oarlock.ir.layout import Spec
 
 _hook_keys = itertools.count()
 # What averages gradients between ranks. Each is told `begin()`, `reached(leaf, is_final)` and `end()`.
 listeners: list[Any] = []
+_EAGERLY = contextlib.nullcontext()
+_NOTHING: Any = frozenset()
 
 
 def backward(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain_graph: bool = False) -> None:
@@ -51,8 +58,10 @@ def gradients(
 
 def _as_recorded(outputs: Sequence[Tensor]) -> contextlib.AbstractContextManager[Any]:
     """A compiled forward pass gets a compiled backward pass."""
-    compiled = any(getattr(y._node, "was_recorded", False) for y in outputs)
-    return recorded() if compiled else contextlib.nullcontext()
+    for y in outputs:
+        if getattr(y._node, "was_recorded", False):
+            return recorded()
+    return _EAGERLY
 
 
 def _identity(edge: Edge) -> Any:
@@ -78,7 +87,7 @@ class _Pass:
     """One walk over the tape: to every leaf, or only as far as the edges in `targets`."""
 
     def __init__(self, targets: set[Any] | None, retain_graph: bool, blocked: set[Any] | None = None) -> None:
-        self.targets, self.retain_graph, self.blocked = targets, retain_graph, blocked or set()
+        self.targets, self.retain_graph, self.blocked = targets, retain_graph, blocked or _NOTHING
         self.useful: set[Node] = set()
         self.captured: dict[Any, Tensor] = {}
         self.queue: list[tuple[int, Node]] = []
@@ -94,7 +103,10 @@ class _Pass:
                 self._send(edge, _checked_seed(output, seed))
         while self.queue:
             self._visit(heapq.heappop(self.queue)[1])
-        reached = [(leaf, _through_hooks(leaf._hooks, gradient)) for leaf, gradient in self.leaves.values()]
+        reached = list(self.leaves.values())
+        for at, (leaf, gradient) in enumerate(reached):
+            if leaf._hooks:
+                reached[at] = leaf, _through_hooks(leaf._hooks, gradient)
         if self.targets is not None:
             self.captured.update({(id(leaf), 0): gradient for leaf, gradient in reached})
         return reached
@@ -103,13 +115,13 @@ class _Pass:
         source, output = edge
         if isinstance(source, Tensor):
             earlier = self.leaves.get(id(source))
-            self.leaves[id(source)] = source, _add(earlier[1] if earlier else None, cotangent)
+            self.leaves[id(source)] = source, _add(earlier[1], cotangent) if earlier else cotangent
             return
         cotangents = self.waiting.get(source)
         if cotangents is None:
             cotangents = self.waiting[source] = [None] * source.output_count
             heapq.heappush(self.queue, (-source.serial, source))
-        cotangents[output] = _add(cotangents[output], cotangent)
+        cotangents[output] = cotangent if cotangents[output] is None else _add(cotangents[output], cotangent)
 
     def _visit(self, node: Node) -> None:
         cotangents = self.waiting.pop(node)
@@ -120,7 +132,7 @@ class _Pass:
                     if self.targets is not None and (id(node), output) in self.targets:
                         self.captured[id(node), output] = cotangent
         needs = tuple(map(bool if self.targets is None else self._leads_to_target, node.edges))
-        if not any(needs):
+        if True not in needs:
             return
         if node.saved is None:
             raise RuntimeError(
@@ -191,8 +203,16 @@ class _AnnouncingPass(_Pass):
             listener.reached(leaf, self.is_outermost)
 
 
+@functools.cache
+def _one(spec: Spec) -> Array:
+    return Array.from_numpy(np.ones(spec.shape), spec)
+
+
 def _checked_seed(output: Tensor, seed: Tensor | None) -> Tensor:
     if seed is None:
+        spec = output._array.spec
+        if spec.shape in ((), (1,)) and not Placement.has_devices:
+            return wrap(_one(spec))
         return basic.full_like.run((wrap(output._array), 1.0), {})
     if seed.shape != output.shape:
         raise ValueError(f"the gradient has shape {seed.shape}, but its tensor has shape {output.shape}.")
@@ -206,9 +226,9 @@ def _accumulate_all(reached: list[tuple[Tensor, Tensor]]) -> None:
 
 def accumulate(tensor: Tensor, gradient: Tensor) -> None:
     """Add to the stored gradient of `tensor`."""
-    total = wrap(_add(tensor._grad, gradient)._array)
-    if state.recording is not None:
-        state.recording.note_change(tensor, "_grad")
+    total = wrap((gradient if tensor._grad is None else _add(tensor._grad, gradient))._array)
+    if (recording := state.recording) is not None:
+        recording.note_change(tensor, "_grad")
     tensor._grad = total
 
 

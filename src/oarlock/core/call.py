@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +18,7 @@ from oarlock.ir.value import VIEWS, Value, placeholder
 
 # An input's Spec; or, for a Python number, its type; or None for an absent input.
 InputSpec = Any
+_DEFAULT_OPTIONS = Options()
 
 
 class Definition:
@@ -61,6 +64,9 @@ class Signature(NamedTuple):
         try:
             outputs, single = self.definition.trace(inputs, dict(self.attrs))
         except (ValueError, TypeError, IndexError) as error:
+            if re.search("(tuple|list) index out of range|values to unpack", str(error)):
+                shapes = ", ".join(str(list(spec.shape)) for spec in self.specs if isinstance(spec, Spec))
+                error = ValueError(f"an input has too few or too many dimensions: the shapes are {shapes}.")
             raise type(error)(f"{self.definition.name}: {error}") from (error if debug.level else None)
         return Graph(_present(inputs), _present(outputs)), tuple(None if y is None else y.spec for y in outputs), single
 
@@ -73,13 +79,17 @@ class _Summary(NamedTuple):
     single: bool
     can_fail: bool
     copies: bool
+    multiplies: bool
+    scatters: bool
     differentiable: tuple[bool, ...]
 
 
 def _summarize(graph: Graph, output_specs: tuple[Spec | None, ...], single: bool) -> _Summary:
     differentiable = tuple(y.dtype.is_inexact and y.prim != "stop_gradient" for y in graph.outputs)
-    copies = any(node.prim not in VIEWS for node in graph.nodes)
-    return _Summary(output_specs, single, bool(graph.checks), copies, differentiable)
+    used = {node.prim for node in graph.nodes}
+    multiplies = not used.isdisjoint(("contract", "conv"))
+    scatters = "scatter" in used and not multiplies
+    return _Summary(output_specs, single, bool(graph.checks), not used <= VIEWS, multiplies, scatters, differentiable)
 
 
 class Call:
@@ -103,10 +113,17 @@ class Call:
         if summary is None:
             self.graph, *rest = signature.trace()
             summary = _summarize(self.graph, *rest)  # type: ignore[arg-type]
-        self.output_specs, self.single, self.can_fail, self.copies, self.differentiable = summary
-        self.specs = tuple(spec for spec in self.output_specs if spec is not None)
-        self._saved: dict[tuple[bool, ...], tuple[int, ...] | None] = {}
-        self._gradients: dict[Any, Call] = {}
+        self.output_specs, self.single, self.can_fail, self.copies, multiplies, scatters, self.differentiable = summary
+        self.specs: tuple[Spec, ...] = self.output_specs  # type: ignore[assignment]
+        self.has_gaps = None in self.output_specs
+        if self.has_gaps:
+            self.specs = tuple(_present(self.output_specs))
+        # Whether it is a product whose second input may be a weight; and whether it fills a few rows of a large table.
+        self.takes_weight = multiplies and len(signature.specs) > 1 and None not in signature.specs[:2]
+        self.is_sparse = scatters and not self.can_fail and _spreads(signature.specs, self.specs)
+        self.options = _DEFAULT_OPTIONS
+        self.saved: dict[tuple[bool, ...], tuple[int, ...] | None] = {}
+        self.gradients: dict[Any, Call] = {}
 
     def _from_family(self, question: Any, work: Callable[[Signature], Any]) -> Any:
         return self.family.answer(question, self.sizes, lambda sizes: work(self.signature.with_sizes(sizes)))
@@ -117,32 +134,50 @@ class Call:
 
     @functools.cached_property
     def executable(self) -> Executable:
-        blueprint = self._from_family("plan", lambda general: select.prepare(general.trace()[0], (), Options()))
-        return select.compile_graph(self.graph) if blueprint is None else select.load(blueprint)
+        options = self.options
+        blueprint = self._from_family(
+            ("plan", options), lambda general: select.prepare(general.trace()[0], (), options)
+        )
+        return select.compile_graph(self.graph, (), options) if blueprint is None else select.load(blueprint)
+
+    @functools.cached_property
+    def with_fixed_weight(self) -> Call:
+        """The same call, planned for a second input that is the same array in many runs."""
+        twin = Call(self.signature)
+        twin.options = Options(fixed=(1,))
+        # Only a weight whose sizes are not symbols can be packed ahead, so other weights are no relatives.
+        twin.family = families.family_of((self.family, self.signature.specs[1]), lambda: self.family.in_specs)
+        return twin
 
     def saved_for(self, needs: tuple[bool, ...]) -> tuple[int, ...] | None:
         """Return which of the inputs and outputs, counted together, the gradients of the `needs` inputs read.
 
         Absent inputs and outputs are not counted. None means that no gradient flows at all.
         """
-        if needs not in self._saved:
+        if needs not in self.saved:
 
             def find(signature: Signature, specs: Sequence[Spec]) -> list[Any]:
                 cotangents = [placeholder(spec) if flows else None for spec, flows in zip(specs, self.differentiable)]
                 return [_find_saved(signature, needs, cotangents)]
 
             found = self._from_family(needs, lambda general: find(general, _present(general.trace()[1])))
-            [self._saved[needs]] = found or find(self.signature, self.specs)
-        return self._saved[needs]
+            [self.saved[needs]] = found or find(self.signature, self.specs)
+        return self.saved[needs]
 
     def gradient(self, saved: tuple[int, ...], needs: tuple[bool, ...], cotangents: tuple[Spec | None, ...]) -> Call:
         """Return the call from the saved values and the outputs' cotangents to the inputs' cotangents."""
         key = saved, needs, cotangents
-        if key not in self._gradients:
+        if key not in self.gradients:
             known = (*_present(self.signature.specs), *self.specs)
             attrs = ("forward", self.signature), ("saved", saved), ("needs", needs)
-            self._gradients[key] = Call(Signature(_GRADIENT, (*[known[at] for at in saved], *cotangents), attrs), self)
-        return self._gradients[key]
+            self.gradients[key] = Call(Signature(_GRADIENT, (*[known[at] for at in saved], *cotangents), attrs), self)
+        return self.gradients[key]
+
+
+def _spreads(inputs: Sequence[InputSpec], outputs: Sequence[Spec]) -> bool:
+    """Tell whether there is one result, too large for the cache and much larger than all the inputs."""
+    given = sum([math.prod(spec.shape) for spec in inputs if isinstance(spec, Spec)])
+    return len(outputs) == 1 and math.prod(outputs[0].shape) >= max(3 * given, 1 << 18)
 
 
 def _present(items: Sequence[Any]) -> list[Any]:

@@ -53,7 +53,13 @@ def set_data(target: Tensor, source: Tensor) -> Tensor:
     """Give `target` the contents of `source` behind autograd's back, as optimizers and `set_value` do."""
     if state.tracer is not None:
         return state.tracer.mutate(set_data, target, source)
-    _write(target, source, False)
+    array = source._array
+    if target._link is not None or target._views or target._array.spec != array.spec:
+        _write(target, source, False)
+        return target
+    if (recording := state.recording) is not None:
+        recording.note_change(target, "_array")
+    target._array = array
     return target
 
 

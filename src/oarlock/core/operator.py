@@ -11,6 +11,7 @@ import numpy as np
 
 from oarlock.backends.array import Array
 from oarlock.core.call import Call, Definition, Signature
+from oarlock.core.packing import with_packed_weight
 from oarlock.core.random import default_generator
 from oarlock.core.state import state
 from oarlock.core.tape import Edge, run_call
@@ -78,6 +79,7 @@ class Operator(Definition):
         key: list[Any] = []
         operands: list[Any] = []
         edges: list[Edge] = []
+        is_live = False
         for x in inputs:
             if not isinstance(x, Tensor):
                 if x is None:
@@ -91,18 +93,24 @@ class Operator(Definition):
                     edges.append(None)
                     continue
             array: Array = x._array
-            key.append(array.spec)
+            key.append(spec := array.spec)
             operands.append(array)
-            if x.stop_gradient or not array.spec.dtype.is_inexact:
+            if x.stop_gradient or not spec.dtype.is_inexact:
                 edges.append(None)
             else:
                 edges.append((x, 0) if x._node is None else (x._node, x._output))
+                is_live = True
         try:
             call = self._calls[(*key, *attrs.items(), *map(type, attrs.values())) if attrs else tuple(key)]
         except (KeyError, TypeError, ValueError):
             attrs = {name: freeze(value) for name, value in attrs.items()}
             call = self._find_call(tuple(key), attrs)
-        outputs = run_call(call, operands, edges if state.grad_enabled else None)
+        if is_live and state.grad_enabled:
+            outputs = run_call(call, operands, edges)
+        elif call.takes_weight and state.recording is None:
+            outputs = run_call(with_packed_weight(call, operands), operands, None)
+        else:
+            outputs = run_call(call, operands, None)
         # Paddle too must copy to reshape a transposed or strided view.
         if (
             self.is_view
@@ -123,7 +131,7 @@ def as_input(value: Any, operator_name: str) -> Any:
         value = value.item()
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         return float(value)
-    if value is None or value.__class__ in _NUMBERS or isinstance(value, Tensor | Dim):
+    if value is None or value.__class__ in _NUMBERS or isinstance(value, (Tensor, Dim)):
         return value
     if isinstance(value, np.ndarray):
         return from_numpy(value)

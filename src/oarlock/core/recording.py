@@ -7,18 +7,19 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import operator
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from oarlock.backends import select
-from oarlock.backends.allocator import ALIGNMENT, Buffer
 from oarlock.backends.array import Array, Placement
 from oarlock.backends.base import CheckFailed, Executable, Options
 from oarlock.core import families
 from oarlock.core.call import Call
+from oarlock.core.pending import Abandoned, Interrupted, PendingArray, Postponed, deliver
 from oarlock.core.state import Defaults, state
 from oarlock.ir import dtypes, origins
 from oarlock.ir.cache import BoundedCache
@@ -30,41 +31,7 @@ _LONGEST_QUEUE = 20_000
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _plans: BoundedCache[Any, Executable] = BoundedCache(256)
 _frozen: set[int] = set()
-_new = object.__new__
-
-
-class PendingArray(Array):
-    """An array whose recording has not run. It turns into a plain Array when that does."""
-
-    __slots__ = ()
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("buffer", "address"):
-            raise AttributeError(name)
-        self.origin.flush()
-        return object.__getattribute__(self, name)
-
-
-class _Abandoned:
-    """The origin of results whose plan failed."""
-
-    def __init__(self, error: BaseException) -> None:
-        self.reason = f"{type(error).__name__}: {error}"
-
-    def flush(self) -> NoReturn:
-        raise RuntimeError(f"this tensor has no value, because the step that computes it failed ({self.reason})")
-
-
-class _Interrupted:
-    """The origin of results whose plan had begun to overwrite its inputs when Ctrl-C came. It may still be running."""
-
-    def __init__(self, finish: Callable[[], list[Array]], wanted: list[Array]) -> None:
-        self.finish, self.wanted = finish, [weakref.ref(array) for array in wanted]
-
-    def flush(self) -> None:
-        for result, wanted in zip(self.finish(), self.wanted):
-            if (array := wanted()) is not None:
-                _deliver([result], [array])
+_new, _reference, _slot_of = object.__new__, weakref.ref, operator.attrgetter("slot")
 
 
 def user_line() -> str:
@@ -78,9 +45,10 @@ def user_line() -> str:
 class Recording:
     """A queue of calls. Results are numbered from 0 upwards and inputs from -1 downwards."""
 
+    last_plan: Executable | None = None
+
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.last_plan: Executable | None = None
         self._start()
 
     def _start(self) -> None:
@@ -90,67 +58,83 @@ class Recording:
         self.input_numbers: dict[int, int] = {}
         self.results: list[weakref.ref[Array]] = []
         self.checked_at: list[tuple[Call, str]] = []
-        self.undo: list[tuple[weakref.ref[Any], str, Any]] = []
+        # An owner, its attribute, and the old value: by its number if it is an input, so that it can still be donated.
+        self.undo: list[tuple[weakref.ref[Any], str, int | None, Any]] = []
 
     def add(self, call: Call, operands: Sequence[Any]) -> list[Array]:
         if len(self.results) > _LONGEST_QUEUE:
             self.flush()
-        inputs, known, step = self.inputs, self.input_numbers, [call]
+        return self._queue(call, operands)
+
+    def _queue(self, call: Call, operands: Sequence[Any]) -> list[Array]:
+        inputs, known, results = self.inputs, self.input_numbers, self.results
+        step: list[Any] = [call]
         for operand in operands:
             kind = operand.__class__
             if kind is PendingArray:
-                if operand.origin is self:
+                if (origin := operand.origin) is self:
                     step.append(operand.slot)
                     continue
-                operand.origin.flush()
+                if origin.__class__ is Postponed:
+                    if origin.queued[0] is not self.steps:
+                        origin.queued = self.steps, self._queue(origin.call, origin.operands)[0].slot
+                    step.append(origin.queued[1])
+                    continue
+                origin.flush()
+            elif kind is not Array:
+                step.append(~len(inputs))
+                inputs.append(operand)
+                continue
             number = known.get(id(operand))
             if number is None:
+                number = known[id(operand)] = ~len(inputs)
                 inputs.append(operand)
-                number = -len(inputs)
-                if isinstance(operand, Array):
-                    known[id(operand)] = number
-            step.append(number)  # type: ignore[arg-type]
+            step.append(number)
         self.steps += step
         if call.can_fail:
             self.checked_at.append((call, user_line()))
         arrays: list[Array] = []
         for spec in call.specs:
             array = _new(PendingArray)
-            array.spec, array.origin, array.slot = spec, self, len(self.results)
-            self.results.append(weakref.ref(array))
+            array.spec, array.origin, array.slot = spec, self, len(results)
+            results.append(_reference(array))
             arrays.append(array)
         return arrays
 
     def note_change(self, owner: Any, attribute: str) -> None:
         """Remember an attribute's value, to be put back if the queued calls fail."""
         old = getattr(owner, attribute)
-        if getattr(old, "_array", old).__class__ is not PendingArray:
-            self.undo.append((weakref.ref(owner), attribute, old))
+        if (number := self.input_numbers.get(id(old))) is not None:
+            self.undo.append((_reference(owner), attribute, number, None))
+        elif not self._computes(getattr(old, "_array", old)):
+            self.undo.append((_reference(owner), attribute, None, old))
+
+    def _computes(self, value: Any) -> bool:
+        if value.__class__ is not PendingArray:
+            return False
+        origin = value.origin
+        return origin is self or (origin.__class__ is Postponed and any(map(self._computes, origin.operands)))
 
     def flush(self, abandon_for: BaseException | None = None) -> None:
         """Run what is queued. If that fails, tensors changed in place get their earlier contents back."""
-        steps, inputs, numbers, checked_at = self.steps, self.inputs, self.input_numbers, self.checked_at
-        # An old array that is also an input is kept by its number, so that it can still be donated.
-        undo = [
-            (owner, name, numbers.get(id(old)), None if id(old) in numbers else old) for owner, name, old in self.undo
-        ]
-        wanted = [array for array in [result() for result in self.results] if array is not None]
+        steps, inputs, checked_at, undo = self.steps, self.inputs, self.checked_at, self.undo
+        wanted = [array for result in self.results if (array := result()) is not None]
         results = None
         try:
             self._start()
             if abandon_for is not None:
                 raise abandon_for
             if steps:
-                _deliver(results := self._run(steps, inputs, wanted), wanted)
+                deliver(results := self._run(steps, inputs, wanted), wanted)
         except BaseException as error:
             if finish := vars(error).pop("finish", None if results is None else results.copy):
-                origin = _Interrupted(finish, wanted)
+                origin = Interrupted(finish, wanted)
                 for array in wanted:
                     array.origin = origin if array.__class__ is PendingArray else None
                 raise
             reported = _locate(error, checked_at) if isinstance(error, CheckFailed) else error
             for array in wanted:
-                array.origin = _Abandoned(reported)
+                array.origin = Abandoned(reported)
             for owner, name, number, old in reversed(undo):
                 if owner() is not None:
                     setattr(owner(), name, old if number is None else inputs[~number])
@@ -159,13 +143,13 @@ class Recording:
             raise reported from None
 
     def _run(self, steps: list[Any], inputs: list[Any], wanted: list[Array]) -> list[Array]:
-        donated, options = _unshared(inputs), self.options
+        donated, options = _unshared(inputs, _ALONE), self.options
         if _frozen and (fixed := tuple([at for at, x in enumerate(inputs) if id(x) in _frozen])):
             donated, options = (
                 tuple([at for at in donated if id(inputs[at]) not in _frozen]),
                 options._replace(fixed=fixed),
             )
-        key: Any = tuple(steps), tuple([array.slot for array in wanted]), donated, options
+        key: Any = tuple(steps), tuple(map(_slot_of, wanted)), donated, options
         key += (select.device_for(inputs),) if Placement.has_devices else ()
         witness = Defaults.witness
         if (plan := _plans.get(key)) is None:
@@ -173,12 +157,6 @@ class Recording:
                 plan = _plans.remember(key, witness.plan(key, lambda: _plan(*key)) if witness else _plan(*key))
         self.last_plan = plan
         return witness.run(key, plan, inputs, state.recording is self) if witness else plan.run(inputs)
-
-
-def _deliver(results: list[Array], wanted: list[Array]) -> None:
-    for array, result in zip(wanted, results):
-        array.buffer, array.address, array.origin = result.buffer, result.address, None
-        array.__class__ = Array
 
 
 @contextlib.contextmanager
@@ -208,22 +186,27 @@ def _locate(error: CheckFailed, checked_at: list[tuple[Call, str]]) -> Exception
     return error.for_user("a compiled step")
 
 
-def _holders(operands: list[Any]) -> list[Any]:
-    count = sys.getrefcount
-    return [
-        x.__class__ is Array and (count(x), count(x.buffer), x.address - x.buffer.block[1] if x.address else 0)
-        for x in operands
-    ]
-
-
-# What `_holders` reports for an array that only the list holds. The counts differ between Python versions.
-[_ALONE] = _holders([Array(Spec((), dtypes.bool_, ()), _probe := Buffer(ALIGNMENT), _probe.block[1])])
-_ALONE = (_ALONE[0], _ALONE[1] - 1, 0)
-
-
-def _unshared(inputs: list[Any]) -> tuple[int, ...]:
+def _unshared(inputs: list[Any], alone: int, count: Any = sys.getrefcount) -> tuple[int, ...]:
     """Return the positions of the arrays that nothing will see again, and that the plan may so overwrite."""
-    return tuple([at for at, holders in enumerate(_holders(inputs)) if holders == _ALONE])
+    found = []
+    for at in range(len(inputs)):
+        x = inputs[at]
+        if (
+            x.__class__ is Array
+            and count(x) + count(x.buffer) == alone
+            and (x.address is None or x.address == x.buffer.block[1])
+        ):
+            found.append(at)
+    return tuple(found)
+
+
+def _count_alone() -> int:
+    """Return the references to an array that only a list holds, and to its buffer. Python's versions differ."""
+    inputs = [Array.empty(Spec((), dtypes.bool_, ()))]
+    return next(alone for alone in range(16) if _unshared(inputs, alone))
+
+
+_ALONE = _count_alone()
 
 
 def _plan(
@@ -270,20 +253,23 @@ class recorded:
     A tensor that the block changes in place is overwritten where it lies, if nothing else holds its old contents.
     """
 
+    __slots__ = ("options", "is_outermost")
+
     def __init__(self, options: Options = Options()) -> None:  # noqa: B008
         self.options = options
 
     def __enter__(self) -> Recording:
-        self.is_outermost = state.recording is None
-        if self.is_outermost:
-            state.recording = Recording(self.options)
-        return state.recording
+        recording = state.recording
+        self.is_outermost = recording is None
+        if recording is None:
+            recording = state.recording = Recording(self.options)
+        return recording
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self.is_outermost:
             recording, state.recording = state.recording, None
             # Ctrl-C can come halfway through an optimizer's step, so then none of the queue runs.
-            recording.flush(error if isinstance(error, KeyboardInterrupt | SystemExit) else None)
+            recording.flush(error if kind and isinstance(error, KeyboardInterrupt | SystemExit) else None)
 
 
 def executable_for(call: Call, operands: Sequence[Any]) -> Executable:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.ir import dtypes
@@ -33,15 +33,33 @@ class Defaults:
 state = State()
 
 
-@contextmanager
-def using(**modes: Any) -> Iterator[None]:
-    """Set some modes for a block, as in `using(grad_enabled=False)`."""
-    own = vars(state)
-    before = {name: own[name] for name in modes if name in own}
-    own.update(modes)
-    try:
-        yield
-    finally:
-        for name in modes:
-            own.pop(name, None)
-        own.update(before)
+class using:
+    """Sets some modes for a block, as in `using(grad_enabled=False)`."""
+
+    __slots__ = ("modes", "before")
+
+    def __init__(self, **modes: Any) -> None:
+        self.modes = modes
+
+    def __enter__(self) -> None:
+        own = state.__dict__
+        self.before = own.copy()
+        own.update(self.modes)
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        own, before = state.__dict__, self.before
+        for name in self.modes:
+            if name in before:
+                own[name] = before[name]
+            elif name in own:
+                del own[name]
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Set the modes for each call of `function`."""
+
+        @functools.wraps(function)
+        def in_modes(*args: Any, **kwargs: Any) -> Any:
+            with using(**self.modes):
+                return function(*args, **kwargs)
+
+        return in_modes

@@ -6,17 +6,18 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oarlock.backends.array import Array
+from oarlock.backends.array import Array, Placement
 from oarlock.core.call import Call
+from oarlock.core.pending import postpone
 from oarlock.core.recording import execute
-from oarlock.core.state import state
+from oarlock.core.state import Defaults, state
 from oarlock.core.tensor import Tensor, wrap
 
 # Where an input came from: a node and which of its outputs, or a leaf Tensor and 0. None if it takes no gradient.
 Edge = tuple[Any, int] | None
 Cotangents = Sequence[Tensor | None]
 
-next_serial = itertools.count().__next__
+next_serial, _new = itertools.count().__next__, object.__new__
 
 
 def edge_of(operand: Any) -> Edge:
@@ -68,33 +69,53 @@ class CallNode(Node):
         return self.call.name
 
     def backward(self, cotangents: Cotangents, needs: tuple[bool, ...]) -> Cotangents:
-        specs = tuple([None if g is None else g._array.spec for g in cotangents])
-        call = self.call.gradient(self.saved_positions, needs, specs)
-        given = [g for g in cotangents if g is not None]
-        operands = self.saved + [g._array for g in given]
+        operands, specs = self.saved.copy(), []
+        for g in cotangents:
+            if g is None:
+                specs.append(None)
+            else:
+                operands.append(array := g._array)
+                specs.append(array.spec)
+        key = self.saved_positions, needs, tuple(specs)
+        call = self.call.gradients.get(key) or self.call.gradient(*key)
         if state.grad_enabled:
             restored = map(self.restore, self.saved, self.saved_positions)
-            return run_call(call, operands, [*map(edge_of, restored), *map(edge_of, given)])
+            given = [edge_of(g) for g in cotangents if g is not None]
+            return run_call(call, operands, [*map(edge_of, restored), *given])
+        if call.is_sparse and self._may_postpone(call):
+            return [spec and wrap(postpone(call, operands)) for spec in call.output_specs]
         return run_call(call, operands, None)
+
+    def _may_postpone(self, call: Call) -> bool:
+        """A leaf's gradient goes to an optimizer, which can then read the touched rows in place of a whole table."""
+        is_for_leaf = any(
+            spec and edge and isinstance(edge[0], Tensor) for spec, edge in zip(call.output_specs, self.edges)
+        )
+        return is_for_leaf and Defaults.observer is None and not Placement.has_devices
 
 
 def run_call(call: Call, operands: list[Any], edges: list[Edge] | None) -> list[Any]:
-    """Execute `call` and return a Tensor or None for each output, on the tape if any of `edges` is live."""
-    arrays = execute(call, operands)
-    outputs: list[Any] = list(map(wrap, arrays))
-    if edges is not None and any(edges):
-        positions = call.saved_for(tuple(map(bool, edges)))
+    """Execute `call` and return a Tensor or None for each output, on the tape if there are `edges`."""
+    arrays, node = execute(call, operands), None
+    if edges is not None:
+        needs = tuple(map(bool, edges))
+        positions = call.saved.get(needs) or call.saved_for(needs)
         if positions is not None:
-            values = operands + arrays
-            node = CallNode(edges, len(arrays), [values[at] for at in positions])
+            node = CallNode(edges, len(arrays), [*map((operands + arrays).__getitem__, positions)])
             node.call, node.saved_positions = call, positions
-            for output, flows in enumerate(call.differentiable):
-                if flows:
-                    attach(outputs[output], node, output)
-    if len(outputs) == len(call.output_specs):
-        return outputs
-    present = iter(outputs)
-    return [None if spec is None else next(present) for spec in call.output_specs]
+    outputs: list[Any] = []
+    for array in arrays:
+        # This is `wrap` and `attach`, whose calls would cost a twentieth of a small operator.
+        tensor = _new(Tensor)
+        tensor._array = array
+        if node is not None and call.differentiable[output := len(outputs)]:
+            tensor._node, tensor._output, tensor.stop_gradient = node, output, False
+        outputs.append(tensor)
+    if call.has_gaps:
+        for at, spec in enumerate(call.output_specs):
+            if spec is None:
+                outputs.insert(at, None)
+    return outputs
 
 
 class FunctionNode(Node):

@@ -19,6 +19,8 @@ from oarlock.backends.cpu.timing import timer
 from oarlock.ir.cache import BoundedCache
 from oarlock.passes import memory
 
+_new = object.__new__
+
 
 class CpuExecutable:
     def __init__(self, blueprint: Blueprint) -> None:
@@ -37,18 +39,23 @@ class CpuExecutable:
         self._is_long, self._first_overwrite = long_plans.is_long(blueprint.subjects), blueprint.first_overwrite
 
     def run(self, operands: Sequence[Any]) -> list[Array]:
-        buffers = list(map(Buffer, self._sizes))
-        addresses = [buffer.block[1] for buffer in buffers]
-        results = [
-            Array(spec, buffers[at], addresses[at] + offset)
-            if at >= 0
-            else Array(spec, operands[~at].buffer, operands[~at].address + offset)
-            for spec, at, offset in self._outputs
-        ]
+        # Plain loops, since before Python 3.12 a comprehension costs a call.
+        words, buffers, results = [], [], []
+        for x in operands:
+            words.append(getattr(x, "address", x))
+        for size in self._sizes:
+            buffers.append(buffer := Buffer(size))
+            words.append(buffer.block[1])
+        for spec, at, offset in self._outputs:
+            result = _new(Array)
+            if at >= 0:
+                result.spec, result.buffer, result.address = spec, buffers[at], buffers[at].block[1] + offset
+            else:
+                result.spec, result.buffer, result.address = spec, operands[~at].buffer, words[~at] + offset
+            results.append(result)
         if self._enter is None:
             return results
-        given = [getattr(x, "address", x) for x in operands]
-        slots = self._pack(self._address, Pool.address or Pool.start(), Pool.caller.address, *given, *addresses)
+        slots = self._pack(self._address, Pool.address or Pool.start(), Pool.caller.address, *words)
         if timer.samples is not None:
             failure = self._run_timed(slots, timer.samples)
         elif self._is_long:
@@ -109,11 +116,16 @@ class FoldingExecutable(CpuExecutable):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
         self._fixed, self._prelude = blueprint.fixed, CpuExecutable(blueprint.prelude)
-        self._identity = self._prelude._table.tobytes(), tuple(blueprint.prelude.outputs)
+        # What tells this prelude from others, and the bytes that it makes. Bytes remember their hash.
+        self.packing = (
+            self._prelude._table.tobytes() + repr(blueprint.prelude.outputs).encode(),
+            sum(blueprint.prelude.buffers),
+        )
 
     def run(self, operands: Sequence[Any]) -> list[Array]:
         first, *others = fixed = [operands[at] for at in self._fixed]
-        cache, key = _prepared.setdefault(first, BoundedCache(4)), (self._identity, *map(id, others))
+        cache = _prepared.get(first) or _prepared.setdefault(first, BoundedCache(4))
+        key = self.packing, *map(id, others)
         # Holding the other arrays keeps their ids from being used again.
         made, _ = cache.get(key) or cache.remember(key, (self._prelude.run(fixed), others))
         return super().run([*operands, *made])

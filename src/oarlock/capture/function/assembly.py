@@ -7,9 +7,8 @@ from typing import Any, NoReturn
 
 from oarlock.backends.array import Array
 from oarlock.backends.base import Options
-from oarlock.backends.select import compile_graph
 from oarlock.core.call import Call, Definition, Signature
-from oarlock.core.recording import PendingArray
+from oarlock.core.pending import PendingArray
 from oarlock.ir.graph import Graph
 from oarlock.ir.layout import Spec
 from oarlock.ir.value import Value, placeholder
@@ -75,6 +74,5 @@ class Assembly:
         number_types = iter([int] * len(self.keys) + [type(x) for x in self.fixed if not isinstance(x, Array)])
         specs = tuple(x.spec if x.prim == "input" else next(number_types) for x in graph.inputs)
         call = Call(Signature(Definition(body, name, narrow=False), specs, ()))
-        if options != Options():
-            call.executable = compile_graph(call.graph, (), options)
+        call.options = options
         return call

@@ -13,6 +13,7 @@ from oarlock.backends.base import Options
 from oarlock.capture.function.assembly import Assembly, Unsealable
 from oarlock.core import autograd, mutation
 from oarlock.core.call import Call
+from oarlock.core.pending import Postponed, postpone
 from oarlock.core.random import default_generator
 from oarlock.core.recording import execute
 from oarlock.core.state import state, using
@@ -116,7 +117,7 @@ class Sealed:
             # At inference the weights serve many runs, so they are packed only when they change.
             options = options._replace(fixed=tuple(range(given, len(inputs))))
         self.call, self.fixed, self.key_count = assembly.as_call(name, computed, options), assembly.fixed, len(keys)
-        self._backwards: dict[Any, tuple[Call, list[Any], list[int | None]]] = {}
+        self._backwards: dict[Any, tuple[Call, list[Any], list[Any]]] = {}
 
     def _take_tape(self, last: Node, stand_ins: list[Tensor], assembly: Assembly, locate: Callable[[Any], int]) -> None:
         nodes, pending = {last}, [last]
@@ -205,14 +206,31 @@ class Sealed:
             assembly = Assembly()
             *stand_ins, seed = map(assembly.stand_in, [*self.saved_like, key[0]])
             with using(recording=assembly):
-                found = self.walk(stand_ins, [None] * len(needs), wrap(seed), needs)
-            outputs = {g._array.slot: g._array for g in found if g is not None}
-            order = {slot: at for at, slot in enumerate(outputs)}
-            call = assembly.as_call(f"the gradient of {self.name}", list(outputs.values()), self.options)
-            self._backwards[key] = call, assembly.fixed, [None if g is None else order[g._array.slot] for g in found]
-        call, fixed, positions = self._backwards[key]
+                # To the steps every use is a leaf, so a sparse gradient comes back postponed.
+                found = self.walk(stand_ins, [(wrap(seed), 0)] * len(needs), wrap(seed), needs)
+            outputs: dict[int, tuple[int, Array]] = {}
+
+            def locate(operand: Any) -> Any:
+                if not isinstance(operand, Array) or not assembly.owns(operand):
+                    return operand
+                return _Saved(outputs.setdefault(operand.slot, (len(outputs), operand))[0])
+
+            def recipe(array: Array) -> Any:
+                origin = array.origin
+                return (
+                    (origin.call, [*map(locate, origin.operands)]) if isinstance(origin, Postponed) else locate(array)
+                )
+
+            recipes = [None if g is None else recipe(g._array) for g in found]
+            call = assembly.as_call(f"the gradient of {self.name}", [y for _, y in outputs.values()], self.options)
+            self._backwards[key] = call, assembly.fixed, recipes
+        call, fixed, recipes = self._backwards[key]
         arrays = execute(call, [*saved, cotangent._array, *fixed])
-        return [None if at is None else wrap(arrays[at]) for at in positions]
+        return [x and wrap(arrays[x.position] if x.__class__ is _Saved else _postponed(*x, arrays)) for x in recipes]
+
+
+def _postponed(call: Call, operands: list[Any], arrays: list[Array]) -> Array:
+    return postpone(call, [arrays[x.position] if x.__class__ is _Saved else x for x in operands])
 
 
 class _SealedNode(Node):

@@ -1,0 +1,47 @@
+"""Lets eager inference keep packed copies of the weights that it keeps meeting, as compiled inference does."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from oarlock.backends.array import Array, Placement
+from oarlock.core.call import Call
+
+# An array never changes, so one that comes this often is a weight that is not being trained.
+_SIGHTINGS = 3
+# A smaller weight is packed in less time than it takes to find its copy.
+_LEAST_BYTES = 1 << 14
+LIMIT_BYTES = 128 << 20
+
+
+class _Weight:
+    def __init__(self, array: Array) -> None:
+        self.sightings = 0
+        # For each way of packing it, the bytes of the copy, or 0 if there is none.
+        self.copies: dict[Any, int] = {}
+        self.reference = weakref.ref(array, functools.partial(_weights.pop, id(array)))
+
+
+_weights: dict[int, _Weight] = {}
+
+
+def with_packed_weight(call: Call, operands: Sequence[Any]) -> Call:
+    """Return a twin of a product that keeps its second operand packed, if that is worth it, or else `call`."""
+    array = operands[1]
+    weight = _weights.get(id(array))
+    if weight is None:
+        if array.__class__ is not Array or Placement.has_devices or array.nbytes < _LEAST_BYTES:
+            return call
+        weight = _weights[id(array)] = _Weight(array)
+    weight.sightings += 1
+    if weight.sightings < _SIGHTINGS:
+        return call
+    twin = call.with_fixed_weight
+    packing, size = getattr(twin.executable, "packing", (None, 0))
+    if packing not in weight.copies:
+        kept = sum([sum(other.copies.values()) for other in list(_weights.values())])
+        weight.copies[packing] = size if kept + size <= LIMIT_BYTES else 0
+    return twin if weight.copies[packing] else call
