@@ -103,6 +103,11 @@ def test_files_of_earlier_writers_still_load(name):
     assert_same(state["weight"], WEIGHT)
 
 
+def test_a_filter_whose_first_axis_is_innermost_keeps_its_values():
+    weight = np.arange(3 * 3 * 200 * 37, dtype="float32").reshape(3, 3, 200, 37).transpose(3, 2, 0, 1)
+    assert_same(read(encode(weight)), weight)
+
+
 def test_bfloat16_is_stored_as_its_bits():
     assert_same(read(encode(np.array([1, -2], ml_dtypes.bfloat16))), np.array([0x3F80, 0xC000], "uint16"))
 

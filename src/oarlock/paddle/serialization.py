@@ -174,8 +174,9 @@ def _encode(function: str, obj: Any, protocol: int, configs: Mapping[str, Any]) 
         ):
             raise ValueError(f"{function}: safetensors=True takes a flat dict of tensors with string keys.")
         return safetensors_file.encode({k: v.numpy() if isinstance(v, Tensor) else v for k, v in obj.items()})
+    held: list[Any] = []
     with naming(f"{function}: the object"):
-        chunks, foreign = checkpoint.encode(_as_arrays(obj), protocol)
+        chunks, foreign = checkpoint.encode(_as_arrays(obj, held), protocol)
     if foreign:
         warnings.warn(
             f"{function}: the object holds {foreign[0]}, which is not plain data, so paddle.load will refuse this "
@@ -191,7 +192,7 @@ def _as_tensor(value: Any) -> Any:
     return from_numpy(np.array(value)) if is_in_scope else value
 
 
-def _as_arrays(obj: Any) -> Any:
+def _as_arrays(obj: Any, held: list[Any]) -> Any:
     """Lay the object out as Paddle does: a state dict gets a table of names, other tensors carry their own."""
     if type(obj) is dict:
         obj = {key: _as_tensor(value) for key, value in obj.items()}
@@ -199,19 +200,22 @@ def _as_arrays(obj: Any) -> Any:
         isinstance(value, Tensor) or (isinstance(value, dict) and not _contains(value, _is_tensor))
         for value in obj.values()
     ):
-        arrays = {key: _elements(value) if isinstance(value, Tensor) else value for key, value in obj.items()}
+        arrays = {key: _elements(value, held) if isinstance(value, Tensor) else value for key, value in obj.items()}
         obj = arrays | {_NAME_TABLE: {key: value.name for key, value in obj.items() if isinstance(value, Tensor)}}
-    return transform(obj, _as_plain_data)
+    return transform(obj, lambda value: _as_plain_data(value, held))
 
 
-def _elements(tensor: Tensor) -> np.ndarray:
-    """Return a plain tensor's own memory, since pickling copies it anyway."""
-    return tensor._array.view() if type(tensor).numpy is Tensor.numpy else tensor.numpy()
+def _elements(tensor: Tensor, held: list[Any]) -> np.ndarray:
+    """Return a plain tensor's own memory, since pickling copies it anyway. It stays as it is while `held` lives."""
+    if type(tensor).numpy is not Tensor.numpy or not tensor.ndim:
+        return tensor.numpy()
+    held.append(array := tensor._array)
+    return array.view()
 
 
-def _as_plain_data(value: Any) -> Any:
+def _as_plain_data(value: Any, held: list[Any]) -> Any:
     if isinstance(value, Tensor):
-        return value.name, _elements(value)
+        return value.name, _elements(value, held)
     if isinstance(value, dtypes.DType):
         return value.name  # accepted wherever a dtype is, here and in Paddle
     if hasattr(type(value), "named_sublayers"):
