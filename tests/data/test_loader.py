@@ -189,6 +189,11 @@ def test_an_exception_arrives_as_itself_and_costs_one_batch(error, workers):
     assert lists(batches) == [[4, 5], [6, 7], [8, 9]]
 
 
+def test_a_dataset_that_exits_ends_the_program_with_its_own_status():
+    with pytest.raises(SystemExit, match="3"):
+        list(io.DataLoader([0], num_workers=1, collate_fn=lambda samples: sys.exit(3)))
+
+
 def test_worker_init_fn_runs_first_and_may_fail():
     def init(number):
         io.get_worker_info().dataset.make = lambda index: number

@@ -65,15 +65,15 @@ class WorkerTraceback(Exception):
 class Failure:
     """An exception on its way out of a worker."""
 
-    def __init__(self, error: Exception, worker: int) -> None:
+    def __init__(self, error: BaseException, worker: int) -> None:
         self.trace = f"in DataLoader worker {worker}\n{''.join(traceback.format_exception(error)).rstrip()}"
-        self.error: Exception | None = error if _survives(error) else None
+        self.error: BaseException | None = error if _survives(error) else None
         # A class whose constructor does not take its own `args` is rebuilt without calling it.
-        self.kind = next(kind for kind in type(error).__mro__ if issubclass(kind, Exception) and _survives(kind))
+        self.kind = next(kind for kind in type(error).__mro__ if issubclass(kind, BaseException) and _survives(kind))
         self.args = error.args if _survives(error.args) else (str(error),)
         self.attributes = {name: value for name, value in vars(error).items() if _survives(value)}
 
-    def rebuild(self) -> Exception:
+    def rebuild(self) -> BaseException:
         """Return the exception, with the worker's traceback as its cause."""
         error = self.error
         if error is None or repr(error.args) != repr(self.args):

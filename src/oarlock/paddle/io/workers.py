@@ -163,11 +163,10 @@ def _serve(
                 init = None
             parts = encode(fetcher(task))
             reply = (True, write_slot(slots[served % len(slots)], parts)) if slots else _inline(parts)
-        except Exception as error:
+        except BaseException as error:
             reply = _inline(encode(Failure(error, info.id)))
-        with contextlib.suppress(
-            AttributeError, OSError, ValueError
-        ):  # Workers are killed, so nothing may stay buffered.
+        # Workers are killed, so nothing may stay buffered.
+        with contextlib.suppress(AttributeError, OSError, ValueError):
             sys.stdout.flush()
         replies.put(reply)
         served += 1
