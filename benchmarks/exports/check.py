@@ -7,6 +7,7 @@ Each PYTHON has that generation of real Paddle, and may be left out. Exports tha
     open   Paddle exports each model, and Oarlock's predictor runs it.
     onnx   `oarlock export` converts those files, and onnxruntime runs them.
     save   Oarlock's `jit.save` writes each model, and the predictors of Paddle 2 and 3 run it.
+    table  Likewise for each row of the tests' operator table, and in onnxruntime too. Only if `--checks` names it.
 
 A gap is the largest difference from the outputs of whoever saved the model, over the larger of 1 and their magnitude.
 """
@@ -21,11 +22,13 @@ import numpy as np
 
 HERE = Path(__file__).resolve().parent
 TOLERANCE = 1e-4
+CHECKS = ["open", "onnx", "save", "table"]
 
 
 def predict(inference, folder, io):
     programs = [path for path in (folder / "model.pdmodel", folder / "model.json") if path.exists()]
-    config = inference.Config(*map(str, [programs[0], folder / "model.pdiparams"] if programs else [folder]))
+    params = folder / "model.pdiparams"
+    config = inference.Config(*map(str, [programs[0], params if params.exists() else ""] if programs else [folder]))
     config.disable_glog_info()
     predictor = inference.create_predictor(config)
     for _ in range(2):  # The first run must leave nothing behind.
@@ -68,7 +71,13 @@ def gap(runner, folder):
     found, wanted = globals()[runner](folder, io), [io[name] for name in io.files if name.startswith("y")]
     if [y.shape for y in found] != [y.shape for y in wanted]:
         raise ValueError(f"the shapes are {[y.shape for y in found]}, not {[y.shape for y in wanted]}")
-    return max(float(np.abs(a * 1.0 - b).max(initial=0) / np.abs(b).max(initial=1)) for a, b in zip(found, wanted))
+    return max(map(distance, found, wanted))
+
+
+def distance(found, wanted):
+    differs = (found != wanted) & ~(np.isnan(found) & np.isnan(wanted))
+    errors = np.nan_to_num(np.abs(found[differs] * 1.0 - wanted[differs]), nan=np.inf)
+    return float(errors.max(initial=0) / np.abs(wanted[np.isfinite(wanted)] * 1.0).max(initial=1))
 
 
 def report_gaps(runner, folders):
@@ -76,7 +85,7 @@ def report_gaps(runner, folders):
         try:
             result = gap(runner, Path(folder))
         except Exception as error:
-            result = str(error).strip()[-300:]
+            result = " ".join(str(error).split())[-300:]
         print("gap", json.dumps([folder, result]), flush=True)
 
 
@@ -87,7 +96,7 @@ def compare(title, python, runner, folders):
         done = subprocess.run([python, __file__, "--run", runner, *waiting], capture_output=True, text=True)
         results.update(json.loads(line[4:]) for line in done.stdout.splitlines() if line.startswith("gap "))
         if unfinished := [folder for folder in waiting if folder not in results]:
-            results[unfinished[0]] = f"the process died: {done.stderr.strip()[-300:]}"
+            results[unfinished[0]] = f"the process died, with status {done.returncode}"
     gaps = [result for result in results.values() if isinstance(result, float) and result <= TOLERANCE]
     print(f"{title}: {len(gaps)} of {len(results)} match, with gaps of up to {max(gaps, default=0):.0e}", flush=True)
     for folder, result in results.items():
@@ -99,7 +108,7 @@ def compare(title, python, runner, folders):
 def exported(command, script, folder, names):
     if not folder.exists():
         subprocess.run([*command, str(HERE / script), str(folder), *names], stderr=subprocess.DEVNULL, check=True)
-    return sorted(path for path in folder.iterdir() if not names or path.name in names)
+    return sorted(path for path in folder.iterdir() if not names or {path.name, path.name.split("-")[0]} & set(names))
 
 
 def main():
@@ -108,7 +117,7 @@ def main():
     for generation in "123":
         parser.add_argument(f"--paddle{generation}", metavar="PYTHON")
     parser.add_argument("--only", nargs="+", default=[], metavar="NAME")
-    parser.add_argument("--checks", nargs="+", default=["open", "onnx", "save"], choices=["open", "onnx", "save"])
+    parser.add_argument("--checks", nargs="+", default=CHECKS[:3], choices=CHECKS)
     args, failures = parser.parse_args(), 0
     for name, python in [(name, python) for name, python in vars(args).items() if "paddle" in name and python]:
         script = "programs.py" if name == "paddle1" else "layers.py"
@@ -119,6 +128,12 @@ def main():
         if "save" in args.checks and name != "paddle1":
             folders = exported([sys.executable, "-m", "oarlock", "run"], script, args.folder / "oarlock", args.only)
             failures += compare(f"save, for {name}", python, "on_paddle", folders)
+    if "table" in args.checks:
+        folders = exported([sys.executable], "operators.py", args.folder / "table", args.only)
+        failures += compare("table, in onnxruntime", sys.executable, "on_onnxruntime", folders)
+        for name in ("paddle2", "paddle3"):
+            if python := vars(args)[name]:
+                failures += compare(f"table, for {name}", python, "on_paddle", folders)
     return int(failures > 0)
 
 

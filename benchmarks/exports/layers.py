@@ -146,6 +146,7 @@ class Llama(nn.Layer):
     def __init__(self):
         super().__init__()
         self.words, self.project, self.gate = nn.Embedding(WORDS, 16), nn.Linear(16, 48), nn.Linear(16, 32)
+        self.mix = nn.Linear(16, 16)
 
     def forward(self, ids):
         x, length = self.words(ids), paddle.shape(ids)[1]
@@ -154,7 +155,7 @@ class Llama(nn.Layer):
         angles = paddle.arange(length).astype("float32").unsqueeze(1) * paddle.linspace(1, 0.1, 4).tile([2])
         q, k = [y * angles.cos() + paddle.concat([-y[..., 4:], y[..., :4]], -1) * angles.sin() for y in (q, k)]
         scores = paddle.matmul(q, k, transpose_y=True) / 8**0.5 + paddle.triu(paddle.full([length, length], -1e9), 1)
-        x = x + (F.softmax(scores) @ v).transpose([0, 2, 1, 3]).reshape([0, 0, 16])
+        x = x + self.mix((F.softmax(scores) @ v).transpose([0, 2, 1, 3]).reshape([0, 0, 16]))
         gate, value = self.gate(x).chunk(2, -1)
         return F.log_softmax(paddle.matmul(x + F.silu(gate) * value, self.words.weight, transpose_y=True))
 

@@ -46,7 +46,8 @@ def lower_call(
         settings = nest.map_leaves(lambda x: sizes.with_example(x, example), attrs)
         direct = None
         if rule and wanted[0] and (is_host or not any(wanted[len(wanted) - operator.auxiliary :])):
-            direct = rule(resized(wanted[0]), *inputs, **settings)
+            given = [x if isinstance(argument, str | None) else argument for x, argument in zip(inputs, arguments)]
+            direct = rule(resized(wanted[0]), *(given if operator.name in operators.TAKE_NUMBERS else inputs), **settings)
         outputs = operator.trace(inputs, settings)[0] if direct is None else nest.leaves(direct)
         return Graph(
             [x for x in inputs if x is not None], [y for y, spec in zip(outputs, wanted) if spec and y is not None]

@@ -6,11 +6,12 @@ the work to the operator's own body.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.capture import sizes
-from oarlock.ir import dtypes, layout
+from oarlock.ir import dtypes, layout, prims
 from oarlock.ir.dtypes import DType
 from oarlock.ir.layout import Spec
 from oarlock.ir.value import Value
@@ -18,6 +19,8 @@ from oarlock.ops.spatial import to_channels_first, to_format
 
 Rule = Callable[..., Any]
 RULES: dict[str, Rule] = {}
+# The rules that get Python numbers as they are, and not as Values.
+TAKE_NUMBERS = {"leaky_relu", "hardsigmoid"}
 
 
 def rule(name: str, table: dict[str, Rule] = RULES) -> Callable[[Rule], Rule]:
@@ -70,6 +73,24 @@ def _plain(kind: str) -> Rule:
 
 RULES |= {"relu": _plain("Relu"), "sigmoid": _plain("Sigmoid"), "hardswish": _plain("HardSwish")}
 RULES |= {"softmax": _plain("Softmax"), "log_softmax": _plain("LogSoftmax")}
+
+
+def _with_settings(kind: str, *names: str) -> Rule:
+    def apply(y: Spec, x: Value, *numbers: Any) -> Value | None:
+        is_fixed = all(isinstance(number, int | float) for number in numbers)
+        return _plain(kind)(y, x, **dict(zip(names, map(float, numbers)))) if is_fixed else None
+
+    return apply
+
+
+RULES |= {"leaky_relu": _with_settings("LeakyRelu", "alpha")}
+RULES |= {"hardsigmoid": _with_settings("HardSigmoid", "alpha", "beta")}
+
+
+@rule("gelu")
+def _gelu(y: Spec, x: Value, *, approximate: bool) -> Value | None:
+    """Runtimes know this spelling, and make one node of it."""
+    return x * (prims.erf(x / math.sqrt(2)) + 1.0) * 0.5 if are_float32(x) and not approximate else None
 
 
 @rule("matmul")

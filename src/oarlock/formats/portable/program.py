@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from oarlock.capture import liveness, routine
+from oarlock.capture import liveness, routine, settling
 from oarlock.capture.program import Block, Instruction, Program
 from oarlock.capture.pruning import pruned
 from oarlock.capture.routine import Routine
@@ -145,6 +145,8 @@ class _Exporter:
 def lower(program: Program, target: Target) -> Model:
     """Return the graph that computes the Program's outputs, or raise NotPortable."""
     outputs = liveness.tensors_in(program.outputs)
+    program = program.copy()
+    settling.settle(program)
     program = pruned(program, program.inputs, outputs)
     exporter, frame = _Exporter(program), Frame(target)
     for x in program.inputs:

@@ -11,7 +11,7 @@ import numpy as np
 
 from oarlock.formats.paddle_program import Op, Var
 from oarlock.formats.tensor_stream import CODES
-from oarlock.ir import dtypes
+from oarlock.ir import dims, dtypes
 from oarlock.ir.dtypes import DType
 
 _VALUES_ATTRIBUTE = {"float32": "fp32_values", "float64": "fp64_values", "int32": "int32_values"}
@@ -30,6 +30,8 @@ class Ref:
     items: list[Any] | None = None
     # The number that every element is known to be.
     fill: Any = None
+    # The shape in terms of the Program's unknown sizes, where that is known.
+    exact: tuple[Any, ...] | None = None
 
     @property
     def ndim(self) -> int:
@@ -50,6 +52,12 @@ def unknown(rank: int) -> tuple[int, ...]:
 def broadcast(*refs: Ref) -> tuple[int, ...]:
     columns = itertools.zip_longest(*[x.shape[::-1] for x in refs], fillvalue=1)
     return tuple(max(sizes) if max(sizes) > 1 else min(sizes) for sizes in columns)[::-1]
+
+
+def _covers(x: Ref, y: Ref) -> bool:
+    """Tell whether broadcasting against `y` is sure to leave the shape of `x` as it is."""
+    pairs = zip(*[shape[::-1] for shape in ((x.exact, y.exact) if x.exact and y.exact else (x.shape, y.shape))])
+    return x.ndim >= y.ndim and all(dims.same(b, 1) or (dims.same(a, b) and not dims.same(a, -1)) for a, b in pairs)
 
 
 class Builder:
@@ -122,6 +130,8 @@ class Builder:
 
     def binary(self, kind: str, x: Ref, y: Any, dtype: DType | None = None) -> Ref:
         y = y if isinstance(y, Ref) else self.constant(y, x.dtype)
+        if kind in ("elementwise_sub", "elementwise_div") and x.dtype is dtypes.float32:
+            x = self.spread(x, y)  # Paddle's oneDNN kernels swap their operands if the first is the smaller.
         attrs = {} if kind.startswith(("logical", "bitwise")) else {"axis": -1}
         return self.op(kind, {"X": x, "Y": y}, (dtype or x.dtype, broadcast(x, y)), **attrs)
 
@@ -197,12 +207,18 @@ class Builder:
         y = self.op("gather", {"X": x, "Index": listed}, (x.dtype, shape), axis=axis)
         return y if index.ndim else self.squeeze(y, [axis])
 
+    def spread(self, x: Ref, *others: Ref) -> Ref:
+        """Return `x` broadcast against the others."""
+        for other in others:
+            if not _covers(x, other):
+                wide = dtypes.int32 if x.dtype is dtypes.bool_ else x.dtype
+                zeros = self.op("fill_any_like", self.cast(other, wide), value=0.0, dtype=code(wide))
+                exact = other.exact if _covers(other, x) else None
+                x = self.cast(self.binary("elementwise_add", zeros, self.cast(x, wide)), x.dtype)
+                x.exact = exact
+        return x
+
     def where(self, condition: Ref, x: Ref, y: Ref) -> Ref:
         """Paddle's operator does not broadcast."""
-        parts = [self.cast(condition, x.dtype), x, y]
-        zeros = [self.op("fill_any_like", part, value=0.0, dtype=code(x.dtype)) for part in parts if part.ndim]
-        whole = zeros[0] if zeros else self.constant(0, x.dtype)
-        for other in zeros[1:]:
-            whole = self.binary("elementwise_add", whole, other)
-        condition, x, y = (self.binary("elementwise_add", whole, part) for part in parts)
-        return self.op("where", {"X": x, "Y": y, "Condition": self.cast(condition, dtypes.bool_)})
+        inputs = {"X": self.spread(x, condition, y), "Y": self.spread(y, condition, x)}
+        return self.op("where", inputs | {"Condition": self.spread(condition, x, y)})

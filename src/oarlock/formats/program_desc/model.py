@@ -48,7 +48,7 @@ class _Writer(Builder):
         self.spent: set[Ref] = set()
 
     def declare(self, name: str, kind: Kind) -> Ref:
-        return self.refs.setdefault(name, Ref(name, kind.dtype, _shape(kind.shape), kind.is_list))
+        return self.refs.setdefault(name, Ref(name, kind.dtype, _shape(kind.shape), kind.is_list, exact=kind.shape))
 
     def fresh(self, stem: str, kind: Kind) -> Ref:
         return self.variable(stem, kind.dtype, _shape(kind.shape), kind.is_list)
@@ -82,7 +82,7 @@ class _Writer(Builder):
         for name, y in zip(node.outputs, found if isinstance(found, list) else [found]):
             self.values[name], kind = y, self.model.kinds.get(name)
             if kind and y not in inputs and y.fill is None:
-                y.shape = _shape(kind.shape)
+                y.shape, y.exact = _shape(kind.shape), kind.shape
 
     def assign(self, source: Ref, target: Ref) -> Ref:
         if source is not target:

@@ -40,6 +40,8 @@ def _reduction(kind: str) -> Callable[..., Ref]:
 _SAME_NAME = "abs sqrt exp log tanh erf sin cos tan asin acos atan sinh cosh asinh acosh atanh floor ceil sign relu"
 RULES |= {name.title(): _unary(name) for name in f"{_SAME_NAME} sigmoid softmax".split()}
 RULES |= {"LogSoftmax": _unary("log_softmax"), "Not": _unary("logical_not"), "BitwiseNot": _unary("bitwise_not")}
+rule("LeakyRelu")(lambda b, x, *, alpha: b.op("leaky_relu", x, alpha=alpha))
+rule("HardSigmoid")(lambda b, x, *, alpha, beta: b.op("hard_sigmoid", x, slope=alpha, offset=beta))
 RULES |= {"HardSwish": _unary("hard_swish", threshold=6.0, scale=6.0, offset=3.0)}
 RULES |= {name.title(): _binary(f"elementwise_{name}") for name in ("sub", "pow", "max", "min")}
 RULES |= {name.title(): _binary(f"logical_{name}") for name in ("and", "or", "xor")}
@@ -196,7 +198,7 @@ def _convolution(b: Builder, suffix: str, x: Ref, weight: Ref, *, group: int, pa
     is_even = all(before == after for before, after in pairs)
     attrs = {name: list(values) for name, values in window.items()} | ({"output_size": []} if suffix else {})
     attrs |= {"paddings": [width for pair in pairs for width in pair[is_even:]], "padding_algorithm": "EXPLICIT"}
-    attrs |= {"groups": group, "data_format": "NCHW" if rank == 2 or suffix else "NCDHW", "use_cudnn": True}
+    attrs |= {"groups": group, "data_format": "NCHW" if rank == 2 or suffix else "NCDHW", "use_cudnn": True, "is_test": True}
     shape = (x.shape[0], weight.shape[1] * group if suffix else weight.shape[0], *unknown(rank))
     is_depthwise = rank == 2 and not suffix and group > 1 and weight.shape[1] == 1
     kind = f"{'depthwise_' * is_depthwise}conv{rank}d{suffix}"

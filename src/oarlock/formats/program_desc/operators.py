@@ -39,6 +39,18 @@ def _activation(kind: str, **fixed: Any) -> Rule:
 
 
 RULES |= {"gelu": _activation("gelu"), "silu": _activation("silu"), "mish": _activation("mish", threshold=20.0)}
+RULES |= {"relu6": _activation("relu6", threshold=6.0)}
+
+
+@rule("group_norm", RULES)
+def _group_norm(y: Spec, x: Value, weight: Any, bias: Any, *, groups: Any, epsilon: float, data_format: str) -> Any:
+    x = to_channels_first(x, data_format)
+    if weight is None or bias is None or x.ndim != 4 or not are_float32(x, weight, bias):
+        return None
+    inputs = {"X": x, "Scale": weight.reshape((-1,)), "Bias": bias.reshape((-1,))}
+    outputs = {"Y": (x.shape, x.dtype), "Mean": ((1, 1), x.dtype), "Variance": ((1, 1), x.dtype)}
+    attrs = {"groups": groups or weight.size, "epsilon": float(epsilon), "data_layout": "NCHW"}
+    return to_format(_call("group_norm", inputs, outputs, **attrs)[0], data_format)
 
 
 @rule("argmax", RULES)

@@ -12,7 +12,7 @@ import numpy as np
 
 from oarlock.backends.cpu import pool
 from oarlock.backends.select import Options
-from oarlock.capture import liveness
+from oarlock.capture import liveness, settling
 from oarlock.capture.pruning import pruned
 from oarlock.core import recording
 from oarlock.core import tensor as core
@@ -28,7 +28,7 @@ from oarlock.paddle.static.io import feed_names
 from oarlock.paddle.static.lod import LoDTensor, holding, plain_tensor
 from oarlock.paddle.static.scope import Scope
 
-from . import folding, replay, sizes
+from . import folding, replay
 from .config import Config, DataType
 
 
@@ -89,7 +89,7 @@ def _load(config: Config, any_size: bool) -> model_files.SavedModel:
 def _prepare(config: Config, scope: Scope, any_size: bool = False) -> Job:
     with device_guard(config._device()):
         program = _load(config, any_size).program
-        sizes.settle(program)
+        settling.settle(program)
         if config.ir_optim():
             folding.fold(program)
     program = pruned(program, program.inputs, program.outputs, effects=True)
