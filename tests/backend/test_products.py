@@ -147,10 +147,15 @@ def test_kinds_of_convolution(target, channels, outputs, groups, taps, stride, s
 @pytest.mark.parametrize(
     ("dtype", "padding"), [(np.float32, (1, 1)), (np.float32, (0, 3)), (ml_dtypes.bfloat16, (0, 0))]
 )
-def test_winograd_is_accurate(target, size, dtype, padding, monkeypatch):
+@pytest.mark.parametrize("chained", [False, True])
+def test_winograd_is_accurate(target, size, dtype, padding, chained, monkeypatch):
     monkeypatch.setattr(winograd, "_cheapest", lambda *shape: size)
-    operands = normal(2, 70, 13, 10, order=IMAGE, dtype=dtype), normal(19, 70, 3, 3, order=FILTER, dtype=dtype)
+    operands = (
+        normal(31 if chained else 2, 70, 13, 10, order=IMAGE, dtype=dtype),
+        normal(19, 70, 3, 3, order=FILTER, dtype=dtype),
+    )
     body = all_directions(Window((1, 1), (padding, (1, 1)), (1, 1)))
     with timing.timed() as samples:
         agree(body, *operands, target=target, tolerance=5e-6)
-    assert any(sample.kernel.startswith(f"transform_{size + 2}_to_{size}") for sample in samples)
+    kernel = f"Winograd product {(size + 2) ** 2}x" if chained else f"transform_{size + 2}_to_{size}"
+    assert any(sample.kernel.startswith(kernel) for sample in samples)

@@ -125,6 +125,8 @@ def _count_parts(blocks: int, depth: int, a_stride: int) -> int:
 def with_panels(node: Value, isa: Isa) -> Value:
     """Return a `tiles` node that reads B from a copy in the microkernel's own order, where its shape allows."""
     (a, b), work = node.inputs, node.attrs[0]
+    if work.in_panels:
+        return node
     vectors, width = choose_columns(isa, node.dtype, int(work.columns.size))
     wide, depth, columns = vectors * width, extent(work.depth), work.columns
     if columns.size % wide or width * node.dtype.itemsize != isa.vector_bytes or root_of(b).dtype is not node.dtype:

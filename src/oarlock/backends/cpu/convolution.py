@@ -127,7 +127,7 @@ class Convolutions:
         corner = corner or [0] * rank
         befores = [before - skipped for (before, _), skipped in zip(window.padding, corner)]
         if size := winograd.tile_size(self.isa, x, window, tuple(taps), outputs, sizes):
-            return winograd.correlate(self.padder.channels_last(x), filters.squeeze(0), befores, shape, size)
+            return winograd.correlate(self.isa, self.padder.channels_last(x), filters.squeeze(0), befores, shape, size)
         by_rows = groups == 1 and 1 < taps[-1] <= 11 and window.stride[-1] == 1 and x.dtype.is_floating
         row_depth = math.prod(taps[:-1]) * channels
         if by_rows and dims.lift(_rows_cost_less, self.isa, x.shape[-1], sizes[-1], taps[-1], row_depth, outputs):

@@ -122,7 +122,7 @@ class _Task:
 
     def _list_rows(self, row: Register) -> Register:
         """List the source rows that a target row meets, each with its first tap. Return the target row's offset."""
-        code, (batch, deep, down, _) = self.code, self.axes
+        batch, deep, down, _ = self.axes
         y, rest = row % down.target_size, row // down.target_size
         z, image = rest % deep.target_size, rest // deep.target_size
         self.rows.set(0)

@@ -18,7 +18,9 @@ from oarlock.backends.cpu.isa import Isa
 from oarlock.passes.schedule import Access, Storage
 
 FIRST_OPERAND = 2
-SCRATCH_BYTES = 2 << 20
+# A thread's scratch is what any kernel may use, and then what passes along a chain of them.
+KERNEL_SCRATCH_BYTES, PRIVATE_BYTES = 2 << 20, 8 << 20
+SCRATCH_BYTES = KERNEL_SCRATCH_BYTES + PRIVATE_BYTES
 
 
 class Operand(NamedTuple):

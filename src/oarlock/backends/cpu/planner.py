@@ -13,7 +13,7 @@ from oarlock.backends.cpu.launch import Launch, Operand
 from oarlock.backends.cpu.loop_plan import plan_loop
 from oarlock.backends.cpu.lowering import lower
 from oarlock.backends.cpu.tile_plan import plan_tiles
-from oarlock.backends.cpu.winograd import plan_transform
+from oarlock.backends.cpu.winograd_plan import plan_chained, plan_transform
 from oarlock.ir import debug, origins
 from oarlock.ir.dims import ceil_div
 from oarlock.ir.graph import Graph
@@ -23,7 +23,7 @@ from oarlock.passes import memory
 from oarlock.passes.fuse import fuse
 from oarlock.passes.schedule import Invocation, Loop, Output, Schedule, Step, Storage
 
-_PLANNERS = {"tiles": plan_tiles, "lanewise": plan_lanewise, "transform": plan_transform}
+_PLANNERS = {"tiles": plan_tiles, "lanewise": plan_lanewise, "transform": plan_transform, "winograd": plan_chained}
 
 
 class Draft(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from oarlock.backends.cpu import launch, lookahead, offsets
+from oarlock.backends.cpu import launch, offsets
 from oarlock.backends.cpu.builder import Function, Register, Variable
 from oarlock.backends.cpu.isa import Isa
 from oarlock.backends.cpu.packing import ROW_GAP

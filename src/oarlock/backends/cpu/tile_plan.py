@@ -6,6 +6,7 @@ Only `depth_block` and the number of parts can change a result, and both follow 
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from oarlock.backends.cpu import lookahead, packing, tile_driver
@@ -37,6 +38,8 @@ class Contraction(NamedTuple):
     parts: Any = 1
     # Whether B has been packed already.
     in_panels: bool = False
+    # Whether the operands are known to be in cache, however large they are.
+    is_cached: bool = False
 
 
 class _Problem(NamedTuple):
@@ -56,6 +59,7 @@ class _Problem(NamedTuple):
     # The size of the depth's innermost dimension.
     run: int
     in_panels: bool
+    is_cached: bool
     # Strides along the innermost dimension of each group.
     a_batch: int
     a_row: int
@@ -65,8 +69,10 @@ class _Problem(NamedTuple):
 
 
 def plan_tiles(step: Invocation, isa: Isa, threads: int) -> Launch:
-    work: Contraction = step.node.attrs[0]
-    operands = *map(Operand.of, step.operands), Operand(step.results[0])
+    return launch_tiles(step.node.attrs[0], (*map(Operand.of, step.operands), Operand(step.results[0])), isa, threads)
+
+
+def launch_tiles(work: Contraction, operands: Sequence[Operand], isa: Isa, threads: int) -> Launch:
     types = [operand.storage.dtype for operand in operands]
     batch, rows, columns, depth = extent(work.batch), extent(work.rows), work.columns.size, extent(work.depth)
     strides = work.batch[0].a, work.rows[0].a, work.depth[0].a, work.columns.b, work.depth[0].b
@@ -82,6 +88,7 @@ def plan_tiles(step: Invocation, isa: Isa, threads: int) -> Launch:
         len(work.depth),
         work.depth[0].size,
         work.in_panels,
+        work.is_cached,
         *strides,
     )
     *chosen, row_block, column_block, depth_block, side_by_side = dims.lift(_choose, *problem)
@@ -209,6 +216,8 @@ def _a_step(problem: _Problem, tile: Tile, is_packed: bool, in_panels: bool) -> 
 
 def _pushers(problem: _Problem, tile: Tile, b_block: int) -> tuple[int, int]:
     """Return the routines that list the cache lines of a block of A and of B, or 0 where that would not pay."""
+    if problem.is_cached:
+        return 0, 0
     isa, push_a, push_b, small = problem.isa, 0, 0, level2_bytes() * problem.threads // 2 // problem.batch
     if problem.rows * problem.depth * problem.a.itemsize > small and 1 in (problem.a_row, problem.a_depth):
         size = problem.a.itemsize

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from oarlock.backends.cpu import elements, functions, launch, offsets
 from oarlock.backends.cpu.builder import Function, Register
 from oarlock.backends.cpu.isa import Isa
+from oarlock.backends.cpu.winograd_matrices import Matrix
 from oarlock.ir.dtypes import DType
 
-Matrix = tuple[tuple[float, ...], ...]
 # One cache line of float32, so that each of a tile's many streams is touched once a line.
 CHANNELS_AT_ONCE = 16
 MOST_CHANNELS = 1 << 14
@@ -33,12 +33,13 @@ class Side(NamedTuple):
     width: Any
     # How many rows or columns of the image a tile moves by.
     advance: Any
+    images: Any
 
 
 class Tiling(NamedTuple):
     """The launch's first words. The source's Side and the target's follow."""
 
-    tiles: Any
+    # The last block may run past the last tile.
     tile_block: Any
     down: Any
     across: Any
@@ -75,7 +76,7 @@ def _locate(
         y = down * side.advance + row - side.top
         for column in range(size):
             x = across * side.advance + column - side.left
-            inside = y.below(side.height) & x.below(side.width)
+            inside = (image < side.images) & y.below(side.height) & x.below(side.width)
             place = start.at((row - side.top) * side.row + (column - side.left) * side.column, element)
             table.at(row * size + column).store(inside.select(place, outside))
     return table
@@ -92,7 +93,7 @@ def transform_kernel(isa: Isa, matrix: Matrix, dtype: DType) -> Function:
         zeros.at(channel, "float").store(code.constant(0, "float", lanes))
     ins, outs, halves = len(matrix[0]), len(matrix), range(0, lanes, isa.lanes)
     between, first = code.stack("float", outs * ins * lanes), task * tiling.tile_block
-    with code.loop(first, (first + tiling.tile_block).min(tiling.tiles)) as number:
+    with code.loop(first, first + tiling.tile_block) as number:
         tile = number // tiling.across // tiling.down, number // tiling.across % tiling.down, number % tiling.across
         sources = _locate(launch.operand(frame, 0), stored, sides[0], tile, ins, zeros)
         targets = _locate(launch.operand(frame, 1), "float", sides[1], tile, outs, sink)
@@ -101,7 +102,7 @@ def transform_kernel(isa: Isa, matrix: Matrix, dtype: DType) -> Function:
             with code.loop(0, ins) as column:
                 places = [sources.at(column + row * ins).load("ptr").at(channel, stored) for row in range(ins)]
                 for place in places:
-                    place.at(256, "i8").prefetch()
+                    place.at(sides[0].across, stored).prefetch()
                 for half in halves:
                     values = [elements.decode(at.at(half, stored).load(stored, isa.lanes), dtype, isa) for at in places]
                     for row, value in enumerate(_combine(matrix, values, isa)):
@@ -109,7 +110,7 @@ def transform_kernel(isa: Isa, matrix: Matrix, dtype: DType) -> Function:
             with code.loop(0, outs) as line:
                 places = [targets.at(line * outs + column).load("ptr").at(channel, "float") for column in range(outs)]
                 for place in places:
-                    place.at(256, "i8").prefetch()
+                    place.at(sides[1].across, "float").prefetch()
                 for half in halves:
                     values = [
                         between.at((line * ins + at) * lanes + half, "float").load("float", isa.lanes)
