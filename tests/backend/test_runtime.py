@@ -1,6 +1,8 @@
 """The thread pool, the kernel cache, and code for CPUs other than this one."""
 
+import inspect
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -13,6 +15,7 @@ from graph_kit import array, normal, run, trace
 from oarlock.backends.base import Options
 from oarlock.backends.cpu import code_cache, isa, llvm, pool, progress, runner
 from oarlock.backends.cpu.blueprint import draw_up
+from oarlock.backends.cpu.tile_kernel import Tile, tile_kernel
 from oarlock.ir import dtypes, layout, prims
 
 WINDOW = prims.Window((1, 1), ((1, 1), (1, 1)), (1, 1))
@@ -106,6 +109,17 @@ def test_every_instruction_set_compiles(monkeypatch, name, instruction):
     assemble(runner.generate(target).module_text())
     assert instruction in "".join(listings)
     assert "__trunc" not in "".join(listings), "a kernel calls the compiler's run-time library, which is not linked"
+
+
+@pytest.mark.parametrize("name", ["avx512", "avx2", "neon"])
+def test_no_register_tile_spills_its_sums(name):
+    target = isa.KNOWN[name]
+    for vectors, rows in enumerate(target.tile_rows, 1):
+        tile = Tile(dtypes.float32, rows, vectors, target.lanes, packed=True, a_step=1)
+        text = inspect.unwrap(tile_kernel)(target, tile).module_text()
+        listing = llvm.compile_module(text, target.triple, target.cpu, target.features, assembly=True)
+        innermost = max(re.split(r"\.LBB\w+:", listing), key=lambda block: len(re.findall("fmadd|fmla", block)))
+        assert not re.search(r"mm\d.*\(%rsp\)|\(%rsp\).*mm\d|\bq\d.*\[sp", innermost), tile
 
 
 PROBE = """

@@ -209,9 +209,11 @@ class Register:
         pair = code.emit("pair", 1, f"cmpxchg {self}, {code.index(expected)}, {code.index(value)} seq_cst seq_cst")
         return code.emit("i1", 1, f"extractvalue {{ i64, i1 }} {pair.name}, 1")
 
-    def pinned(self) -> Register:
-        """Return this AVX vector, computed just here. LLVM reorders a loop that needs every register, and spills."""
-        return self.code.emit(self.element, self.lanes, f'call {self.type} asm sideeffect "", "=x,0"({self})')
+    def pinned(self, register: str | None) -> Register:
+        """Return this vector, computed just here. LLVM reorders a loop that needs most registers, and then spills."""
+        if register is None:
+            return self
+        return self.code.emit(self.element, self.lanes, f'call {self.type} asm sideeffect "", "={register},0"({self})')
 
     def prefetch(self, level: int = 1) -> None:
         """Ask for this address to be brought into the first-level or second-level cache. It cannot fault."""

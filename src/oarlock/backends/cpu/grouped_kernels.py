@@ -195,10 +195,7 @@ class _Task:
                 place.at(ahead, elements.in_memory(self.source_type)).prefetch()
 
     def multiply_add(self, a: Register, b: Register, total: Register) -> Register:
-        return self.settled(functions.fma(a, b, total, self.isa))
-
-    def settled(self, value: Register) -> Register:
-        return value.pinned() if self.isa.is_short_of_registers else value
+        return functions.fma(a, b, total, self.isa).pinned(self.isa.vector_register)
 
 
 def _exchange(x: Register, mask: int) -> Register:
@@ -231,7 +228,7 @@ def correlate_kernel(isa: Isa, source_type: DType, group: int, *sweep: Any) -> F
                         for value, tap, pixel in task.slide(row, channel, taps):
                             sums[pixel].set(task.multiply_add(value, held[tap], sums[pixel].get()))
                 terms = [_exchange(total.get(), turn) for total in sums]
-                results = [task.settled(a + b) for a, b in zip(results, terms)] if turn else terms
+                results = [(a + b).pinned(isa.vector_register) for a, b in zip(results, terms)] if turn else terms
             for pixel, result in enumerate(results):
                 task.targets.at(pixel).load("ptr").at(channel, "float").store(result)
     return code

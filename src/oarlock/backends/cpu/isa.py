@@ -40,9 +40,11 @@ class Isa(NamedTuple):
         return self.vector_bytes == 64
 
     @property
-    def is_short_of_registers(self) -> bool:
-        """Whether the largest register tile and its operands need every vector register, as they do with AVX2."""
-        return self.vector_bytes == 32
+    def vector_register(self) -> str | None:
+        """What inline assembly calls a register that holds a whole vector, if there is one."""
+        if self.is_x86 and self.vector_bytes == 64:
+            return "v" if "+avx512f" in self.features else None
+        return "x" if self.is_x86 else "w" if self.is_arm and self.vector_bytes == 16 else None
 
     @property
     def is_x86(self) -> bool:

@@ -102,8 +102,7 @@ def tile_kernel(isa: Isa, tile: Tile) -> Function:
                 for row, start in enumerate(rows):
                     factor = start.at(offset, stored).at(further, stored).load(element).splat(lanes)
                     for total, column in zip(sums[row * tile.vectors :], columns):
-                        new = multiply_add(factor, column, total.get(), isa)
-                        total.set(new.pinned() if isa.is_short_of_registers else new)
+                        total.set(multiply_add(factor, column, total.get(), isa).pinned(isa.vector_register))
                 for line in range(0, 0 if tile.packed else tile.vectors * isa.vector_bytes, 64):
                     b.get().at(b_step * 8, element).at(line, "i8").prefetch()
                 b.set(b.get().at(b_step, element))
