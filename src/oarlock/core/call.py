@@ -175,9 +175,9 @@ class Call:
 
 
 def _spreads(inputs: Sequence[InputSpec], outputs: Sequence[Spec]) -> bool:
-    """Tell whether there is one result, too large for the cache and much larger than all the inputs."""
+    """Tell whether there is one result, too large for the cache and larger than all the inputs."""
     given = sum([math.prod(spec.shape) for spec in inputs if isinstance(spec, Spec)])
-    return len(outputs) == 1 and math.prod(outputs[0].shape) >= max(3 * given, 1 << 18)
+    return len(outputs) == 1 and math.prod(outputs[0].shape) >= max(given, 1 << 18)
 
 
 def _present(items: Sequence[Any]) -> list[Any]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from oarlock.ir.layout import Spec
 
 # Smaller numbers are axes, strides of filters and the like. They belong to what the members have in common.
 _LEAST_SIZE = 9
-_MOST_SYMBOLS, _MOST_TEMPLATES, _MOST_UNUSED = 6, 16, 4
+_MOST_SYMBOLS, _MOST_TEMPLATES, _MOST_UNUSED = 16, 16, 4
 _SIZE = object()
 
 
@@ -80,29 +81,37 @@ class _Pattern(NamedTuple):
     monomials: list[_Monomial]
 
 
-def _explain(new: Sequence[int], old: Sequence[int], in_specs: Sequence[bool]) -> _Pattern | None:
-    """Find the fewest symbols whose products account for both members' sizes."""
-    symbols: list[tuple[int, int]] = []
-    pairs, found = list(zip(new, old)), {}
-    measured = {pair for pair, in_spec in zip(pairs, in_specs) if in_spec}
-    for pair in sorted(set(pairs)):
-        products = (itertools.combinations_with_replacement(range(len(symbols)), degree) for degree in range(4))
-        for chosen in itertools.chain.from_iterable(products):
-            now, before = 1, 1
-            for number in chosen:
-                now, before = now * symbols[number][0], before * symbols[number][1]
-            if pair == (pair[0] // now * now, pair[0] // now * before):
-                found[pair] = pair[0] // now, chosen
-                break
-        else:
-            if pair not in measured or len(symbols) == _MOST_SYMBOLS:
-                return None
-            found[pair] = 1, (len(symbols),)
-            symbols.append(pair)
+def _explain(members: Sequence[Sequence[int]], in_specs: Sequence[bool]) -> _Pattern | None:
+    """Find the fewest symbols whose products account for all the members' sizes."""
+    columns, found = list(zip(*members)), {}
+    measured = {column for column, in_spec in zip(columns, in_specs) if in_spec}
+    symbols: list[tuple[int, ...]] = []
+    # The value in each member of every product of up to three symbols, by its ratios from one member to another.
+    products: dict[tuple[int, ...], list[tuple[int, tuple[int, ...]]]] = {(1,) * len(members): [(1, ())]}
+    for column in sorted(set(columns)):
+        fits = [
+            (column[0] // first, chosen) for first, chosen in products.get(_ratios(column), ()) if not column[0] % first
+        ]
+        if fits:
+            found[column] = min(fits, key=lambda fit: len(fit[1]))
+            continue
+        if column not in measured or len(symbols) == _MOST_SYMBOLS:
+            return None
+        found[column] = 1, (len(symbols),)
+        symbols.append(column)
+        for degree in range(3):
+            for others in itertools.combinations_with_replacement(range(len(symbols)), degree):
+                product = tuple(map(math.prod, zip(column, *[symbols[number] for number in others])))
+                products.setdefault(_ratios(product), []).append((product[0], (*others, len(symbols) - 1)))
     # A network's own stages halve and double their sizes. Those few are better planned one by one.
-    if all(max(pair) % min(pair) == 0 and max(pair) // min(pair) <= 8 for pair in symbols):
+    if all(max(column) % min(column) == 0 and max(column) // min(column) <= 8 for column in symbols):
         return None
-    return _Pattern([pairs.index(pair) for pair in symbols], [found[pair] for pair in pairs])
+    return _Pattern([columns.index(column) for column in symbols], [found[column] for column in columns])
+
+
+def _ratios(column: tuple[int, ...]) -> tuple[int, ...]:
+    common = math.gcd(*column)
+    return tuple([size // common for size in column])
 
 
 class _Template(NamedTuple):
@@ -113,8 +122,9 @@ class _Template(NamedTuple):
 
 
 class Family:
-    def __init__(self, in_specs: Sequence[bool]) -> None:
-        self.in_specs = in_specs
+    def __init__(self, in_specs: Sequence[bool], is_step: bool) -> None:
+        """The members of an operator's family come from many layers. Those of a step's differ only in their data."""
+        self.in_specs, self._is_step = in_specs, is_step
         self._members: collections.deque[tuple[int, ...]] = collections.deque(maxlen=12)
         self._templates: dict[Any, list[_Template]] = {}
         # For each question, how many templates have been made, or have failed, since one was last of use.
@@ -142,17 +152,18 @@ class Family:
         return made.result(*made.read(sizes))
 
     def _pattern_for(self, sizes: tuple[int, ...]) -> _Pattern | None:
-        """Compare with the member that is most likely the same layer on other data.
-
-        Weights follow the data among an operator's inputs, so that is the one whose differences end soonest.
-        """
+        others = [member for member in dict.fromkeys(reversed(tuple(self._members))) if member != sizes]
+        if self._is_step:
+            # The more members, the fewer sizes that are taken for products of others by chance.
+            return _explain([sizes, *others], self.in_specs) if others else None
 
         def distance(member: tuple[int, ...]) -> tuple[int, int]:
+            """Weights follow data among the inputs, so the same layer is the one whose differences end soonest."""
             differences = {pair: at for at, pair in enumerate(zip(sizes, member)) if pair[0] != pair[1]}
             return max(differences.values()), len(differences)
 
-        others = sorted([member for member in reversed(tuple(self._members)) if member != sizes], key=distance)
-        return next(filter(None, (_explain(sizes, member, self.in_specs) for member in others[:2])), None)
+        patterns = (_explain([sizes, member], self.in_specs) for member in sorted(others, key=distance)[:2])
+        return next(filter(None, patterns), None)
 
 
 def _make_template(pattern: _Pattern, sizes: Sequence[int], work: Callable[[Iterator[Any]], Any]) -> _Template | None:
@@ -178,5 +189,5 @@ def _make_template(pattern: _Pattern, sizes: Sequence[int], work: Callable[[Iter
 _families: BoundedCache[Any, Family] = BoundedCache(4096)
 
 
-def family_of(outline: Any, find_in_specs: Callable[[], Sequence[bool]]) -> Family:
-    return _families.get(outline) or _families.remember(outline, Family(find_in_specs()))
+def family_of(outline: Any, find_in_specs: Callable[[], Sequence[bool]], is_step: bool = False) -> Family:
+    return _families.get(outline) or _families.remember(outline, Family(find_in_specs(), is_step))

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import itertools
 import operator
 import os
 import sys
@@ -61,12 +62,9 @@ class Recording:
         # An owner, its attribute, and the old value: by its number if it is an input, so that it can still be donated.
         self.undo: list[tuple[weakref.ref[Any], str, int | None, Any]] = []
 
-    def add(self, call: Call, operands: Sequence[Any]) -> list[Array]:
-        if len(self.results) > _LONGEST_QUEUE:
+    def add(self, call: Call, operands: Sequence[Any], may_flush: bool = True) -> list[Array]:
+        if len(self.results) > _LONGEST_QUEUE and may_flush:
             self.flush()
-        return self._queue(call, operands)
-
-    def _queue(self, call: Call, operands: Sequence[Any]) -> list[Array]:
         inputs, known, results = self.inputs, self.input_numbers, self.results
         step: list[Any] = [call]
         for operand in operands:
@@ -77,7 +75,7 @@ class Recording:
                     continue
                 if origin.__class__ is Postponed:
                     if origin.queued[0] is not self.steps:
-                        origin.queued = self.steps, self._queue(origin.call, origin.operands)[0].slot
+                        origin.queued = self.steps, self.add(origin.call, origin.operands, False)[0].slot
                     step.append(origin.queued[1])
                     continue
                 origin.flush()
@@ -212,18 +210,20 @@ _ALONE = _count_alone()
 def _plan(
     steps: tuple[Any, ...], wanted: tuple[int, ...], donated: tuple[int, ...], options: Options, device: Any = None
 ) -> Executable:
-    calls = list(dict.fromkeys([step for step in steps if step.__class__ is Call]))
+    calls = [step for step in dict.fromkeys(steps) if step.__class__ is Call]
     if device is not None:
         return device.compile(graph_of(steps, wanted), donated)
     places = {call: (at, call.family) for at, call in enumerate(calls)}
-    outline = tuple([places.get(step, step) for step in steps]), wanted, donated, options
-    family = families.family_of(outline, lambda: [flag for call in calls for flag in call.family.in_specs])
+    outline = tuple(map(places.get, steps, steps)), wanted, donated, options
+    family = families.family_of(
+        outline, lambda: [flag for call in calls for flag in call.family.in_specs], is_step=True
+    )
 
     def prepare(sizes: Iterator[Any]) -> Any:
         graphs = {call: call.signature.with_sizes(sizes).trace()[0] for call in calls}
         return select.prepare(graph_of(steps, wanted, graphs), donated, options)
 
-    blueprint = family.answer("plan", tuple([size for call in calls for size in call.sizes]), prepare)
+    blueprint = family.answer("plan", tuple(itertools.chain(*[call.sizes for call in calls])), prepare)
     if blueprint is not None:
         return select.load(blueprint)
     return select.compile_graph(graph_of(steps, wanted), donated, options)

@@ -6,8 +6,8 @@ import functools
 import re
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from types import SimpleNamespace
-from typing import Any, TypeVar
+import importlib
+from typing import NamedTuple, Any, TypeVar
 
 import numpy as np
 
@@ -49,6 +49,25 @@ class Held:
             raise AttributeError(self.name) from None
 
 
+def _build_once(layer: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Old layers make their parameters in `_build_once`, from the arguments of their first call."""
+    hooks = layer._forward_pre_hooks
+    layer._build_once(*inputs, **kwargs)
+    del hooks[next(key for key, hook in hooks.items() if hook is _build_once)]
+
+
+class _Helper(NamedTuple):
+    """Paddle's private helper of a layer. Only old layers ask it for more than these two, and so import fluid."""
+
+    name: str
+
+    def get_default_dtype(self) -> str:
+        return Defaults.dtype.name
+
+    def __getattr__(self, member: str) -> Any:
+        return getattr(importlib.import_module("oarlock.paddle.fluid.layer_helper").LayerObjectHelper(self.name), member)
+
+
 class Layer(Casting, Spellings, StateDicts):
     """The base of every network. Parameters, tensors and layers assigned to its attributes are registered."""
 
@@ -69,6 +88,8 @@ class Layer(Casting, Spellings, StateDicts):
             _forward_post_hooks=Hooks(),
             _state_dict_hooks=Hooks(),
         )
+        if hasattr(type(self), "_build_once"):
+            self._forward_pre_hooks.add(_build_once, with_kwargs=True)
 
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
         if self._forward_pre_hooks or self._forward_post_hooks:
@@ -193,10 +214,7 @@ class Layer(Casting, Spellings, StateDicts):
 
     @property
     def _helper(self) -> Any:
-        # Clients' layers ask Paddle's private helper for these two.
-        return self.__dict__.get("_helper") or SimpleNamespace(
-            name=self._full_name, get_default_dtype=lambda: Defaults.dtype.name
-        )
+        return self.__dict__.get("_helper") or _Helper(self._full_name)
 
     @_helper.setter
     def _helper(self, helper: Any) -> None:
@@ -305,9 +323,16 @@ class Layer(Casting, Spellings, StateDicts):
 
     def train(self: AnyLayer, mode: bool = True) -> AnyLayer:
         """Put this layer and those below it in training mode, or take them out of it."""
-        self.training = Layer._latest_mode = mode
-        for layer in self.sublayers():
-            layer.training = mode
+        Layer._latest_mode = mode
+        # `Model` asks at every step, so this walk makes no names, and sets only what differs.
+        layers, seen = [self], {id(None), id(self)}
+        for layer in layers:
+            if getattr(layer, "training", None) is not mode:
+                layer.training = mode
+            for child in layer._sub_layers.values():
+                if id(child) not in seen:
+                    seen.add(id(child))
+                    layers.append(child)
         return self
 
     def eval(self: AnyLayer) -> AnyLayer:
