@@ -22,6 +22,7 @@ import numpy as np
 
 HERE = Path(__file__).resolve().parent
 TOLERANCE = 1e-4
+REFUSED = "refused, with its reasons"
 CHECKS = ["open", "onnx", "save", "table"]
 
 
@@ -59,7 +60,7 @@ def on_onnxruntime(folder, io):
 
     source = folder if (folder / "__model__").exists() else folder / "model"
     if main(["export", str(source), str(folder / "model.onnx")]):
-        raise ValueError("not exported")
+        raise ValueError(REFUSED)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     session = onnxruntime.InferenceSession(str(folder / "model.onnx"), options)
@@ -90,7 +91,7 @@ def report_gaps(runner, folders):
 
 
 def compare(title, python, runner, folders):
-    """Run the models in one child, or in more if it dies. Return how many do not match."""
+    """Run the models in one child, or in more if it dies. Return how many go wrong."""
     results = {}
     while waiting := [str(folder) for folder in folders if str(folder) not in results]:
         done = subprocess.run([python, __file__, "--run", runner, *waiting], capture_output=True, text=True)
@@ -102,7 +103,7 @@ def compare(title, python, runner, folders):
     for folder, result in results.items():
         if result not in gaps:
             print(f"  {Path(folder).name}: {result}", flush=True)
-    return len(results) - len(gaps)
+    return len(results) - len(gaps) - list(results.values()).count(REFUSED)
 
 
 def exported(command, script, folder, names):

@@ -6,7 +6,6 @@ import re
 import shutil
 import sys
 import warnings
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +25,9 @@ def save(row, folder):
     try:
         with static.program_guard(program := static.Program(), static.Program()):
             xs = [static.data(f"x{at}", trial.declared_shape(x), x.dtype) for at, x in enumerate(trial.arrays)]
-            ys = row.call(row.function, xs)
-        if not xs or not ys or any(map(liveness.is_random, program.global_block().walk())):
+            ys = list(map(paddle.assign, row.call(row.function, xs)))
+        is_for_training = str(program.clone(for_test=True)) != str(program)
+        if not xs or not ys or is_for_training or any(map(liveness.is_random, program.global_block().walk())):
             return
         static.save_inference_model(folder / "model", xs, ys, program=program)
     finally:
@@ -38,7 +38,7 @@ def save(row, folder):
 
 def main(folder, *names):
     warnings.filterwarnings("error", "(?s).*Real Paddle cannot")
-    obstacles = Counter()
+    obstacles = set()
     for name in names or sorted(path.stem.removeprefix("test_") for path in (TESTS / "ops").glob("test_*.py")):
         tables = vars(importlib.import_module(f"test_{name}")).values()
         for at, row in enumerate(row for table in tables for row in getattr(table, "rows", ()) if row.traces):
@@ -46,9 +46,9 @@ def main(folder, *names):
             try:
                 save(row, place)
             except UserWarning as warning:
-                obstacles.update(re.sub(r" \(at .*?\)", "", line) for line in str(warning).splitlines()[1:])
+                obstacles.update(line.split()[0].strip(":") for line in str(warning).splitlines()[1:])
                 shutil.rmtree(place)
-    print(f"Left out, because of:{''.join(sorted(obstacles))}")
+    print(f"Left out, because of: {', '.join(sorted(obstacles))}")
 
 
 if __name__ == "__main__":

@@ -8,13 +8,15 @@ from op_table import on_reference
 from oarlock import paddle
 from oarlock.core.state import state
 from oarlock.paddle import base, static
+from oarlock.paddle.static import foreign
 from oarlock.paddle.static.model_files import from_bytes, load_model
 
-FLUID = "cnn loop lstm misc seg ssd tagger text yolo"
+FLUID = "cnn loop lstm misc seg ssd tagger text yolo static_rnn dynamic_rnn beam_search"
 MODERN = "acts arith bert cellrnn convs gru images index lists loops lstm reds rois shapes srnn transformer unet yolo"
 NAMES = [f"1.8.5/{name}" for name in FLUID.split()]
 NAMES += [f"{release}/{name}/m" for release in ("2.6.2", "3.3.1") for name in MODERN.split()]
 NAMES += [f"{name}/m" for name in "2.6.2/early 2.6.2/extras 2.6.2/fake 2.6.2/quant 3.3.1/extras 3.3.1/stacky".split()]
+NAMES += [f"2.6.2/{name}_optimized/m" for name in ("resnet", "vit")]
 
 
 def recorded(path):
@@ -78,6 +80,23 @@ def test_a_loaded_model_can_be_fine_tuned(models):
     assert not statistics.numpy().any()
     layer(x)
     assert statistics.numpy().all()
+
+
+def test_fused_encoder_operators_do_what_an_encoder_layer_does():
+    layer = paddle.nn.TransformerEncoderLayer(8, 2, 16, activation="gelu").eval()
+    heads, x = layer.self_attn, paddle.randn([2, 3, 8])
+    parts = heads.q_proj, heads.k_proj, heads.v_proj
+
+    def fused(kind, x, attrs, **inputs):
+        return foreign.apply(foreign.find_rule(kind), {slot: [y] for slot, y in {"X": x, **inputs}.items()}, attrs)[-1]
+
+    with on_reference():
+        weights = {"QKVW": paddle.stack([part.weight.t().reshape([2, 4, 8]) for part in parts])}
+        weights |= {"OutLinearW": heads.out_proj.weight, "Ln2Scale": layer.norm1.weight}
+        y = fused("fused_attention", x, {}, **weights)
+        weights = {"Linear1Weight": layer.linear1.weight, "Linear2Weight": layer.linear2.weight}
+        y = fused("fused_feedforward", y, {"act_method": "gelu"}, **weights)
+        np.testing.assert_allclose(y.numpy(), layer(x).numpy(), atol=1e-5)
 
 
 def test_unknown_operators_are_all_listed_on_loading(models, tmp_path):

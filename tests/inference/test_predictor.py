@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from op_table import on_reference
 
 from oarlock import paddle
 from oarlock.cli.main import main
@@ -51,6 +52,37 @@ def test_bfloat16_is_close_and_comes_back_as_float32(unet):
     [got, _] = inference.create_predictor(config).run([paddle.to_tensor(x)])
     assert got.dtype == paddle.float32
     assert 1e-5 < np.abs(got.numpy() - wanted).max() < 3e-2
+
+
+class Scaled(paddle.nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.grouped, self.norm = paddle.nn.Conv2D(4, 6, 3, groups=2), paddle.nn.BatchNorm2D(6)
+        self.up, self.padded = paddle.nn.Conv2DTranspose(6, 4, 2, 2, groups=2), paddle.nn.Conv2D(4, 4, 3, padding=1)
+        self.head, self.shift = paddle.nn.Linear(4, 6), self.create_parameter([4, 1, 1])
+        for weight in self.state_dict().values():
+            weight.set_value(paddle.rand(weight.shape) + 0.5)
+
+    def forward(self, x):
+        y = self.up(self.norm(self.grouped(x * 0.5 + self.shift)).tanh()) * self.shift - 1
+        shared = self.padded(y.sin() + 2)
+        rows = self.head((shared * 3 + shared).mean([2, 3]))
+        return rows.reshape([paddle.shape(x)[0], 2, 3]).transpose([0, 2, 1]) / 4
+
+
+def test_scales_fold_into_weights_where_that_changes_nothing_else(tmp_path):
+    net, x = Scaled().eval(), paddle.randn([2, 4, 5, 5]).numpy()
+    paddle.jit.save(net, str(tmp_path / "net"), [paddle.static.InputSpec([None, 4, 5, 5])])
+    config = inference.Config(tmp_path, "net")
+    folded = inference.create_predictor(config)
+    config.switch_ir_optim(False)
+    with on_reference():
+        wanted = net(paddle.to_tensor(x)).numpy()
+    for predictor in (folded, inference.create_predictor(config)):
+        np.testing.assert_allclose(predict(predictor, x), wanted, rtol=1e-5)
+    left = "conv2d tanh conv2d_transpose sin add conv2d multiply add mean linear reshape transpose"
+    assert [op.action.name for op in folded._job.schedule.instructions] == left.split()
+    assert all(folded._replays.values())
 
 
 def test_sequences_go_in_and_out_with_their_offsets(models):

@@ -1,5 +1,8 @@
 """Exported models give our results in onnxruntime, at sizes and on paths that the export never saw."""
 
+import zipfile
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -18,11 +21,15 @@ def floats(*shape):
     return np.random.default_rng(shape).standard_normal(shape).astype("float32")
 
 
-def check_file(file, function, *cases):
+def session_of(file):
     onnx.checker.check_model(str(file), full_check=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    session = onnxruntime.InferenceSession(str(file), options)
+    return onnxruntime.InferenceSession(str(file), options)
+
+
+def check_file(file, function, *cases):
+    session = session_of(file)
     for case in cases:
         arrays = case if isinstance(case, tuple) else (case,)
         found = session.run(None, {x.name: np.asarray(given) for x, given in zip(session.get_inputs(), arrays)})
@@ -138,6 +145,19 @@ def writes_in_place(x):
 @pytest.mark.parametrize("function", [branches_and_loops, growing_lists, writes_in_place])
 def test_control_flow(check, function):
     check(function, [[None, 3]], floats(4, 3), -floats(4, 3), floats(1, 3) / 99, floats(2, 3) * 99)
+
+
+@pytest.mark.parametrize("name", ["1.8.5/ssd", "1.8.5/lstm", "1.8.5/tagger", "1.8.5/dynamic_rnn", "3.3.1/yolo/m"])
+def test_paddles_detectors_and_ragged_models(tmp_path, name):
+    with zipfile.ZipFile(Path(__file__).parents[1] / "inference/paddle-models.zip") as archive:
+        folder = name.removesuffix("/m")
+        archive.extractall(tmp_path, [member for member in archive.namelist() if member.startswith(f"{folder}/")])
+    assert main(["export", str(tmp_path / name), str(tmp_path / "model.onnx")]) == 0
+    saved, session = np.load(tmp_path / folder / "io.npz"), session_of(tmp_path / "model.onnx")
+    fed = saved["x"], np.cumsum([0, *saved.get("lod", ())])
+    found = session.run(None, {x.name: given for x, given in zip(session.get_inputs(), fed)})
+    for y, key in zip(found, [key for key in saved.files if key.startswith("arr_")], strict=True):
+        np.testing.assert_allclose(y, saved[key], rtol=1e-4, atol=1e-4, strict=True)
 
 
 def test_everything_unsupported_is_listed_and_nothing_is_written(tmp_path):

@@ -15,6 +15,7 @@ from oarlock.capture.program import Instruction, Program
 from oarlock.capture.variable import Variable
 from oarlock.core.tensor import Tensor
 from oarlock.ir.dims import Dim
+from oarlock.ops.shape import shape_of
 
 _ARITHMETIC = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
 _ARITHMETIC |= {"floor_divide": operator.floordiv}
@@ -23,7 +24,7 @@ _SAME_ELEMENTS = ("cast", "reshape", "unsqueeze", "squeeze", "flatten", "identit
 
 def _result(op: Instruction, known: dict[int, np.ndarray]) -> Any:
     name = op.action.name
-    if name == "shape_of":
+    if op.action is shape_of:
         return np.array(op.inputs[0]._shape, object)
     given = [np.array(x, object) if isinstance(x, int | Dim) else known.get(id(x)) for x in op.inputs]
     if any(x is None for x in given) or liveness.tensors_in(op.attrs):

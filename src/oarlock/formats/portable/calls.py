@@ -47,7 +47,9 @@ def lower_call(
         direct = None
         if rule and wanted[0] and (is_host or not any(wanted[len(wanted) - operator.auxiliary :])):
             given = [x if isinstance(argument, str | None) else argument for x, argument in zip(inputs, arguments)]
-            direct = rule(resized(wanted[0]), *(given if operator.name in operators.TAKE_NUMBERS else inputs), **settings)
+            direct = rule(
+                resized(wanted[0]), *(given if operator.name in operators.TAKE_NUMBERS else inputs), **settings
+            )
         outputs = operator.trace(inputs, settings)[0] if direct is None else nest.leaves(direct)
         return Graph(
             [x for x in inputs if x is not None], [y for y, spec in zip(outputs, wanted) if spec and y is not None]

@@ -85,7 +85,8 @@ def _arithmetic(scope: Scope, prim: str, dtype: DType, x: str, y: str = "", z: s
             return op("Mul", x, op("Pow", number(2), y))
         case "shift_right":
             # In two halves, since the largest shift's divisor would not fit.
-            count = op("Min", y, number(8 * dtype.itemsize - 1))
+            most = number(8 * dtype.itemsize - 1)
+            count = op("Where", is_negative(y), most, op("Min", y, most))
             half = op("Div", count, number(2))
             for part in (half, op("Sub", count, half)):
                 x = scope.floor_divide(x, op("Pow", number(2), part))

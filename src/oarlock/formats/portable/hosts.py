@@ -62,6 +62,29 @@ def _nonzero(y: Spec, x: Value) -> Value:
     return places_of(x).permute((1, 0))
 
 
+@rule("searchsorted")
+def _searchsorted(y: Spec, ranked: Value, values: Value, *, right: bool) -> Value:
+    ranked, values = ranked if ranked.ndim == 1 else ranked.unsqueeze(-2), values.unsqueeze(-1)
+    return (ranked <= values if right else ranked < values).sum(-1)
+
+
+@rule("isin")
+def _isin(y: Spec, x: Value, candidates: Value, *, invert: bool) -> Value:
+    return x.unsqueeze(-1).eq(candidates.reshape((candidates.size,))).max(-1).ne(bool(invert))
+
+
+@rule("bincount")
+def _bincount(y: Spec, x: Value, weights: Value | None, *, least: Any) -> Value:
+    zeros = (counting(prims.maximum(x.max().astype(dtypes.int64) + 1, integer(least))) * 0).astype(y.dtype)
+    return prims.scatter(zeros, prims.full(x.shape, 1, y.dtype) if weights is None else weights, x)
+
+
+@rule("repeated_positions")
+def _repeated_positions(y: Spec, counts: Value, size: Value, *, total: int | None) -> Value:
+    each = counting(size.astype(dtypes.int64)) * 0 + counts
+    return owners(offsets_from(each), counting(each.sum()))
+
+
 @rule("prior_box")
 def _prior_box(
     y: Spec, features: Value, image: Value, *, sizes: Any, variance: Any, steps: Any, offset: float, clip: bool

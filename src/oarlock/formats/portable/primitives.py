@@ -40,12 +40,14 @@ def lower(scope: Scope, graph: Graph, arguments: Sequence[Any]) -> list[str]:
             with np.errstate(all="ignore"):
                 [values[node]] = reference.evaluate(Graph(node.inputs, [node]), operands)
             continue
+        for value in (node, *node.inputs):
+            scope.check_type(value.dtype)
         rule = _RULES.get(node.prim) or (elementwise.lower if node.prim in ELEMENTWISE else None)
         if rule is None:
             raise Unsupported(f"the format has nothing like the primitive {node.prim}")
         values[node] = name = rule(scope, node, *map(name_of, node.inputs))
         if isinstance(name, str) and not (node.prim == "node" and node.attrs[0].is_loose):
-            scope.describe(name, Kind(node.dtype, node.shape))
+            scope.kinds[name] = Kind(node.dtype, node.shape)
     return list(map(name_of, graph.outputs))
 
 

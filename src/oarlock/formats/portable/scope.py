@@ -106,10 +106,9 @@ class Scope:
             self.stored[self._stored_names[key]] = held
         return self._stored_names[key]
 
-    def describe(self, name: str, kind: Kind) -> None:
-        if kind.dtype.is_complex or kind.dtype in self.target.lacks:
-            raise Unsupported(f"the format cannot calculate in {kind.dtype.name}")
-        self.kinds[name] = kind
+    def check_type(self, dtype: DType) -> None:
+        if dtype.is_complex or dtype in self.target.lacks:
+            raise Unsupported(f"the format cannot calculate in {dtype.name}")
 
     def cast(self, x: str, dtype: DType) -> str:
         return self.op("Cast", x, to=dtype)

@@ -198,7 +198,12 @@ def _convolution(b: Builder, suffix: str, x: Ref, weight: Ref, *, group: int, pa
     is_even = all(before == after for before, after in pairs)
     attrs = {name: list(values) for name, values in window.items()} | ({"output_size": []} if suffix else {})
     attrs |= {"paddings": [width for pair in pairs for width in pair[is_even:]], "padding_algorithm": "EXPLICIT"}
-    attrs |= {"groups": group, "data_format": "NCHW" if rank == 2 or suffix else "NCDHW", "use_cudnn": True, "is_test": True}
+    attrs |= {
+        "groups": group,
+        "data_format": "NCHW" if rank == 2 or suffix else "NCDHW",
+        "use_cudnn": True,
+        "is_test": True,
+    }
     shape = (x.shape[0], weight.shape[1] * group if suffix else weight.shape[0], *unknown(rank))
     is_depthwise = rank == 2 and not suffix and group > 1 and weight.shape[1] == 1
     kind = f"{'depthwise_' * is_depthwise}conv{rank}d{suffix}"
@@ -254,10 +259,16 @@ def _uniform(b: Builder, x: Ref, *, low: float, high: float) -> Ref:
 
 @rule("Paddle")
 def _as_it_is(b: Builder, *inputs: Ref, type: str, slots: Any, outputs: Any, attrs: Any) -> list[Ref]:
-    """An operator that a rule of `operators` chose. A slot whose name ends in a star takes a vector as a list."""
+    """An operator that a rule of `operators` chose.
+
+    An input whose slot ends in a star is a vector to pass as a list. Outputs with the same first word share a slot.
+    """
     given: dict[str, Any] = {}
     for slot, x in zip(slots, inputs):
         given |= b.sizes(b.items_of(x), slot[:-1])[1] if slot.endswith("*") else {slot: x}
     results = {slot: b.variable(type, dtype, unknown(rank)) for slot, dtype, rank in outputs}
-    b.add(type, given, results, **dict(attrs))
+    grouped: dict[str, list[Ref]] = {}
+    for slot, y in results.items():
+        grouped.setdefault(slot.split()[0], []).append(y)
+    b.add(type, given, grouped, **dict(attrs))
     return list(results.values())

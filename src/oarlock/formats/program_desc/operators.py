@@ -199,6 +199,34 @@ def _cumprod(y: Spec, x: Value, *, axis: Any) -> Value:
     return _call("cumprod", {"X": x}, {"Out": (y.shape, y.dtype)}, dim=one_axis(axis, x.ndim))[0] if x.ndim else x
 
 
-@rule("inverse", RULES)
-def _inverse(y: Spec, x: Value) -> Value:
-    return _call("inverse", {"Input": x}, {"Output": (y.shape, y.dtype)})[0]
+def _same_meaning(kind: str, slots: str = "X", result: str = "Out", **fixed: Any) -> Rule:
+    def apply(y: Spec, *inputs: Value, **attrs: Any) -> Value:
+        given = {slot: x.astype(y.dtype) for slot, x in zip(slots.split(), inputs)}
+        return _call(kind, given, {result: (y.shape, y.dtype)}, **fixed, **attrs)[0]
+
+    return apply
+
+
+RULES |= {name: _same_meaning(name) for name in ("lgamma", "digamma", "erfinv")}
+RULES |= {name: _same_meaning(name, "x", "out") for name in ("i0", "i0e", "i1", "i1e")}
+RULES |= {"inverse": _same_meaning("inverse", "Input", "Output"), "det": _same_meaning("determinant", "Input")}
+RULES |= {"cholesky": _same_meaning("cholesky", upper=False), "solve": _same_meaning("solve", "X Y")}
+
+
+@rule("viterbi_decode", RULES)
+def _viterbi_decode(y: Spec, potentials: Value, transitions: Value, lengths: Value, *, ends: bool) -> list[Value]:
+    inputs = {"Input": potentials, "Transition": transitions, "Length": lengths.astype(dtypes.int64)}
+    outputs = {"Scores": (y.shape, y.dtype), "Path": ([*y.shape, None], dtypes.int64)}
+    return _call("viterbi_decode", inputs, outputs, include_bos_eos_tag=bool(ends))
+
+
+@rule("distribute_fpn_proposals", RULES)
+def _distribute_proposals(
+    y: Spec, boxes: Value, counts: Any, *, levels: Sequence[int], level: int, scale: float, pixel: int
+) -> list[Value]:
+    counts = prims.full((1,), boxes.shape[0], dtypes.int32) if counts is None else _counts(counts)
+    outputs = {"RestoreIndex": (y.shape, y.dtype)} | {f"MultiFpnRois {at}": ([None, 4], boxes.dtype) for at in levels}
+    outputs |= {f"MultiLevelRoIsNum {at}": (counts.shape, dtypes.int32) for at in levels}
+    attrs = {"min_level": levels[0], "max_level": levels[-1], "refer_level": level, "refer_scale": int(scale)}
+    inputs = {"FpnRois": boxes, "RoisNum": counts}
+    return _call("distribute_fpn_proposals", inputs, outputs, pixel_offset=bool(pixel), **attrs)

@@ -9,7 +9,7 @@ from oarlock.core.tensor import Tensor
 from oarlock.paddle.nn import functional as F
 
 from . import arithmetic, layers
-from .table import Numbers, Tensors, apply, find_rule, rule
+from .table import Numbers, apply, find_rule, rule
 
 # What `fuse_alpha` and `fuse_beta` are to each activation that reads them.
 _FUSED_SETTINGS = {"leaky_relu": "alpha", "hard_sigmoid": "slope offset", "clip": "min max", "swish": "beta"}
@@ -160,47 +160,25 @@ def _normalized(x: Tensor, scale: Tensor | None, bias: Tensor | None, epsilon: f
     return layers.layer_norm(x, scale, bias, epsilon, x.ndim - 1)
 
 
-@rule("skip_layernorm")
-def skip_layer_norm(x: Tensor, y: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor:
-    return _normalized(x + y, scale, bias, epsilon)
-
-
-@rule("fused_embedding_eltwise_layernorm")
-def embeddings_and_layer_norm(ids: Tensors, embs: Tensors, bias: Tensor, scale: Tensor, epsilon: float) -> Tensor:
-    rows = [F.embedding(x.squeeze(-1) if x.ndim == 3 else x, table) for x, table in zip(ids, embs)]
-    return _normalized(arithmetic.add_n(rows), scale, bias, epsilon)
-
-
-@rule("fused_fc_elementwise_layernorm", x="x")
-def fc_and_layer_norm(
-    x: Tensor,
-    w: Tensor,
-    y: Tensor,
-    bias0: Tensor | None = None,
-    scale: Tensor | None = None,
-    bias1: Tensor | None = None,
-    x_num_col_dims: int = 1,
-    activation_type: str = "",
-    epsilon: float = 1e-5,
-    begin_norm_axis: int = 1,
-) -> Tensor:
-    return layers.layer_norm(
-        fc(x, w, bias0, x_num_col_dims, activation_type) + y, scale, bias1, epsilon, begin_norm_axis
-    )
-
-
-def _attended(packed: Tensor, heads: int, mask: Tensor | None, scale: float | None = None) -> Tensor:
+def _attended(packed: Tensor, heads: int, mask: Tensor | None) -> Tensor:
     """`packed` is [batch, length, 3 * width]: the queries, keys and values."""
     q, k, v = packed.reshape([0, 0, 3, heads, packed.shape[2] // 3 // heads]).transpose([2, 0, 3, 1, 4]).unbind(0)
-    scores = paddle.matmul(q, k, transpose_y=True) * (q.shape[3] ** -0.5 if scale is None else scale)
+    scores = paddle.matmul(q, k, transpose_y=True) * q.shape[3] ** -0.5
     return (F.softmax(scores if mask is None else scores + mask) @ v).transpose([0, 2, 1, 3]).flatten(2)
 
 
-@rule("multihead_matmul")
-def multihead_matmul(
-    x: Tensor, w: Tensor, bias: Tensor, bias_qk: Tensor | None = None, *, alpha: float, head_number: int
+@rule("flash_attn")
+def flash_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    fixed_seed_offset: Any = None,
+    attn_mask: Tensor | None = None,
+    dropout: float = 0.0,
+    causal: bool = False,
+    training: bool = False,
 ) -> Tensor:
-    return _attended(F.linear(x, w.flatten(1), bias.flatten()), head_number, bias_qk, alpha)
+    return F.scaled_dot_product_attention(q, k, v, attn_mask, dropout, causal, training)
 
 
 @rule(

@@ -102,11 +102,13 @@ def batch_norm(
     epsilon: float = 1e-5,
     data_format: str = "NCHW",
     use_global_stats: bool = False,
+    fuse_with_relu: bool = False,
     training: bool = False,
 ) -> Tensor:
     mean.stop_gradient = variance.stop_gradient = True
     training = training and not use_global_stats
-    return F.batch_norm(x, mean, variance, scale, bias, training, momentum, epsilon, _format(x, data_format))
+    y = F.batch_norm(x, mean, variance, scale, bias, training, momentum, epsilon, _format(x, data_format))
+    return F.relu(y) if fuse_with_relu else y
 
 
 @rule("layer_norm")

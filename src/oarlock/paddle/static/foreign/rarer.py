@@ -11,7 +11,7 @@ from oarlock.paddle.nn import functional as F
 from .table import Number, Numbers, Tensors, rule
 
 
-@rule("erfinv inverse is_empty")
+@rule("erfinv inverse is_empty lgamma digamma i0 i0e i1 i1e")
 def of_one(x: Tensor, *, type: str) -> Tensor:
     return getattr(paddle, type)(x)
 
@@ -24,6 +24,21 @@ def of_two(x: Tensor, y: Tensor, *, type: str) -> Tensor:
 @rule("diagonal trace")
 def diagonal(x: Tensor, *, type: str, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     return getattr(paddle, type)(x, offset, axis1, axis2)
+
+
+@rule("determinant det")
+def determinant(x: Tensor) -> Tensor:
+    return paddle.linalg.det(x)
+
+
+@rule("cholesky")
+def cholesky(x: Tensor, upper: bool = False) -> Tensor:
+    return paddle.linalg.cholesky(x, upper)
+
+
+@rule("solve")
+def solve(x: Tensor, y: Tensor) -> Tensor:
+    return paddle.linalg.solve(x, y)
 
 
 @rule("lerp")

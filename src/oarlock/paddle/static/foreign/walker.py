@@ -25,6 +25,7 @@ from .table import apply, find_rule
 
 Values = dict[str, Any]
 _CONTROL = {"while", "if", "yield", "conditional_block", "conditional_block_infer", "recurrent"}
+_FUSIONS = ("fuse_activation", "fuse_relu", "fuse_residual_connection", "fused_reshape_Out", "fused_reshape_X")
 # Their names end in an underscore because they update running state, and not their first input.
 _STATEFUL = ("batch_norm_", "sync_batch_norm_", "rnn_")
 
@@ -147,8 +148,8 @@ class _Walker:
         entry = find_rule(op.type, self.description.is_pir)
         if entry is None:
             raise ValueError("it has no block.")
-        if not op.type.startswith(("fused_", "fc")) and (op.attrs.get("fuse_activation") or op.attrs.get("fuse_relu")):
-            raise NotImplementedError("oneDNN's optimizer has fused an activation into it. Load the model as exported.")
+        if not op.type.startswith(("fused_", "fc")) and any(map(op.attrs.get, _FUSIONS)):
+            raise NotImplementedError("Paddle's optimizer has fused more into it. Load the model as it was exported.")
         inputs = {slot: self.read(names, values) for slot, names in op.inputs.items()}
         if op.type == "write_to_array":
             inputs["Array"] = self.read(op.outputs["Out"], values)

@@ -1,0 +1,103 @@
+"""The part of a saved model that real Paddle reads, read back as Paddle's own files are.
+
+benchmarks/exports/check.py runs such files in real Paddle.
+"""
+
+import warnings
+
+import numpy as np
+import pytest
+from op_table import on_reference
+
+from oarlock import paddle
+from oarlock.capture import nest, schedule
+from oarlock.cli.main import main
+from oarlock.formats import envelope, paddle_program
+from oarlock.paddle import nn
+from oarlock.paddle.nn import functional as F
+from oarlock.paddle.static import InputSpec
+from oarlock.paddle.static.model_files import from_bytes
+
+
+def floats(*shape):
+    return paddle.to_tensor(np.random.default_rng(shape).standard_normal(shape).astype("float32"))
+
+
+def saved(folder, model, shape):
+    """Return the bytes of Paddle's program, and of the weights."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        paddle.jit.save(model, str(folder / "net"), [InputSpec(shape)])
+    params = folder / "net.pdiparams"
+    return envelope.split((folder / "net.pdmodel").read_bytes())[1], params.read_bytes() if params.exists() else b""
+
+
+def check(folder, model, shape, *inputs):
+    program, params = saved(folder, model, shape)
+    theirs = from_bytes(program, params).program
+    for x in inputs:
+        with on_reference(), paddle.no_grad():
+            pairs = zip(nest.leaves(schedule.run(theirs, [x])), nest.leaves(model(x)), strict=True)
+            for found, wanted in pairs:
+                np.testing.assert_allclose(found.numpy(), wanted.numpy(), rtol=1e-4, atol=1e-5, strict=True)
+    return [op.type for op in paddle_program.read(program).block.walk()]
+
+
+def test_a_classifier_is_made_of_the_usual_operators(tmp_path):
+    layers = [nn.Conv2D(3, 4, 3, 2, 1, bias_attr=False), nn.BatchNorm2D(4), nn.LeakyReLU(), nn.MaxPool2D(3, 2, 1)]
+    net = nn.Sequential(*layers, nn.Upsample(scale_factor=2), nn.AdaptiveAvgPool2D(1), nn.Dropout(), nn.GELU()).eval()
+    types = check(tmp_path, net, [None, 3, None, None], floats(2, 3, 8, 8), floats(1, 3, 13, 9))
+    assert types == "conv2d batch_norm leaky_relu pool2d nearest_interp_v2 pool2d gelu assign".split()
+
+
+def parts_of_tensors(x):
+    padded = F.pad(x, [1, 0, 0, 2], value=0.5)
+    return x[::-2, -1], padded.tril(), paddle.where(x > 0, 1 / x, x[0]), x.topk(2), (x * 2).round(), x.cumsum(0)
+
+
+def branches_loops_and_lists(x):
+    rows, state = [], x[0]
+    for row in x:
+        state = (state + row).tanh() if row.sum() > 0 else state - 1
+        rows.append(state)
+    if len(rows) > 2:
+        rows.pop(0)
+    return paddle.stack(rows), rows[-1]
+
+
+@pytest.mark.parametrize("function", [parts_of_tensors, branches_loops_and_lists])
+def test_functions_on_open_sizes(tmp_path, function):
+    check(tmp_path, function, [None, 3], floats(4, 3), -floats(2, 3))
+
+
+def test_recurrent_layers_become_loops(tmp_path):
+    assert "while" in check(tmp_path, nn.GRU(3, 2, direction="bidirect").eval(), [None, None, 3], floats(2, 4, 3))
+
+
+class Counter(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("calls", paddle.zeros([1]))
+
+    def forward(self, x):
+        return x * self.calls.add_(paddle.ones([1]))
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [(lambda x: paddle.linalg.svdvals(x), r"svdvals \(at .*test_saving_for_paddle"), (Counter(), "its updates of")],
+)
+def test_what_paddle_cannot_run_is_named_and_still_saved(tmp_path, capsys, model, reason):
+    with pytest.warns(UserWarning, match=rf"(?s)net.pdmodel is saved.*{reason}") as caught:
+        paddle.jit.save(model, str(tmp_path / "net"), [InputSpec([2, 2])])
+    assert caught[0].filename == __file__
+    assert main(["inspect", str(tmp_path / "net")]) == 0
+    assert "runs here: yes\nruns in Paddle: no, because of" in capsys.readouterr().out
+
+
+def test_damage_to_either_file_is_noticed(tmp_path):
+    _, params = saved(tmp_path, nn.Linear(3, 2), [None, 3])
+    program = (tmp_path / "net.pdmodel").read_bytes()
+    for files in ((program[:-1], params), (program, params[:-1] + bytes([params[-1] ^ 1]))):
+        with pytest.raises(ValueError, match="does not match its checksum"):
+            from_bytes(*files)
