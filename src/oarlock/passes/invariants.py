@@ -13,10 +13,14 @@ def _varies(node: Value) -> bool:
     return any(isinstance(size, Symbolic) for size in (*node.shape, *node.attrs))
 
 
+def keeps_still(node: Value, unchanging: set[Value]) -> bool:
+    return unchanging.issuperset(node.inputs) and node.prim != "scan" and not is_check(node) and not _varies(node)
+
+
 def invariant_values(graph: Graph, fixed: Iterable[Value]) -> set[Value]:
     found = set(fixed)
     for node in graph.nodes:
-        if found.issuperset(node.inputs) and node.prim != "scan" and not is_check(node) and not _varies(node):
+        if keeps_still(node, found):
             found.add(node)
     return found
 

@@ -9,7 +9,8 @@ from typing import Any
 from oarlock.backends.cpu.isa import Isa
 from oarlock.backends.cpu.offsets import extent, group_of
 from oarlock.backends.cpu.tile_kernel import MOST_UNROLLED
-from oarlock.backends.cpu.tile_plan import Contraction, choose_columns
+from oarlock.backends.cpu.tile_plan import Contraction
+from oarlock.backends.cpu.tiling import choose_columns
 from oarlock.ir import dims, layout
 from oarlock.ir.dims import Symbolic, ceil_div
 from oarlock.ir.layout import Order, Shape

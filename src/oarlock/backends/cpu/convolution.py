@@ -11,7 +11,7 @@ from oarlock.backends.cpu import grouped, winograd
 from oarlock.backends.cpu.contraction import contract, strided, sum_by_loops
 from oarlock.backends.cpu.images import Padder, as_image, windows_of
 from oarlock.backends.cpu.isa import Isa
-from oarlock.backends.cpu.tile_plan import row_cost
+from oarlock.backends.cpu.tiling import row_cost
 from oarlock.ir import dims, layout, prims
 from oarlock.ir.dims import ceil_div
 from oarlock.ir.layout import Shape

@@ -21,6 +21,7 @@ from oarlock.passes.simplify import identity_of
 STILL, UNIT, STRIDED = range(3)
 # A reduction down columns keeps its running results on the stack, for at most this many columns.
 WIDEST_BLOCK = 1024
+_AHEAD_BYTES = 4096
 
 
 class Walk(NamedTuple):
@@ -90,6 +91,11 @@ class _Generator:
         )
         addresses = (launch.operand(self.frame, at) for at in range(len(program.walks)))
         self.cursors = [_Cursor(walk, next(addresses if walk.dtype else stream), stream) for walk in program.walks]
+        self.streams = [
+            c
+            for c in self.cursors
+            if all(c.walk.kinds) and c.walk.kinds[-1] == UNIT and not c.walk.indexed and c.walk.dtype
+        ]
         self.folds = [store for store in program.stores if store.combine and not store.indices]
         self.chunk_strides = [next(stream) for _ in self.folds]
         self.extras = [
@@ -177,6 +183,9 @@ class _Generator:
                 if cursor.walk.dtype is None:
                     return place
                 lanes = self.lanes if level == self.inner else 1
+                if self.streams == [cursor] and self.folds:
+                    # A sum of one array has too few misses in flight to keep memory busy, unless it asks ahead.
+                    place.at(_AHEAD_BYTES, "i8").prefetch(2)
                 return elements.decode(place.load(cursor.element, lanes), cursor.walk.dtype, self.isa)
             case "require":
                 if step.detail is not None:

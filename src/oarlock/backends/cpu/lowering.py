@@ -18,7 +18,7 @@ from oarlock.passes.simplify import is_zero, simplify
 def lower(graph: Graph, isa: Isa, plan_step: Callable[[Graph], tuple[Any, ...]], fixed: Sequence[Value] = ()) -> Graph:
     """`plan_step` gives the extra attributes for a scan with a lowered step. The `fixed` inputs serve many runs, so
     products read them from a packed copy."""
-    convolutions, unchanging = Convolutions(isa), set(fixed)
+    convolutions = Convolutions(isa)
 
     def rule(node: Value) -> Value:
         if (simpler := simplify(node)) is not node or 0 in node.shape:
@@ -40,11 +40,13 @@ def lower(graph: Graph, isa: Isa, plan_step: Callable[[Graph], tuple[Any, ...]],
     if not fixed:
         return lowered
 
+    unchanging = set(fixed)
+
     def pack_once(node: Value) -> Value:
-        if node.prim == "tiles" and node.inputs[1] in invariants.invariant_values(
-            Graph(lowered.inputs, node.inputs[1:]), unchanging
-        ):
-            return contraction.with_panels(node, isa)
+        if node.prim == "tiles" and node.inputs[1] in unchanging:
+            node = contraction.with_panels(node, isa)
+        if invariants.keeps_still(node, unchanging):
+            unchanging.add(node)
         return node
 
     return lowered.rewrite(pack_once)

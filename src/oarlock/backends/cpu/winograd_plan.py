@@ -10,7 +10,8 @@ from oarlock.backends.cpu.chain import Stage, plan_chain
 from oarlock.backends.cpu.isa import Isa
 from oarlock.backends.cpu.launch import Launch, Operand
 from oarlock.backends.cpu.offsets import Dimension
-from oarlock.backends.cpu.tile_plan import Contraction, choose_columns, launch_tiles
+from oarlock.backends.cpu.tile_plan import Contraction, launch_tiles
+from oarlock.backends.cpu.tiling import choose_columns
 from oarlock.backends.cpu.winograd_kernel import Side, Tiling, transform_kernel
 from oarlock.backends.cpu.winograd_matrices import Matrix, matrices_for, transposed
 from oarlock.ir import dims, dtypes
