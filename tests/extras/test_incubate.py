@@ -182,3 +182,11 @@ def test_tuning_settings_are_checked():
     incubate.autotune.set_config({"kernel": {"enable": True}})
     with pytest.raises(ValueError, match="speed"):
         incubate.autotune.set_config({"speed": {}})
+
+
+def test_raw_kernels_take_their_arguments_by_position():
+    kernels, x = paddle._C_ops, paddle.to_tensor([[1.0, 2.0], [3.0, 4.0]])
+    assert kernels.squared_l2_norm(x).tolist() == [30]
+    assert kernels.embedding(paddle.to_tensor([1]), x, -1, False).tolist() == [[3, 4]]
+    assert kernels.sum(x, [1], None, True).tolist() == [[3], [7]]
+    assert kernels.full([1], 2.0, paddle.int32, paddle.CPUPlace()).tolist() == [2]

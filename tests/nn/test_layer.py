@@ -234,6 +234,10 @@ def test_function_layers_take_their_options_by_position_and_read_them_at_each_ca
         nn.MaxPool1D(2, strides=1)
 
 
+def test_a_layer_prints_its_main_options_and_those_that_were_changed():
+    assert repr(nn.MaxPool2D(2, 2, ceil_mode=True)) == "MaxPool2D(kernel_size=2, stride=2, padding=0, ceil_mode=True)"
+
+
 def test_options_can_be_read_and_set_under_pytorchs_names():
     pool, table = nn.AdaptiveAvgPool2D(3), nn.Embedding(4, 2, padding_idx=1)
     assert (pool.output_size, table.padding_idx, nn.Fold(4, 2).kernel_size) == (3, 1, 2)

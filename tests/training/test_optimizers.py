@@ -107,6 +107,31 @@ def test_a_subclass_may_write_its_own_update():
     assert list(optimizer.state_dict()) == [f"{weight.name}_total_0"]
 
 
+def test_a_subclass_may_wrap_the_steps_of_a_built_in_update():
+    class Halving(paddle.optimizer.AdamW):
+        def _append_optimize_op(self, block, pair):
+            with block.program._optimized_guard(pair):
+                self._params_name.add(pair[0].name)
+                paddle.assign(pair[0] / 2, pair[0])
+            super()._append_optimize_op(block, pair)
+
+        def _create_optimization_pass(self, pairs):
+            super()._create_optimization_pass(pairs)
+            self._auxiliary_vars["updated"] = len(pairs)
+
+    weight = paddle.nn.Parameter(paddle.full([1], 4.0))
+    optimizer = Halving(0.5, parameters=[weight], weight_decay=0.0)
+    weight.sum().backward()
+    optimizer.step()
+    assert (weight.item(), optimizer.type, optimizer._auxiliary_vars) == (pytest.approx(1.5), "adamw", {"updated": 1})
+
+
+@pytest.mark.parametrize("flag", [(), (False,)])
+def test_adamw_takes_the_order_of_arguments_of_either_release(flag):
+    clip = paddle.nn.ClipGradByNorm(1.0)
+    assert paddle.optimizer.AdamW(0.1, 0.9, 0.99, 1e-8, [], 0.01, *flag, None, None, clip)._grad_clip is clip
+
+
 def test_a_state_that_does_not_fit_changes_nothing():
     params = parameters(paddle)
     adam, momentum = CASES["Adam"](*params), CASES["Momentum"](*params)

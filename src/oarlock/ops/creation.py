@@ -94,7 +94,7 @@ def randint(key: Value, low: Value, high: Value, *, shape: Any, dtype: DType) ->
 def bernoulli(key: Value, x: Value, p: Value | None) -> Value:
     p = x if p is None else p
     hit = (prims.random_uniform(key, x.shape, p.dtype if p is x else dtypes.float32) < p).astype(dtypes.int32)
-    hit = prims.require(hit, (p >= 0) & (p <= 1), ValueError, "bernoulli: probabilities must be between 0 and 1.")
+    hit = prims.require(hit, (p >= 0) & (p <= 1), ValueError, "probabilities must be between 0 and 1.")
     return hit.astype(x.dtype).detach()
 
 

@@ -12,9 +12,10 @@ from oarlock.paddle.nn import functional as F
 
 # Kernels that take just what the public function of the same name does.
 _SAME = {
-    "": "abs add assign cast clip concat divide exp gather log matmul maximum minimum multiply numel reshape sqrt "
-    "square stack subtract tanh topk transpose where",
-    "nn.functional": "gelu relu sigmoid silu softmax swiglu",
+    "": "abs add add_n assign bmm cast clip concat cos divide exp expand flatten gather gather_nd log matmul "
+    "max maximum mean min minimum multiply numel pow reshape rsqrt scale sin split sqrt square squeeze stack subtract "
+    "sum tanh tile topk transpose tril triu unsqueeze where",
+    "nn.functional": "gelu linear log_softmax one_hot relu sigmoid silu softmax swiglu",
     "incubate.nn.functional": "fused_bias_act fused_rms_norm_ext",
     "vision.ops": "nms",
 }
@@ -33,6 +34,18 @@ def __getattr__(name: str) -> Any:
 def argsort(x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False) -> tuple[Tensor, Tensor]:
     order = paddle.argsort(x, axis, descending)
     return paddle.take_along_axis(x, order, axis), order
+
+
+def full(shape: Any, value: Any, dtype: Any = None, place: Any = None) -> Tensor:
+    return paddle.full(shape, value, dtype, device=place)
+
+
+def squared_l2_norm(x: Tensor) -> Tensor:
+    return x.square().sum().reshape([1])
+
+
+def embedding(x: Tensor, weight: Tensor, padding_idx: int = -1, sparse: bool = False) -> Tensor:
+    return F.embedding(x, weight, None if padding_idx == -1 else padding_idx, sparse=sparse)
 
 
 def layer_norm(x: Tensor, scale: Any, bias: Any, epsilon: float, begin_norm_axis: int) -> Tensor:

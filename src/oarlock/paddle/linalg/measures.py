@@ -14,7 +14,7 @@ from oarlock.ops import shape as shape_ops
 from oarlock.ops.attributes import one_axis
 from oarlock.ops.matrices import adjoint
 from oarlock.paddle.linalg.factors import sizes_of
-from oarlock.paddle.tensor._api import IS_PADDLE_3, attribute, flexible
+from oarlock.paddle.tensor._api import IS_PADDLE_3, attribute, flexible, into
 from oarlock.paddle.tensor.construction import ones, tensor_of
 from oarlock.paddle.tensor.types import converted, finfo
 
@@ -52,8 +52,12 @@ def matrix_norm(x: Tensor, p: Any = "fro", axis: Any = [-2, -1], keepdim: bool =
 
 
 @_scalar
-def norm(x: Tensor, p: Any = None, axis: Any = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
+def norm(
+    x: Tensor, p: Any = None, axis: Any = None, keepdim: bool = False, out: Any = None, dtype: Any = None
+) -> Tensor:
     """Return `matrix_norm` over two axes, and otherwise `vector_norm`. Before Paddle 3 it was always the latter."""
+    if not isinstance(out, str | None):  # Before Paddle 3.2 the name came here.
+        return into(out, norm(x, p, axis, keepdim, None, dtype))
     x, is_pair = converted(x, dtype), isinstance(axis, list | tuple) and len(axis) == 2
     if p is None or p == "fro":
         return vector_norm(x, 2, axis, keepdim)

@@ -74,6 +74,10 @@ class FunctionLayer(Layer):
         return self._function(*inputs, **named_inputs)
 
     def extra_repr(self) -> str:
-        return ", ".join(
-            f"{name}={getattr(self, held)}" for name, held in self._attributes.items() if name != "training"
-        )
+        """Show the first three options, and those later ones that were changed."""
+        shown = []
+        for at, (name, option) in enumerate(list(self._signature.parameters.items())[:-1]):
+            value = getattr(self, self._attributes[name])
+            if at < 3 or repr(value) != repr(option.default):
+                shown.append(f"{name}={value}")
+        return ", ".join(shown)

@@ -86,9 +86,21 @@ class Adam(_Moments):
         return (rate * correction, beta1, beta2, epsilon), attrs
 
 
+def _in_either_order(init: Callable[..., None]) -> Callable[..., None]:
+    """Paddle 3.3 put a flag after the sixth argument, where older programs pass `lr_ratio`."""
+
+    @functools.wraps(init)
+    def wrapper(self: Any, *args: Any, **keywords: Any) -> None:
+        is_older = len(args) > 6 and not isinstance(args[6], bool)
+        init(self, *((*args[:6], False, *args[6:]) if is_older else args), **keywords)
+
+    return wrapper
+
+
 class AdamW(Adam):
     """Adam whose weight decay shrinks the weights directly."""
 
+    @_in_either_order
     def __init__(
         self,
         learning_rate: Any = 0.001,
@@ -97,6 +109,7 @@ class AdamW(Adam):
         epsilon: Any = 1e-8,
         parameters: Any = None,
         weight_decay: Any = 0.01,
+        use_lowprecision_moment: bool = False,
         lr_ratio: Callable[[Tensor], float] | None = None,
         apply_decay_param_fun: Callable[[str], bool] | None = None,
         grad_clip: Any = None,
@@ -104,7 +117,6 @@ class AdamW(Adam):
         multi_precision: bool = False,
         amsgrad: bool = False,
         name: str | None = None,
-        use_lowprecision_moment: bool = False,
     ) -> None:
         Adam.__init__(self, learning_rate, beta1, beta2, epsilon, parameters, None, grad_clip, lazy_mode, name=name)
         if not hasattr(weight_decay, "__float__"):

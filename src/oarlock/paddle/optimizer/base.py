@@ -17,6 +17,7 @@ from oarlock.paddle.regularizer import L1Decay, L2Decay
 from . import slots as checkpoints
 from .lr import LRScheduler
 from .slots import Slots
+from .subclassing import BLOCK, Subclassing
 
 Group = dict[str, Any]
 Pairs = Sequence[tuple[Tensor, Any]]
@@ -33,7 +34,7 @@ def as_regularizer(weight_decay: Any) -> Any:
     return weight_decay
 
 
-class Optimizer:
+class Optimizer(Subclassing):
     """Updates parameters from their gradients.
 
     A built-in optimizer names its operator in `_rule`, makes its state in `_create_slots` and gives the operator's
@@ -215,14 +216,16 @@ class Optimizer:
             if self._shard is not None:
                 own = set(self._shard.own(updated))
                 pairs = [pair for pair in pairs if pair[0] in own]
-            if self._rule is None:
-                self._create_accumulators(None, [param for param, _ in pairs])
-                pairs = self.append_regularization_ops(pairs)
-            for pair in pairs:
-                self._append_optimize_op(None, pair)
-            self._finish_update(None, pairs)
+            self._create_optimization_pass(self.append_regularization_ops(pairs) if self._rule is None else pairs)
             if self._shard is not None:
                 self._shard.share(updated)
+
+    def _create_optimization_pass(self, parameters_and_grads: Pairs) -> None:
+        if self._rule is None:
+            self._create_accumulators(BLOCK, [param for param, _ in parameters_and_grads])
+        for pair in parameters_and_grads:
+            self._append_optimize_op(BLOCK, pair)
+        self._finish_update(BLOCK, parameters_and_grads)
 
     def _clipped(self, pairs: Pairs) -> Pairs:
         """Clip each group by itself, as Paddle does."""
@@ -259,9 +262,6 @@ class Optimizer:
         attributes = getattr(param, "optimize_attr", None)
         return self._rate * float(attributes.get("learning_rate", 1.0)) if attributes else self._rate
 
-    def _create_param_lr(self, param_and_grad: tuple[Tensor, Any]) -> float:
-        return self._rate_of(param_and_grad[0], self._group_of.get(param_and_grad[0], {}))
-
     def _append_optimize_op(self, block: Any, param_and_grad: tuple[Tensor, Any]) -> Any:
         """Update one parameter."""
         if self._rule is None:
@@ -288,12 +288,6 @@ class Optimizer:
         """Advance the counters by a step, and return what the update operator takes after its tensors."""
         return (rate,), {}
 
-    def _create_accumulators(self, block: Any, parameters: Sequence[Tensor]) -> None:
-        """For subclasses: call `_add_accumulator` for each parameter."""
-
-    def _finish_update(self, block: Any, parameters_and_grads: Pairs) -> None:
-        """For subclasses: runs after every parameter has been updated."""
-
     def _slots_of(self, param: Tensor) -> Slots:
         slots = self._slots.get(param)
         if slots is None:
@@ -306,34 +300,10 @@ class Optimizer:
                 slots.add_master()
         return slots
 
-    def _add_accumulator(
-        self, name: str, param: Tensor, dtype: Any = None, fill_value: float = 0.0, shape: Any = None, **_: Any
-    ) -> Tensor:
-        slots = self._slots_of(param)
-        with using(recording=None):
-            return slots.named[name] if name in slots.named else slots.add_array(name, fill_value, shape, dtype)
-
-    def _get_accumulator(self, name: str, param: Tensor) -> Tensor:
-        return self._slots_of(param).named[name]
-
-    _get_accumulator_master = _get_accumulator
-
-    @property
-    def _accumulators(self) -> dict[str, dict[str, Tensor]]:
-        found: dict[str, dict[str, Tensor]] = {}
-        for param, slots in self._slots.items():
-            for name, slot in slots.named.items():
-                found.setdefault(name, {})[param.name] = slot
-        return found
-
-    @property
-    def _master_weights(self) -> dict[str, Tensor]:
-        return {param.name: slots.master for param, slots in self._slots.items() if slots.master is not None}
-
     def _all_slots(self, parameters: Sequence[Tensor]) -> list[Slots]:
         parameters = parameters if self._shard is None else self._shard.own(parameters)
         with using(tracer=None, grad_enabled=False):
-            self._create_accumulators(None, parameters)
+            self._create_accumulators(BLOCK, parameters)
             return [self._slots_of(param) for param in parameters]
 
     def _state_tensors(self, parameters: Sequence[Tensor]) -> dict[str, Tensor]:

@@ -28,6 +28,17 @@ class DenseTensor:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return self._tensor.__array__(dtype)
 
+    def __str__(self) -> str:
+        x = self._tensor
+        fields = {
+            "place": x.place,
+            "shape": x.shape,
+            "layout": x.layout,
+            "dtype": x.dtype.name,
+            "data": x.numpy().ravel(),
+        }
+        return "\n".join(f"  - {name}: {value}" for name, value in fields.items())
+
     def set(self, array: Any, place: Any = None, zero_copy: bool = False) -> None:
         """Replace the elements by those of `array`, which may have another shape and dtype."""
         check_place(place)

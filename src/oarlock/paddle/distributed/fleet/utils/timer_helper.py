@@ -40,7 +40,8 @@ class Timers:
 
     def log(self, names: Sequence[str], normalizer: float = 1.0, reset: bool = True) -> None:
         """Print the named stopwatches' times, divided by `normalizer`."""
-        print("time (ms)", *[f"| {name}: {self(name).elapsed(reset) * 1e3 / normalizer:.2f}" for name in names])
+        if names:
+            print("time (ms)", *[f"| {name}: {self(name).elapsed(reset) * 1e3 / normalizer:.2f}" for name in names])
 
 
 _timers = Timers()
