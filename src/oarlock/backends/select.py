@@ -16,8 +16,9 @@ from typing import Any
 from oarlock.backends import world
 from oarlock.backends.array import Array, Placement, placement
 from oarlock.backends.base import Executable, Options
-from oarlock.backends.cpu.blueprint import Blueprint, draw_up
+from oarlock.backends.cpu.blueprint import Blueprint
 from oarlock.backends.cpu.executable import CpuExecutable, FoldingExecutable
+from oarlock.backends.cpu.plan_cache import draw_up
 from oarlock.backends.reference import ReferenceExecutable
 from oarlock.ir import debug
 from oarlock.ir.graph import Graph

@@ -129,6 +129,7 @@ class Family:
         self._templates: dict[Any, list[_Template]] = {}
         # For each question, how many templates have been made, or have failed, since one was last of use.
         self._unused: dict[Any, int] = {}
+        self._unexplained: tuple[int, ...] | None = None
 
     def answer(self, question: Any, sizes: tuple[int, ...], work: Callable[[Iterator[Any]], Any]) -> Any:
         """Return `work(sizes)`, a tuple or list, by way of a template. Return None if it must be done directly."""
@@ -142,7 +143,10 @@ class Family:
                 self._unused[question] = 0
                 return result
         unused = self._unused.get(question, 0)
-        if unused >= _MOST_UNUSED or (pattern := self._pattern_for(sizes)) is None:
+        if unused >= _MOST_UNUSED or sizes == self._unexplained:
+            return None
+        if (pattern := self._pattern_for(sizes)) is None:
+            self._unexplained = sizes
             return None
         self._unused[question] = unused + 1
         made = _make_template(pattern, sizes, work)

@@ -22,6 +22,10 @@ def keep() -> None:
     _log.starts, _log.steps = [-1], [None]
 
 
+def are_kept() -> bool:
+    return _log.starts is not None
+
+
 def begin(step: int | None) -> None:
     """Credit the nodes made from now on to `step`."""
     if _log.starts is not None:

@@ -16,6 +16,9 @@ from oarlock.ir import debug
 _FORMAT_VERSION = 1
 _DIGEST_BYTES = 32
 LIMIT_BYTES = 256 << 20
+# The key and name of the function at each address, and the other way round.
+loaded: dict[int, tuple[str, str]] = {}
+_addresses: dict[tuple[str, tuple[str, ...]], tuple[int, ...]] = {}
 
 
 class Counts:
@@ -33,17 +36,37 @@ def load(text: str, isa: Isa, names: tuple[str, ...] = ("kernel",)) -> tuple[int
     """Return the addresses of the named functions in a module of LLVM IR."""
     debug.show("LLVM IR", text, from_level=3)
     key = hashlib.sha256(repr((_FORMAT_VERSION, llvm.version(), isa, text)).encode()).hexdigest()
-    path = directory() / f"{key}.kernel"
-    code = _read(path)
-    if code is None:
-        with progress.compiling():
-            code = llvm.compile_module(text, isa.triple, isa.cpu, isa.features)
-        Counts.compiled += 1
-        with contextlib.suppress(OSError):
-            _write(path, code)
-    else:
-        Counts.read_from_disk += 1
-    return llvm.link(code, names)
+    if addresses := load_by_key(key, names):
+        return addresses
+    with progress.compiling():
+        code = llvm.compile_module(text, isa.triple, isa.cpu, isa.features)
+    Counts.compiled += 1
+    write(key, code)
+    return _link(key, code, names)
+
+
+def load_by_key(key: str, names: tuple[str, ...]) -> tuple[int, ...] | None:
+    if (key, names) in _addresses:
+        return _addresses[key, names]
+    if (code := read(key)) is None:
+        return None
+    Counts.read_from_disk += 1
+    return _link(key, code, names)
+
+
+def _link(key: str, code: bytes, names: tuple[str, ...]) -> tuple[int, ...]:
+    addresses = _addresses[key, names] = llvm.link(code, names)
+    loaded.update({address: (key, name) for address, name in zip(addresses, names)})
+    return addresses
+
+
+def read(key: str) -> bytes | None:
+    return _read(directory() / f"{key}.kernel")
+
+
+def write(key: str, content: bytes) -> None:
+    with contextlib.suppress(OSError):
+        _write(directory() / f"{key}.kernel", content)
 
 
 def _digest(path: Path, code: bytes) -> bytes:
