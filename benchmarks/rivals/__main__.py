@@ -3,31 +3,48 @@
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 from pathlib import Path
 
+import report
 from models import CASES
 
 # PyTorch has no caching allocator on the CPU. Telling malloc to keep its pages gives it the same advantage.
 KEEP_PAGES = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(16 << 30)}
 
 
-def measure(python, framework, mode, model, seconds):
-    command = [python, Path(__file__).with_name("measure.py"), framework, mode, model, str(seconds)]
-    done = subprocess.run(
-        command, env=os.environ | (KEEP_PAGES if framework == "torch" else {}), capture_output=True, text=True
-    )
-    if done.returncode:
-        print(f"  {framework + ' ' + mode:16} failed: {done.stderr.strip().splitlines()[-1:]}")
+def measure(python, runner, model, args):
+    command = [python, Path(__file__).with_name("measure.py"), *runner.split(), model, str(args.seconds)]
+    # Paddle uses one thread unless it is told otherwise.
+    environment = {"OMP_NUM_THREADS": str(len(os.sched_getaffinity(0)))} | dict(os.environ)
+    environment |= KEEP_PAGES if runner.startswith("torch") else {}
+    try:
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=args.timeout)
+    except subprocess.TimeoutExpired:
+        print(f"  {runner:16} took over {args.timeout:.0f} s", flush=True)
         return None
-    step, first, megabytes = json.loads(done.stdout.splitlines()[-1])
+    if done.returncode:
+        print(f"  {runner:16} failed: {done.stderr.strip().splitlines()[-1:]}", flush=True)
+        return None
+    lap = report.Lap(**json.loads(done.stdout.splitlines()[-1]))
     print(
-        f"  {framework + ' ' + mode:16} {step * 1e3:10.2f} ms   first step {first:6.2f} s   {megabytes:5.0f} MB",
-        flush=True,
+        f"  {runner:16} {lap.step * 1e3:10.2f} ms   first step {lap.first:6.2f} s   {lap.megabytes:5.0f} MB", flush=True
     )
-    return step
+    return lap
+
+
+def race(pythons, model, args):
+    """Return each runner's best lap. Rounds are interleaved, so that a slow spell of the machine hits all alike."""
+    print(model, flush=True)
+    best, running = {}, dict(pythons)
+    for _ in range(args.rounds):
+        for runner, python in list(running.items()):
+            if (lap := measure(python, runner, model, args)) is None:
+                del running[runner]
+            else:
+                best[runner] = min(lap, best.get(runner, lap), key=lambda each: each.step)
+    return best
 
 
 def main():
@@ -35,28 +52,24 @@ def main():
     parser.add_argument("models", nargs="*", default=list(CASES), help=", ".join(CASES))
     parser.add_argument("--paddle", metavar="PYTHON")
     parser.add_argument("--torch", metavar="PYTHON")
-    parser.add_argument(
-        "--torch-compile", action="store_true", help="also time torch.compile, which needs a C++ compiler"
-    )
-    parser.add_argument("--seconds", type=float, default=2)
+    parser.add_argument("--torch-compile", action="store_true", help="also time torch.compile, with a C++ compiler")
+    parser.add_argument("--seconds", type=float, default=2, help="the timed part of each process")
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--timeout", type=float, default=400, help="the seconds that each process may take")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the results")
     args = parser.parse_args()
-    runners = [
-        (sys.executable, "oarlock", "eager"),
-        (sys.executable, "oarlock", "fit"),
-        (args.paddle, "paddle", "eager"),
-    ]
-    runners += [(args.torch, "torch", "eager"), (args.torch_compile and args.torch, "torch", "compile")]
-    ratios = []
-    for model in args.models:
-        print(model, flush=True)
-        eager, compiled, *rivals = [
-            python and measure(python, *runner, model, args.seconds) for python, *runner in runners
-        ]
-        if eager and compiled and any(rivals[:2]):
-            ratios.append((min(filter(None, rivals[:2])) / eager, min(filter(None, rivals)) / compiled))
-            print("  against the fastest rival: eager {:.2f}x, compiled {:.2f}x".format(*ratios[-1]))
-    if ratios:
-        print("Geometric mean: eager {:.2f}x, compiled {:.2f}x".format(*map(statistics.geometric_mean, zip(*ratios))))
+    pythons = {
+        report.EAGER: sys.executable,
+        report.COMPILED: sys.executable,
+        report.PADDLE: args.paddle,
+        report.TORCH: args.torch,
+        report.TORCH_COMPILE: args.torch_compile and args.torch,
+    }
+    pythons = {runner: python for runner, python in pythons.items() if python}
+    results = {model: race(pythons, model, args) for model in args.models}
+    print(report.table(results))
+    if args.chart:
+        args.chart.write_text(report.chart(results))
 
 
 if __name__ == "__main__":

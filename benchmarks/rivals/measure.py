@@ -13,6 +13,20 @@ from models import CASES
 WARM_UP = 2
 
 
+def shares_of_peak(step, batches, seconds):
+    """Count the work that the kernels really do, so that Winograd's savings earn no credit."""
+    from oarlock.backends.cpu import peak, timing
+
+    with timing.timed() as samples:
+        for batch in batches:
+            float(step(*batch))
+    seconds *= len(batches)
+    return {
+        "arithmetic": sum(sample.flops for sample in samples) / seconds / peak.peak_flops(),
+        "bandwidth": sum(sample.traffic for sample in samples) / seconds / peak.peak_bandwidth(),
+    }
+
+
 def main(framework, mode, name, seconds):
     api = apis.load(framework, mode)
     case = CASES[name](api)
@@ -26,7 +40,8 @@ def main(framework, mode, name, seconds):
             break
     # When every batch is new, what a new shape costs is part of the result.
     typical = (statistics.median if len(batches) == 1 else statistics.mean)(times[WARM_UP:])
-    print(json.dumps([typical, times[0], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]))
+    lap = {"step": typical, "first": times[0], "megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
+    print(json.dumps(lap | (shares_of_peak(step, batches[-len(times) + WARM_UP :], typical) if mode == "fit" else {})))
 
 
 if __name__ == "__main__":
