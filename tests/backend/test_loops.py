@@ -158,7 +158,7 @@ def test_ragged_rows_can_be_overwritten_in_place(target):
 
 
 @pytest.mark.parametrize("reverse", [False, True])
-@pytest.mark.parametrize(("length", "rows", "width"), [(1, 5, 12), (6, 5, 12), (3, 35, 192)])
+@pytest.mark.parametrize(("length", "rows", "width"), [(1, 5, 12), (6, 5, 12), (3, 35, 192), (2, 7, 50), (2, 40, 75)])
 def test_scan(reverse, length, rows, width):
     def step(state, row, weight):
         mixed = prims.matmul(state, weight * 0.05) + row

@@ -11,7 +11,7 @@ from oarlock.backends.cpu.offsets import extent, group_of
 from oarlock.backends.cpu.tile_kernel import MOST_UNROLLED
 from oarlock.backends.cpu.tile_plan import Contraction
 from oarlock.backends.cpu.tiling import choose_columns
-from oarlock.ir import dims, layout
+from oarlock.ir import dims, layout, prims
 from oarlock.ir.dims import Symbolic, ceil_div
 from oarlock.ir.layout import Order, Shape
 from oarlock.ir.value import Value
@@ -130,12 +130,15 @@ def with_panels(node: Value, isa: Isa) -> Value:
         return node
     vectors, width = choose_columns(isa, node.dtype, int(work.columns.size))
     wide, depth, columns = vectors * width, extent(work.depth), work.columns
-    if columns.size % wide or width * node.dtype.itemsize != isa.vector_bytes or root_of(b).dtype is not node.dtype:
+    if width * node.dtype.itemsize != isa.vector_bytes or root_of(b).dtype is not node.dtype:
         return node
     batch = [dimension for dimension in reversed(work.batch) if dimension.b]
-    walk = [*[(d.size, d.b) for d in batch], (columns.size // wide, wide * columns.b)]
-    walk += [*[(d.size, d.b) for d in reversed(work.depth)], (wide, columns.b)]
-    panels = strided(b, *zip(*walk)).copy()
+    outer, inner = [(d.size, d.b) for d in batch], [(d.size, d.b) for d in reversed(work.depth)]
+    if columns.size % wide:
+        source = strided(b, *zip((columns.size, columns.b), *outer, (1, 0), *inner, (1, 0)))
+        panels = prims.gather(source, _overlapping_columns(columns.size, wide, width, len(inner) + 2)).copy()
+    else:
+        panels = strided(b, *zip(*outer, (columns.size // wide, wide * columns.b), *inner, (wide, columns.b))).copy()
     steps = iter(reversed(panels.strides[: len(batch)]))
     work = work._replace(
         batch=tuple(d._replace(b=next(steps) if d.b else 0) for d in work.batch),
@@ -144,3 +147,10 @@ def with_panels(node: Value, isa: Isa) -> Value:
         in_panels=True,
     )
     return Value("tiles", (a, panels), (work,), *node.spec)
+
+
+def _overlapping_columns(count: Any, wide: int, width: int, rank: int) -> Value:
+    """Return the column in each place of each panel. At a ragged edge, vectors overlap as the tile driver has them."""
+    start, place = prims.iota(ceil_div(count, wide), 0, rank) * wide, prims.iota(wide)
+    end = prims.where(start + wide >= count, count, prims.minimum(start + wide, count - width))
+    return prims.minimum(start + place // width * width, end - width) + place % width

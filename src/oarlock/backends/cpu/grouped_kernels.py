@@ -183,16 +183,17 @@ class _Task:
             yield channel, slot
 
     def _fetch_ahead(self, channel: Register, target_type: DType) -> None:
-        """Ask for the next strip's targets, and the sources that no row before has read."""
-        across, sweep = self.axes[-1], self.sweep
-        ahead = channel + across.target_stride * sweep.pixels
+        """Ask for the targets of the strip below, and for those of its sources that this one does not read."""
+        down, sweep = self.axes[-2], self.sweep
+        ahead = channel + down.target_stride
         for pixel in range(sweep.pixels):
-            self.targets.at(pixel).load("ptr").at(ahead, elements.in_memory(target_type)).prefetch()
-        ahead, fresh = channel + across.source_stride * sweep.advance, sweep.stride if sweep.phase is None else 1
+            self.targets.at(pixel).load("ptr").at(ahead, elements.in_memory(target_type)).prefetch(2)
+        fresh = down.stride if sweep.phase is None else self.code.index(1)
+        ahead = channel + down.source_stride * fresh
         with self.code.loop((self.rows.get() - fresh).max(0), self.rows.get()) as row:
             for column in range(len(self.columns))[-sweep.advance :]:
                 place = self.sources.at(row * len(self.columns) + column).load("ptr")
-                place.at(ahead, elements.in_memory(self.source_type)).prefetch()
+                place.at(ahead, elements.in_memory(self.source_type)).prefetch(2)
 
     def multiply_add(self, a: Register, b: Register, total: Register) -> Register:
         return functions.fma(a, b, total, self.isa).pinned(self.isa.vector_register)
