@@ -50,6 +50,31 @@ def list_steps(x: Tensor, offsets: Tensor | None) -> list[Tensor]:
     return [second_handle(step) for step in reversed(shape.unbind(x, axis=0))]
 
 
+def _runs(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, Tensor]:
+    """Return the rows of some sequences laid end to end, and their offsets there."""
+    offsets = beams.offsets_from(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1]), from_numpy(offsets)
+
+
+@routine("list_nested_steps")
+def list_nested_steps(x: Tensor, outer: Tensor, inner: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+    """Do as `list_steps` does, where each step is itself a sequence. Return the steps' rows and their offsets."""
+    (firsts, counts), (starts, lengths) = _extents(outer), _extents(inner, x._shape[0])
+    chosen = np.maximum(firsts + np.minimum(np.arange(counts.max())[::-1, None], counts - 1), 0)
+    runs = [_runs(starts[step], lengths[step]) for step in chosen]
+    return [_rows(x, index) for index, _ in runs], [offsets for _, offsets in runs]
+
+
+@routine("join_nested_steps")
+def join_nested_steps(steps: list[Tensor], step_offsets: list[Tensor], outer: Tensor) -> tuple[Tensor, Tensor]:
+    """Undo `list_nested_steps`. Return the rows and the inner offsets."""
+    lengths = np.concatenate([np.diff(offsets.numpy()) for offsets in step_offsets])
+    owners, times = _owners_and_times(outer)
+    chosen = times * (outer.size - 1) + owners
+    index, inner = _runs((np.cumsum(lengths) - lengths)[chosen], lengths[chosen])
+    return _rows(shape.concat(*steps, axis=0), index), inner
+
+
 @routine("has_steps")
 def has_steps(*inputs: list[Tensor]) -> bool:
     if len(set(map(len, inputs))) > 1:

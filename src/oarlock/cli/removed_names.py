@@ -2,10 +2,18 @@
 
 import collections
 import collections.abc
+import functools
 import time
+from typing import Any
 
 _NUMPY_ALIASES = {"bool": bool, "complex": complex, "float": float, "int": int, "object": object, "str": str}
-_NUMPY_RENAMED = {"Inf": "inf", "NaN": "nan", "float_": "float64", "product": "prod", "string_": "bytes_"}
+# fmt: off
+_NUMPY_RENAMED = {
+    "Inf": "inf", "Infinity": "inf", "NAN": "nan", "NaN": "nan", "alltrue": "all", "cumproduct": "cumprod",
+    "float_": "float64", "mat": "asmatrix", "product": "prod", "round_": "round", "row_stack": "vstack",
+    "sometrue": "any", "string_": "bytes_", "trapz": "trapezoid", "unicode": "str_", "unicode_": "str_",
+}
+# fmt: on
 
 
 def restore_in_python() -> None:
@@ -18,5 +26,22 @@ def restore_in_python() -> None:
 def restore_in_numpy() -> None:
     import numpy  # Not at start-up: a program may first set its number of threads.
 
-    for name, value in (_NUMPY_ALIASES | {old: getattr(numpy, new) for old, new in _NUMPY_RENAMED.items()}).items():
-        vars(numpy).setdefault(name, value)
+    names = vars(numpy)
+    renamed = {old: names[new] for old, new in _NUMPY_RENAMED.items() if new in names}
+    rewritten = {
+        "asscalar": lambda a: a.item(),
+        "in1d": lambda *args, **keywords: numpy.isin(*args, **keywords).ravel(),
+    }
+    for name, value in (_NUMPY_ALIASES | renamed | rewritten).items():
+        names.setdefault(name, value)
+    reshape, fromstring = names["reshape"], names["fromstring"]
+
+    @functools.wraps(reshape)
+    def with_newshape(*args: Any, **keywords: Any) -> Any:
+        return reshape(*args, *[keywords.pop("newshape")] if "newshape" in keywords else (), **keywords)
+
+    @functools.wraps(fromstring)
+    def from_text_or_bytes(string: Any, dtype: Any = float, count: int = -1, sep: str = "") -> Any:
+        return fromstring(string, dtype, count, sep=sep) if sep else numpy.frombuffer(string, dtype, count).copy()
+
+    names.update(reshape=with_newshape, fromstring=from_text_or_bytes)

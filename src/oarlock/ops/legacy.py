@@ -9,7 +9,7 @@ import numpy as np
 
 from oarlock.core.host import host_operator
 from oarlock.core.operator import operator
-from oarlock.ir import dtypes, layout, prims
+from oarlock.ir import dims, dtypes, layout, prims
 from oarlock.ir.dtypes import DType
 from oarlock.ir.prims import where
 from oarlock.ir.value import Value, as_value
@@ -54,6 +54,10 @@ def sizes_of(x: Value) -> Value:
 
 @operator
 def tile_as(x: Value, target: Value) -> Value:
+    if x.ndim == target.ndim and any(type(size) is dims.Dim for size in (*x.shape, *target.shape)):
+        # A Program is being built, and only a run can tell how many copies there are.
+        places = [prims.iota(size, axis, x.ndim) % x.shape[axis] for axis, size in enumerate(target.shape)]
+        return prims.gather(x, *places)
     if x.ndim != target.ndim or any(whole % part for whole, part in zip(target.shape, x.shape)):
         raise ValueError(f"copies of a tensor of shape {list(x.shape)} cannot fill the shape {list(target.shape)}.")
     pairs = [size for whole, part in zip(target.shape, x.shape) for size in (whole // part, part)]
@@ -146,6 +150,24 @@ def mean_iou(predicted: np.ndarray, label: np.ndarray, *, classes: int) -> Any:
     seen = right + wrong > 0
     mean = (right[seen] / (right + wrong)[seen]).sum(keepdims=True) / max(seen.sum(), 1)
     return mean.astype(np.float32), wrong.astype(np.int32), right.astype(np.int32)
+
+
+def _candidate_specs(label: Any, *, count: int, **_: Any) -> tuple[Any, ...]:
+    shape = label.shape[0], label.shape[1] + count
+    return (shape, "int64"), (shape, "float32")
+
+
+@host_operator(infer=_candidate_specs, random=True)
+def sample_candidates(rng: np.random.Generator, label: np.ndarray, *, classes: int, count: int, seed: int) -> Any:
+    """Put after each row's labels the same distinct classes, drawn by Zipf's law. Also give each one's chance."""
+    if not 0 < count <= classes:
+        raise ValueError(f"there must be from 1 to {classes} samples, not {count}.")
+    rng, draws = np.random.default_rng(seed) if seed else rng, np.zeros(0, np.int64)
+    while len(firsts := np.sort(np.unique(draws, return_index=True)[1])[:count]) < count:
+        draws = np.append(draws, ((classes + 1) ** rng.random(count + len(draws))).astype(np.int64) - 1)
+    samples = np.hstack([label, np.tile(draws[firsts], (len(label), 1))])
+    once, tries = np.log1p(1 / (samples + 1)) / np.log1p(classes), firsts[-1] + 1
+    return samples, (once * count if tries == count else -np.expm1(tries * np.log1p(-once))).astype(np.float32)
 
 
 @update_rule

@@ -10,6 +10,7 @@ import numpy as np
 
 from oarlock.core.host import host_operator
 from oarlock.ir import dtypes
+from oarlock.ops.beams import offsets_from
 from oarlock.ops.boxes import areas, check_boxes, image_of_each, overlaps
 
 # Given one class's boxes and scores, best first, it returns the positions that it keeps and their scores.
@@ -144,6 +145,30 @@ def matrix_nms(
         return np.flatnonzero(scores > threshold), scores[scores > threshold]
 
     return _detections(_images(boxes, scores, None), boxes.dtype, suppress, [], limits)
+
+
+@host_operator(infer=lambda info, *_, **__: (((-1, 6), info.dtype), ((-1,), dtypes.int64)))
+def pyramid_nms(
+    info: np.ndarray, *levels: np.ndarray, limits: Sequence[Any], threshold: float, eta: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Suppress among the best of each level, as RetinaNet does. `levels` are all the boxes, and then all the scores.
+
+    `limits` are the lowest score, which the last level ignores, and the most boxes of a level and of an image.
+    """
+    floor, per_level, per_image = limits
+    count, tables = len(levels) // 2, []
+    for image, (height, width, zoom) in enumerate(info):
+        corner, rows = np.tile(np.round([width / zoom, height / zoom]) - 1, 2), []
+        for level, (boxes, scores) in enumerate(zip(levels, levels[count:]), 1):
+            at, label = np.nonzero(scores[image] > (floor if level < count else 0))
+            found = np.column_stack([label + 1, scores[image, at, label], (boxes[image, at] / zoom).clip(0, corner)])
+            rows.append(found[_best_first(found[:, 1], per_level)])
+        table = np.concatenate(rows)
+        table = table[_best_first(table[:, 1])]
+        classes = [table[table[:, 0] == label] for label in np.unique(table[:, 0])]
+        table = np.concatenate([table[:0], *[each[_greedy(each[:, 2:], threshold, 1, eta)] for each in classes]])
+        tables.append(table[_best_first(table[:, 1], per_image)])
+    return np.concatenate(tables).astype(info.dtype), offsets_from(list(map(len, tables)))
 
 
 @host_operator(infer=lambda x, *_, **__: (((-1, 4), x.dtype), ((-1, 1), x.dtype), (x.shape[:1], dtypes.int32)))

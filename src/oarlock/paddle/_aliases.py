@@ -128,10 +128,15 @@ _TABLE = [
     ("fluid", "framework", "fluid base framework static"),
     (
         "fluid",
-        "backward compiler data data_feeder executor input lod_tensor parallel_executor param_attr",
+        "backward compiler data data_feeder executor input io lod_tensor parallel_executor param_attr",
         "fluid static base",
     ),
     ("fluid", "reader", "fluid.io"),
+    ("fluid", "layer_helper_base", "fluid.layer_helper"),
+    ("fluid.dygraph", "layer_object_helper", "fluid.layer_helper"),
+    ("fluid.dygraph", "parallel_helper", "distributed.groups"),
+    ("fluid.proto", "framework_pb2", "fluid.proto"),
+    ("fluid.contrib.layers", "metric_op nn rnn_impl", "fluid.contrib.layers"),
     ("fluid.contrib", "mixed_precision", "static.amp"),
     ("fluid.contrib.mixed_precision", "decorator fp16_lists", "static.amp"),
     ("fluid.incubate", "data_generator", "distributed.fleet.data_generator"),
@@ -150,8 +155,7 @@ _TABLE = [
     ("fluid.dygraph.dygraph_to_static", "partial_program program_translator", "fluid.dygraph jit"),
     (
         "fluid.layers",
-        "control_flow detection distributions io learning_rate_scheduler loss metric_op nn ops rnn sequence_lod "
-        "tensor utils",
+        "control_flow detection io learning_rate_scheduler loss metric_op nn ops rnn sequence_lod tensor utils",
         "fluid.layers",
     ),
 ]

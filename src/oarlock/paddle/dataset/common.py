@@ -77,6 +77,21 @@ def tar_files(path: File, pattern: str | re.Pattern[str]) -> Iterator[tuple[str,
                 yield name, file.read()
 
 
+def tar_members(path: File, *endings: str) -> list[bytes]:
+    """Return the bytes of the file whose name has each of these endings."""
+    files = dict(tar_files(path, f".*({'|'.join(map(re.escape, endings))})$"))
+    found = [[data for name, data in files.items() if name.endswith(ending)] for ending in endings]
+    for ending, matches in zip(endings, found):
+        if not matches:
+            raise ValueError(f"{path} has no file {ending}.")
+    return [matches[0] for matches in found]
+
+
+def lines(data: bytes) -> list[str]:
+    """Return the lines of a text, stripped."""
+    return [line.decode().strip() for line in decode_text(data).encode().splitlines()]
+
+
 def decode_text(data: bytes) -> str:
     """Decode UTF-8, or UTF-16 if there is a byte-order mark."""
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

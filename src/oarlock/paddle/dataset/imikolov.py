@@ -27,10 +27,8 @@ def locate(data_file: common.File | None = None, download: bool = True) -> str:
 
 
 def _sentences(path: str, split: str) -> list[list[bytes]]:
-    name = f"simple-examples/data/ptb.{split}.txt"
-    if not (files := dict(common.tar_files(path, name + "$"))):
-        raise ValueError(f"{path} has no file {name}.")
-    return [line.split() for line in common.decode_text(files[name]).encode().splitlines()]
+    [text] = common.tar_members(path, f"simple-examples/data/ptb.{split}.txt")
+    return [line.split() for line in common.decode_text(text).encode().splitlines()]
 
 
 def read_vocabulary(path: str, min_word_freq: int) -> dict[Any, int]:

@@ -53,7 +53,7 @@ from oarlock.paddle.static import data, load, load_program_state, save, set_prog
 from oarlock.paddle.static.nn import embedding
 
 from . import _first_release, _members, dygraph, layers
-from .dataset import DatasetFactory
+from .dataset import DatasetFactory, InMemoryDataset, QueueDataset
 from .dygraph import Layer, load_dygraph, save_dygraph
 from .executor import Executor, ParallelExecutor
 from .framework import Variable
@@ -72,6 +72,8 @@ release_memory = memory_optimize
 
 
 def __getattr__(name: str) -> Any:
+    if name in dygraph._HOMES[".nn"].split() or name in ("BCELoss", "L1Loss", "MSELoss", "SpectralNorm"):
+        return getattr(dygraph, name)
     if name.startswith("__") or not importlib.util.find_spec(f"{__name__}.{name}"):
         raise AttributeError(f"Oarlock has no paddle.fluid.{name}.")
     return importlib.import_module(f"{__name__}.{name}")

@@ -43,7 +43,16 @@ def sublayers(layer: Layer, include_sublayers: bool = True, *, include_self: boo
     return [each for _, each in below]
 
 
+def set_dict(layer: Layer, stat_dict: Any, include_sublayers: bool = True, use_structured_name: bool = True) -> None:
+    """Copy values into the parameters of all the layers below this one, or only into its own."""
+    if not include_sublayers:
+        whole, own = layer.state_dict(), layer.state_dict(include_sublayers=False)
+        stat_dict = {**stat_dict, **{k if use_structured_name else x.name: x for k, x in whole.items() if k not in own}}
+    layer.set_state_dict(stat_dict, use_structured_name)
+
+
 def install() -> None:
     for name, member in {"backward": backward, "__truediv__": divide, "__floordiv__": elementwise_floordiv}.items():
         setattr(Tensor, name, member)
-    Layer.sublayers = sublayers  # type: ignore[method-assign, assignment]
+    for name, method in {"sublayers": sublayers, "set_dict": set_dict, "load_dict": set_dict}.items():
+        setattr(Layer, name, method)

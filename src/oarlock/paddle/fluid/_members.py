@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 from oarlock.capture.evaluation import TRAINING
@@ -9,6 +11,8 @@ from oarlock.capture.program import Block
 from oarlock.capture.variable import Variable
 from oarlock.core.tensor import Tensor
 from oarlock.paddle import static
+from oarlock.paddle.base.core import VarDesc
+from oarlock.paddle.static.builder import GRADIENT_SUFFIX
 from oarlock.paddle.static.modes import labelled
 
 
@@ -22,10 +26,32 @@ def _for_training(program: Any, *_: Any, **__: Any) -> Any:
     return labelled(TRAINING)
 
 
+def _set_error_clip(variable: Tensor, error_clip: Any) -> None:
+    with labelled(TRAINING):
+        variable.register_hook(lambda gradient: gradient.clip(error_clip.min, error_clip.max))  # type: ignore[attr-defined]
+
+
+def _description(variable: Tensor) -> SimpleNamespace:
+    """What Paddle's `desc` tells of a variable, each through a call."""
+    names = "name", "shape", "dtype", "persistable", "lod_level"
+    facts = {name: partial(getattr, variable, name) for name in names}
+    return SimpleNamespace(**facts, type=lambda: getattr(variable, "type", VarDesc.VarType.LOD_TENSOR))
+
+
 _MEMBERS: dict[type, dict[str, Any]] = {
-    Tensor: {"lod_level": 0, "to_string": lambda tensor, throw_on_error=False, with_details=False: str(tensor)},
+    Tensor: {
+        "lod_level": 0,
+        "desc": property(_description),
+        "grad_name": property(lambda tensor: tensor.name + GRADIENT_SUFFIX),
+        "_set_error_clip": _set_error_clip,
+        "to_string": lambda tensor, throw_on_error=False, with_details=False: str(tensor),
+    },
     Block: {"_clone_variable": _clone_variable},
-    static.Program: {"_optimized_guard": _for_training, "_lr_schedule_guard": _for_training},
+    static.Program: {
+        "_inference_optimize": lambda program, prune_read_op=True: program.clone(for_test=True),
+        "_optimized_guard": _for_training,
+        "_lr_schedule_guard": _for_training,
+    },
 }
 
 

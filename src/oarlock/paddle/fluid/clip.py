@@ -45,6 +45,13 @@ class GradientClipByGlobalNorm(_Filtered, modern.ClipGradByGlobalNorm):
         self._need_clip = need_clip
 
 
+class ErrorClipByValue:
+    """Given to a variable's `_set_error_clip`, it limits the gradient there, and so all that follow from it."""
+
+    def __init__(self, max: float, min: float | None = None) -> None:
+        self.max, self.min = max, -max if min is None else min
+
+
 def set_gradient_clip(clip: modern.ClipGradBase, param_list: Any = None, program: Any = None) -> None:
     """Have optimizers with no `grad_clip` clip these parameters, by default all that the Program has so far."""
     if not isinstance(clip, modern.ClipGradBase):

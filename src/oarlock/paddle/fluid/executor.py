@@ -68,6 +68,9 @@ class ParallelExecutor:
         """The number of places, which `CPU_NUM` sets."""
         return len(self._places)
 
+    def drop_local_exe_scopes(self) -> None:
+        """Do nothing. A run keeps no temporary values."""
+
     def run(self, fetch_list: Any, feed: Any = None, feed_dict: Any = None, return_numpy: bool = True) -> list[Any]:
         """Run the Program on one feed, or on a list of them joined."""
         feed = feed_dict if feed is None else feed

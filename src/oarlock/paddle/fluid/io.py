@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from oarlock.core.tensor import Tensor
 from oarlock.formats.exported_weights import Files
 from oarlock.paddle import static
@@ -53,6 +55,21 @@ def get_program_parameter(program: static.Program) -> list[Tensor]:
 def get_program_persistable_vars(program: static.Program) -> list[Tensor]:
     """Return the variables that keep their values between runs."""
     return list(program.persistables.values())
+
+
+def is_belong_to_optimizer(var: Tensor) -> bool:
+    """Tell whether a variable persists without being a parameter."""
+    return is_persistable(var) and not is_parameter(var)
+
+
+def get_parameter_value(para: Tensor, executor: Any) -> np.ndarray:
+    """Return a parameter's value in the global scope."""
+    return static.global_scope().value_of(para).numpy()
+
+
+def get_parameter_value_by_name(name: str, executor: Any, program: Any = None) -> np.ndarray:
+    """Return the value of the Program's parameter called `name`."""
+    return get_parameter_value((program or static.default_main_program()).global_block().var(name), executor)
 
 
 def save_params(executor: Any, dirname: Any, main_program: Any = None, filename: str | None = None) -> Any:
@@ -106,7 +123,13 @@ def load_inference_model(
     params_filename: str | None = None,
     pserver_endpoints: Any = None,
 ) -> list[Any]:
-    """Return `[program, feed names, fetch variables]`, and put the weights in the global scope."""
+    """Return `[program, feed names, fetch variables]`, and put the weights in the global scope.
+
+    As in fluid, an optimizer trains only the layers that are then added to the Program.
+    """
     if pserver_endpoints:
         raise NotImplementedError("load_inference_model: Oarlock has no parameter servers.")
-    return static.load_inference_model(dirname, executor, model_filename, params_filename)
+    loaded = static.load_inference_model(dirname, executor, model_filename, params_filename)
+    for weight in loaded[0].all_parameters():
+        weight.trainable = False
+    return loaded

@@ -22,17 +22,17 @@ def append_op(
     inputs: Mapping[str, Any] | None = None,
     outputs: Mapping[str, Any] | None = None,
     attrs: Mapping[str, Any] | None = None,
+    stop_gradient: bool = False,
 ) -> None:
     """Apply an operator by the names of its type, slots and attributes, in either mode. Its outputs may be empty."""
     entry = foreign.find_rule(type)
     if entry is None:
         raise NotImplementedError(f"append_op: Oarlock has no operator {type!r}.")
-    given = {slot: listed(group) for slot, group in (inputs or {}).items() if group is not None}
-    settings = {**(attrs or {}), "type": type, "release": (1, 8), "training": not (attrs or {}).get("is_test")}
-    for slots, result in zip(entry.outputs, foreign.apply(entry, given, settings)):
+    given = {slot: [x for x in listed(group) if x is not None] for slot, group in (inputs or {}).items()}
+    for slots, result in zip(entry.outputs, foreign.apply_by_hand(entry, type, given, attrs or {})):
         targets = [x for slot in slots for x in listed((outputs or {}).get(slot, []))]
-        for target, value in zip(targets, liveness.tensors_in(foreign.as_tensor(result))):
-            stored(value, target)
+        for target, value in zip(targets, liveness.tensors_in(result)):
+            stored(value.detach() if stop_gradient else value, target)
 
 
 class LayerHelper:
@@ -117,3 +117,20 @@ class LayerHelper:
     def append_activation(self, input_var: Tensor) -> Tensor:
         """Apply the activation that `act` names."""
         return _activate(input_var, self.kwargs.get("act"))
+
+
+class LayerObjectHelper(LayerHelper):
+    """A dygraph layer's `_helper`. Its methods are handed what a `LayerHelper` finds among its keywords."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, name=name)
+
+    def input_dtype(self, inputs_in: Any) -> Any:  # type: ignore[override]
+        return listed(inputs_in)[0].dtype
+
+    def append_activation(self, input_var: Tensor, act: Any = None, *hints: Any, **keywords: Any) -> Tensor:
+        """Apply the activation that `act` names."""
+        return _activate(input_var, act)
+
+
+LayerHelperBase = LayerHelper

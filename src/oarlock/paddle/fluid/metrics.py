@@ -6,7 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.capture.routine import Routine
+from oarlock.capture.variable import Variable
+from oarlock.core.tensor import Tensor, from_numpy
+from oarlock.ir import dtypes
+from oarlock.ops.precision import DetectionTally
 from oarlock.paddle import metric
+from oarlock.paddle.static.modes import current_builder
+
+from .layers._common import sequence_offsets
 
 
 def _number(value: Any) -> Any:
@@ -135,3 +143,47 @@ class EditDistance(MetricBase):
         if not self.seq_num:
             raise ValueError("EditDistance.eval: nothing has been added yet.")
         return self.total_distance / self.seq_num, self.instance_error / self.seq_num
+
+
+class DetectionMAP:
+    """Adds to a Program the mean average precision of a batch's detections, and of all since the last `reset`."""
+
+    def __init__(
+        self,
+        input: Tensor,
+        gt_label: Tensor,
+        gt_box: Tensor,
+        gt_difficult: Tensor | None = None,
+        class_num: int | None = None,
+        background_label: int = 0,
+        overlap_threshold: float = 0.5,
+        evaluate_difficult: bool = True,
+        ap_version: str = "integral",
+    ) -> None:
+        if ap_version not in ("integral", "11point"):
+            raise ValueError(f"DetectionMAP: ap_version must be 'integral' or '11point', not {ap_version!r}.")
+        self._threshold, self._averaging = overlap_threshold, (background_label, ap_version == "11point")
+        self._total = DetectionTally()
+        offsets = [sequence_offsets(x, "DetectionMAP") for x in (input, gt_label)]
+        inputs = [input, gt_label, gt_box, None if evaluate_difficult else gt_difficult, *offsets]
+        outputs = [Variable([1], dtypes.float32) for _ in range(2)]
+        action = Routine(self._update, "detection_map", effect=True)
+        self.cur_map, self.accum_map = current_builder("DetectionMAP").emit(action, inputs, {}, outputs)
+
+    def _update(self, *inputs: Any) -> list[Tensor]:
+        found, labels, boxes, is_hard, *offsets = (None if x is None else x.numpy() for x in inputs)
+        is_ignored = np.zeros(len(labels), bool) if is_hard is None else is_hard.ravel() != 0
+        truths = [np.split(x, offsets[1][1:-1]) for x in (labels.ravel().astype(int), boxes, is_ignored)]
+        batch = DetectionTally()
+        for image in zip(np.split(found, offsets[0][1:-1]), *truths, strict=True):
+            batch.add_image(*image, self._threshold)
+        self._total.add(batch)
+        return [from_numpy(np.float32([x.mean_average_precision(*self._averaging)])) for x in (batch, self._total)]
+
+    def get_map_var(self) -> tuple[Tensor, Tensor]:
+        """Return the variables to fetch: the batch's figure and the overall one."""
+        return self.cur_map, self.accum_map
+
+    def reset(self, executor: Any, reset_program: Any = None) -> None:
+        """Forget the batches so far."""
+        self._total = DetectionTally()

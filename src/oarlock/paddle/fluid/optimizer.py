@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from oarlock import paddle
+from oarlock.core.mutation import set_data
 from oarlock.core.state import state
 from oarlock.core.tensor import Tensor, from_numpy
 from oarlock.ops import legacy
@@ -241,6 +242,42 @@ class ModelAverage(averaging.ModelAverage):
         super().__init__(average_window_rate, None, min_average_window, max_average_window, name)
         parameters = [x for x in builder.program.all_parameters() if x.do_model_average is not False]
         builder.apply_gradients(self, [(x, x) for x in parameters])
+
+
+class LookaheadOptimizer(averaging.LookAhead):
+    """After every `k` steps of `inner_optimizer`, keeps only `alpha` of the way from where they started."""
+
+    _starts_after_a_step = False
+
+
+class RecomputeOptimizer:
+    """The given optimizer. Checkpoints change no result, and here they save no memory either."""
+
+    def __init__(self, optimizer: Any) -> None:
+        self._optimizer = optimizer
+
+    def _set_checkpoints(self, checkpoints: Any) -> None:
+        self._checkpoints = checkpoints
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_optimizer"), name)
+
+
+def extend_with_decoupled_weight_decay(base_optimizer: Any) -> Any:
+    """Return a subclass that first takes `weight_decay` of each parameter away, whatever the learning rate."""
+
+    class WithDecoupledWeightDecay(base_optimizer):
+        def __init__(self, weight_decay: Any, apply_decay_param_fun: Any = None, **keywords: Any) -> None:
+            super().__init__(**keywords)
+            self._coeff, self._decays = weight_decay, apply_decay_param_fun
+
+        def _append_optimize_op(self, block: Any, param_and_grad: tuple[Tensor, Any]) -> Any:
+            param = param_and_grad[0]
+            if self._decays is None or self._decays(param.name):
+                set_data(param, param - param * self._coeff)
+            return super()._append_optimize_op(block, param_and_grad)
+
+    return WithDecoupledWeightDecay
 
 
 SGD, Momentum, Adam, Adamax = SGDOptimizer, MomentumOptimizer, AdamOptimizer, AdamaxOptimizer

@@ -22,6 +22,9 @@ from oarlock.paddle.optimizer.slots import Slots
 class LookAhead(Optimizer):
     """After every `k` steps of `inner_optimizer`, keeps only `alpha` of the way that they went."""
 
+    # As in Paddle 2, the slow weights start from the result of the first step. Those of fluid start before it.
+    _starts_after_a_step = True
+
     def __init__(self, inner_optimizer: Optimizer, alpha: float = 0.5, k: int = 5, name: str | None = None) -> None:
         self._require(isinstance(inner_optimizer, Optimizer), "inner_optimizer", inner_optimizer, "an optimizer")
         self._require(0 <= alpha <= 1, "alpha", alpha, "from 0 to 1")
@@ -30,7 +33,8 @@ class LookAhead(Optimizer):
         self.inner_optimizer, self.alpha, self.k = inner_optimizer, alpha, k
 
     def get_lr(self) -> float:
-        return self.inner_optimizer.get_lr()
+        rate = self._learning_rate
+        return float(rate) if isinstance(rate, Tensor) else self.inner_optimizer.get_lr()
 
     def set_lr(self, value: float) -> None:
         self.inner_optimizer.set_lr(value)
@@ -40,16 +44,34 @@ class LookAhead(Optimizer):
         slots.add_counter("lookahead_step", 0, dtype=dtypes.float64)
 
     def _apply_gradients(self, pairs: Pairs) -> None:
-        self.inner_optimizer._apply_gradients(pairs)
+        inner, fresh = self.inner_optimizer, [x for x, _ in pairs if not self._slots_of(x).counters[0].value]
+        if not self._starts_after_a_step:
+            self._start(fresh)
+        rate = inner._learning_rate
+        try:
+            # A Program has put this run's value in the place of a rate that is a variable.
+            inner._learning_rate = self._learning_rate if isinstance(rate, Tensor) else rate
+            inner._apply_gradients(pairs)
+        finally:
+            inner._learning_rate = rate
+        if self._starts_after_a_step:
+            self._start(fresh)
         super()._apply_gradients(pairs)
+
+    def _fast(self, param: Tensor) -> Tensor:
+        master = self.inner_optimizer._slots_of(param).master
+        return param if master is None else master
+
+    def _start(self, parameters: Sequence[Tensor]) -> None:
+        with using(tracer=None, grad_enabled=False):
+            for param in parameters:
+                set_data(self._slots_of(param).arrays[0], self._fast(param))
 
     def _append_optimize_op(self, block: Any, param_and_grad: tuple[Tensor, Any]) -> None:
         slots = self._slots_of(param := param_and_grad[0])
         [slow], [steps] = slots.arrays, slots.counters
-        fast = self.inner_optimizer._slots_of(param).master
-        fast = param if fast is None else fast
-        if not steps.advance(steps.value + 1):
-            set_data(slow, fast)  # As in Paddle, the slow weights start after the first step.
+        fast = self._fast(param)
+        steps.advance(steps.value + 1)
         if steps.value % self.k == 0:
             mixed = self.alpha * fast + (1 - self.alpha) * slow
             for target in dict.fromkeys((slow, fast, param)):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import re
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-import importlib
-from typing import NamedTuple, Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -65,7 +65,9 @@ class _Helper(NamedTuple):
         return Defaults.dtype.name
 
     def __getattr__(self, member: str) -> Any:
-        return getattr(importlib.import_module("oarlock.paddle.fluid.layer_helper").LayerObjectHelper(self.name), member)
+        return getattr(
+            importlib.import_module("oarlock.paddle.fluid.layer_helper").LayerObjectHelper(self.name), member
+        )
 
 
 class Layer(Casting, Spellings, StateDicts):

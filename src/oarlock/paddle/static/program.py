@@ -18,6 +18,10 @@ from .lod import plain_tensor
 from .scope import Scope, global_scope
 
 
+def _updates(op: capture.Instruction) -> bool:
+    return getattr(op.action, "for_training", False) and op.action.effect
+
+
 class Program(capture.Program):
     """A computation that is built once, and that an Executor runs many times."""
 
@@ -83,6 +87,8 @@ class Program(capture.Program):
             block.var(x) if isinstance(x, str) else x for x in (targets if isinstance(targets, list) else [targets])
         ]
         given = liveness.keys_given([block.var(name) for name in feeded_var_names])
+        # A parameter among the sources is read as it stands, without the update that would come first.
+        twin.global_block().ops = [op for op in twin.global_block().ops if not _updates(op)]
         twin.global_block().ops, used = liveness.needed_instructions(twin, given, targets, effects=False)
         twin.persistables = {name: x for name, x in self.persistables.items() if id(x) in used}
         return twin

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from oarlock.paddle.fluid.optimizer import extend_with_decoupled_weight_decay
+
 from . import layers, reader
 from .layers import *
 from .reader import distributed_batch_reader

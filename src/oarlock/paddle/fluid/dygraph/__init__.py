@@ -14,7 +14,7 @@ from oarlock.paddle.base.dygraph import (
     param_guard,
     switch_to_static_graph,
 )
-from oarlock.paddle.nn import BCELoss, L1Loss, Layer, LayerList, MSELoss, NLLLoss, ParameterList, Sequential
+from oarlock.paddle.nn import BCELoss, L1Loss, Layer, LayerList, MSELoss, ParameterList, Sequential
 
 from .base import BackwardStrategy, Tracer, grad, guard, to_variable
 from .checkpoint import load_dygraph, save_dygraph
@@ -38,7 +38,7 @@ enable_imperative, disable_imperative = enable_dygraph, disable_dygraph
 # Imported on first use. The layers need `fluid.layers`, whose decays need this package.
 _HOMES = {
     ".nn": "BatchNorm BilinearTensorProduct Conv2D Conv2DTranspose Conv3D Conv3DTranspose Dropout Embedding GRUUnit "
-    "GroupNorm InstanceNorm LayerNorm Linear PRelu Pool2D",
+    "GroupNorm InstanceNorm LayerNorm Linear NCE NLLLoss PRelu Pool2D",
     ".parallel": "DataParallel Env ParallelEnv prepare_context",
     "oarlock.paddle.jit": "ProgramTranslator TracedLayer TranslatedLayer declarative dygraph_to_static_func",
     "oarlock.paddle.nn": "Flatten SpectralNorm",

@@ -15,6 +15,7 @@ from oarlock.paddle.fluid.layers.recurrent import gru_step
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.base import Held, Layer
 from oarlock.paddle.nn.initializer import Constant
+from oarlock.paddle.static.nn.common import nce_cost, noise_chances
 
 
 class Linear(Layer):
@@ -342,3 +343,39 @@ class GRUUnit(Layer):
 
     def forward(self, input: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         return gru_step(input, hidden, self.weight, self.bias, *self._options)
+
+
+class NCE(Layer):
+    """Noise-contrastive estimation, as `layers.nce` has it."""
+
+    def __init__(
+        self,
+        num_total_classes: int,
+        dim: int,
+        sample_weight: Tensor | None = None,
+        param_attr: Any = None,
+        bias_attr: Any = None,
+        num_neg_samples: int | None = None,
+        sampler: str = "uniform",
+        custom_dist: Any = None,
+        seed: int = 0,
+        is_sparse: bool = False,
+        dtype: Any = "float32",
+    ) -> None:
+        super().__init__("nce", dtype)
+        self._noise = noise_chances(sampler, num_total_classes, custom_dist), num_neg_samples or 10
+        self._sample_weight = sample_weight
+        self.weight = self.create_parameter([num_total_classes, dim], param_attr, dtype)
+        # As in Paddle, there is a bias only if its attribute is given.
+        self.bias = self.create_parameter([num_total_classes, 1], bias_attr or False, dtype, is_bias=True)
+
+    def forward(self, input: Tensor, label: Tensor, sample_weight: Tensor | None = None) -> Tensor:
+        weights = self._sample_weight if sample_weight is None else sample_weight
+        return nce_cost(input, label, self.weight, self.bias, weights, *self._noise)
+
+
+class NLLLoss(nn.NLLLoss):
+    """The negative log-likelihood, with the old order of arguments."""
+
+    def __init__(self, weight: Any = None, reduction: str = "mean", ignore_index: int = -100) -> None:
+        super().__init__(weight, ignore_index, reduction)

@@ -19,38 +19,47 @@ _HOMES = {
     ".decoding": "BasicDecoder DecodeHelper GreedyEmbeddingHelper SampleEmbeddingHelper TrainingHelper",
     ".detection": "anchor_generator bipartite_match box_clip box_coder collect_fpn_proposals density_prior_box "
     "detection_output distribute_fpn_proposals generate_proposals iou_similarity matrix_nms multi_box_head "
-    "multiclass_nms roi_align roi_pool ssd_loss target_assign yolov3_loss",
+    "multiclass_nms prior_box ssd_loss target_assign yolov3_loss",
+    ".distributions": "Categorical MultivariateNormalDiag Normal Uniform",
     ".io": "create_py_reader_by_data data double_buffer py_reader read_file",
     ".learning_rate_scheduler": "autoincreased_step_counter cosine_decay exponential_decay inverse_time_decay "
     "linear_lr_warmup natural_exp_decay noam_decay piecewise_decay polynomial_decay",
-    ".loss": "bpr_loss cross_entropy dice_loss hsigmoid huber_loss kldiv_loss label_smooth margin_rank_loss mse_loss "
-    "npair_loss rank_loss sigmoid_cross_entropy_with_logits sigmoid_focal_loss smooth_l1 warpctc",
+    ".loss": "bpr_loss center_loss cross_entropy dice_loss hsigmoid huber_loss kldiv_loss label_smooth "
+    "margin_rank_loss mse_loss npair_loss rank_loss sampled_softmax_with_cross_entropy "
+    "sigmoid_cross_entropy_with_logits sigmoid_focal_loss smooth_l1 warpctc",
     ".metric_op": "accuracy auc mean_iou",
     ".nn": "adaptive_pool2d adaptive_pool3d add_position_encoding affine_channel affine_grid deformable_conv dropout "
-    "embedding fc fsp_matrix grid_sampler group_norm image_resize image_resize_short lrn pool2d pool3d "
-    "resize_bilinear resize_nearest resize_trilinear shuffle_channel",
-    ".recurrent": "beam_search beam_search_decode dynamic_gru dynamic_lstm dynamic_lstmp gru_unit lstm_unit",
+    "embedding fc fsp_matrix grid_sampler group_norm image_resize image_resize_short inplace_abn interpolate lrn "
+    "pool2d pool3d resize_bilinear resize_nearest resize_trilinear shuffle_channel",
+    ".previews": "addcmul addmm allclose arange clamp cross dist dot elementwise_equal flip full full_like "
+    "index_select kron log1p logsumexp meshgrid nonzero randint randn randperm roll t trace tril triu",
+    ".recurrent": "beam_search beam_search_decode dynamic_gru dynamic_lstm dynamic_lstmp gru_unit lstm lstm_unit",
+    ".regions": "prroi_pool psroi_pool roi_align roi_pool",
     ".tagging": "chunk_eval crf_decoding ctc_greedy_decoder edit_distance im2sequence linear_chain_crf",
     ".tensor": "argmax argmin argsort assign concat create_tensor crop crop_tensor diag expand expand_as eye "
     "fill_constant fill_constant_batch_size_like flatten gather gather_nd gaussian_random "
-    "gaussian_random_batch_size_like is_empty one_hot ones ones_like pad pad2d pad_constant_like range rank reshape "
-    "reverse sampling_id scatter scatter_nd_add shape size split squeeze stack strided_slice topk uniform_random "
-    "uniform_random_batch_size_like unique unique_with_counts unsqueeze unstack where zeros zeros_like",
-    "oarlock.capture.arrays": "array_length create_array tensor_array_to_tensor",
-    "oarlock.paddle": "abs acos asin atan bmm cast ceil clip cos cosh create_parameter erf exp floor linspace log "
-    "multiplex reciprocal round rsqrt scatter_nd shard_index sign sin sinh slice sqrt square tanh transpose tril triu",
-    "oarlock.paddle.distribution": "Categorical Normal Uniform",
+    "gaussian_random_batch_size_like get_tensor_from_selected_rows is_empty merge_selected_rows one_hot ones "
+    "ones_like pad pad2d pad_constant_like range rank reshape reverse sampling_id scatter scatter_nd_add shape size "
+    "split squeeze stack strided_slice tensor_array_to_tensor topk uniform_random uniform_random_batch_size_like "
+    "unique unique_with_counts unsqueeze unstack where zeros zeros_like",
+    ".two_stage": "box_decoder_and_assign generate_mask_labels generate_proposal_labels retinanet_detection_output "
+    "retinanet_target_assign rpn_target_assign",
+    "oarlock.capture.arrays": "array_length create_array",
+    "oarlock.paddle": "abs acos asin atan bmm cast ceil clip cos cosh create_parameter diag_embed erf exp floor "
+    "index_sample linspace log multiplex reciprocal round rsqrt scatter_nd shard_index sign sin sinh slice sqrt "
+    "square tanh transpose",
+    "oarlock.paddle.fluid.layer_helper": "LayerHelper",
     "oarlock.paddle.nn.decode": "BeamSearchDecoder Decoder dynamic_decode",
     "oarlock.paddle.nn.functional": "gather_tree log_loss pixel_shuffle sequence_mask softmax_with_cross_entropy "
     "square_error_cost temporal_shift unfold",
     "oarlock.paddle.nn.rnn": "birnn rnn",
     "oarlock.paddle.static": "Print Variable create_global_var",
     "oarlock.paddle.static.nn": "batch_norm bilinear_tensor_product case cond continuous_value_model conv2d "
-    "conv2d_transpose conv3d conv3d_transpose data_norm instance_norm layer_norm lod_append lod_reset nce "
-    "prelu py_func row_conv sequence_concat sequence_conv sequence_enumerate sequence_expand sequence_expand_as "
+    "conv2d_transpose conv3d conv3d_transpose data_norm instance_norm layer_norm lod_append lod_reset nce prelu "
+    "py_func row_conv sequence_concat sequence_conv sequence_enumerate sequence_expand sequence_expand_as "
     "sequence_first_step sequence_last_step sequence_pad sequence_pool sequence_reshape sequence_reverse "
     "sequence_scatter sequence_slice sequence_softmax sequence_unpad spectral_norm switch_case while_loop",
-    "oarlock.paddle.vision.ops": "prior_box yolo_box",
+    "oarlock.paddle.vision.ops": "yolo_box",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 __all__ = sorted(_HOME_OF)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from oarlock import paddle
@@ -147,7 +148,8 @@ class _Recurrence:
         self._sources: dict[Tensor, Tensor] = {}
         # For each memory, its first value and its next.
         self._memories: dict[Tensor, list[Tensor]] = {}
-        self._outputs: list[tuple[Tensor, Tensor]] = []
+        # For each output, what joins its steps once the loop has ended.
+        self._outputs: list[Callable[[], Tensor]] = []
         self._results: list[Tensor] | None = None
 
     @contextmanager
@@ -162,7 +164,7 @@ class _Recurrence:
             goes_on = tracer.emit(stepping.has_steps, self._inputs, {}, Variable((), dtypes.bool_))
         first, following = ([pair[at] for pair in self._memories.values()] for at in (0, 1))
         tracer.add_while(first, list(self._memories), test, goes_on, body, following)
-        self._results = [self._joined(steps, step) for steps, step in self._outputs]
+        self._results = [join() for join in self._outputs]
 
     def _joined(self, steps: Tensor, step: Tensor) -> Tensor:
         source = next(iter(self._sources.values()))
@@ -178,10 +180,13 @@ class _Recurrence:
     def _step_input(self, x: Tensor, shape: Any) -> Tensor:
         with self._before_loop("step_input"):
             steps = self._tracer.emit(stepping.list_steps, [x, self._offsets], {}, TensorArray((), x.dtype))
-        step = self._tracer.emit(stepping.take_step, [steps], {}, Variable(shape, x.dtype, x.stop_gradient))
-        self._inputs.append(steps)
+        step = self._take(steps, Variable(shape, x.dtype, x.stop_gradient))
         self._sources[step] = x
         return step
+
+    def _take(self, steps: Tensor, step: Variable) -> Tensor:
+        self._inputs.append(steps)
+        return self._tracer.emit(stepping.take_step, [steps], {}, step)
 
     def _memory(self, first: Tensor) -> Tensor:
         memory = Variable(first.shape, first.dtype, not first.dtype.is_inexact)
@@ -198,11 +203,16 @@ class _Recurrence:
 
     def output(self, *outputs: Tensor) -> None:
         """Collect these values from every step."""
-        for step in outputs:
-            with self._before_loop("output"):
-                steps = arrays.create_array(step.dtype)
-            self._tracer.emit(stepping.put_step, [steps, step])
-            self._outputs.append((steps, step))
+        self._outputs += map(self._joiner, outputs)
+
+    def _collect(self, step: Tensor) -> Tensor:
+        with self._before_loop("output"):
+            steps = arrays.create_array(step.dtype)
+        self._tracer.emit(stepping.put_step, [steps, step])
+        return steps
+
+    def _joiner(self, step: Tensor) -> Callable[[], Tensor]:
+        return partial(self._joined, self._collect(step), step)
 
     def __call__(self) -> Any:
         """Return the collected output, or a list of several."""
@@ -243,14 +253,39 @@ class DynamicRNN(_Recurrence):
     """A loop over the steps of ragged sequences. Each step has a row for each sequence, in the order of the batch."""
 
     block = _Recurrence._block
+    _is_nested = False
+    _levels_above: tuple[Tensor, ...] = ()
 
     def step_input(self, x: Tensor, level: int = 0) -> Tensor:
-        """Return the current step of each sequence in `x`."""
-        if level or len(offsets_of(x)) > 1:
-            raise NotImplementedError("DynamicRNN.step_input: sequences of sequences are not supported.")
+        """Return the current step of each sequence in `x`. With two levels of offsets, a step is a sequence."""
+        inner, levels, shape = sequence_offsets(x, "DynamicRNN.step_input"), offsets_of(x)[level:], [-1, *x._shape[1:]]
+        if len(levels) not in (1, 2):
+            raise ValueError(f"DynamicRNN.step_input: level {level} must be one of the input's last two.")
         if self._offsets is None:
-            self._offsets = sequence_offsets(x, "DynamicRNN.step_input")
-        return self._step_input(x, [-1, *x._shape[1:]])
+            self._offsets, self._levels_above = levels[0], offsets_of(x)[:level]
+        if len(levels) == 1:
+            return self._step_input(x, shape)
+        with self._before_loop("step_input"):
+            lists = [TensorArray((), x.dtype), TensorArray((), inner.dtype)]
+            self._tracer.emit(stepping.list_nested_steps, [x, self._offsets, inner], {}, lists)
+        self._is_nested = True
+        rows = self._take(lists[0], Variable(shape, x.dtype, x.stop_gradient))
+        return with_offsets(rows, [self._take(lists[1], Variable([-1], inner.dtype))])
+
+    def _joiner(self, step: Tensor) -> Callable[[], Tensor]:
+        if not self._is_nested:
+            return super()._joiner(step)
+        lists = [self._collect(x) for x in (step, *offsets_of(step)[-1:])]
+        return partial(self._joined_nested, lists, step)
+
+    def _joined_nested(self, lists: list[Tensor], step: Tensor) -> Tensor:
+        rows, inner = Variable([-1, *step.shape[1:]], step.dtype, not step.dtype.is_inexact), []
+        if len(lists) == 1:
+            self._tracer.emit(stepping.join_steps, [*lists, self._offsets], {}, rows)
+        else:
+            inner = [Variable([-1], dtypes.int64)]
+            self._tracer.emit(stepping.join_nested_steps, [*lists, self._offsets], {}, [rows, *inner])
+        return with_offsets(rows, [*self._levels_above, self._offsets, *inner])
 
     def static_input(self, x: Tensor) -> Tensor:
         """Return `x`, which has a row or a sequence for each sequence, for use in every step."""
@@ -266,10 +301,10 @@ class DynamicRNN(_Recurrence):
     ) -> Tensor:
         """Return a state that starts as `init`, or as `value` with this shape for each sequence."""
         if init is None:
-            if shape is None or not self._sources:
+            if shape is None or self._offsets is None:
                 raise ValueError("DynamicRNN.memory: give either init, or a shape after calling step_input.")
             with self._before_loop("memory"):
-                init = fill_constant_batch_size_like(next(iter(self._sources.values())), [-1, *shape], dtype, value)
+                init = fill_constant_batch_size_like(self._offsets[1:], [-1, *shape], dtype, value)
         return self._memory(init)
 
     def update_memory(self, ex_mem: Tensor, new_mem: Tensor) -> None:  # type: ignore[override]

@@ -17,25 +17,19 @@ from oarlock.paddle.static.nn import conv2d
 
 from ._common import listed, offsets_of, sequence_offsets, with_offsets
 from .loss import smooth_l1
+from .regions import boxes_per_image
 
 _VARIANCE = [0.1, 0.1, 0.2, 0.2]
 
+yolov3_loss = paddle.vision.ops.yolo_loss
 
-def _counts(boxes: Tensor, offsets: Tensor | None = None, counts: Tensor | None = None) -> Tensor | None:
-    """Return how many of the boxes each image has, or None if there is one image."""
-    offsets = (offsets_of(boxes) or [None])[-1] if offsets is None else offsets
-    return counts if counts is not None or offsets is None else offsets[1:] - offsets[:-1]
+
+def _offsets_for(counts: Tensor) -> Tensor:
+    return paddle.cumsum(paddle.concat([paddle.zeros([1], "int64"), counts.cast("int64")]))
 
 
 def _by_image(rows: Tensor, counts: Any) -> Tensor:
-    if state.tracer is None or counts is None:
-        return rows
-    return with_offsets(rows, [paddle.cumsum(paddle.concat([paddle.zeros([1], "int64"), counts.cast("int64")]))])
-
-
-def yolov3_loss(x: Tensor, gt_box: Tensor, gt_label: Tensor, *args: Any, **keywords: Any) -> Tensor:
-    """`paddle.vision.ops.yolo_loss`, under its old name."""
-    return paddle.vision.ops.yolo_loss(x, gt_box, gt_label, *args, **keywords)
+    return rows if state.tracer is None or counts is None else with_offsets(rows, [_offsets_for(counts)])
 
 
 def box_coder(
@@ -81,6 +75,25 @@ def anchor_generator(
         width, height = size / stride[0] * base - 1, size / stride[1] * math.floor(base * ratio + 0.5) - 1
         boxes.append((-width / 2, -height / 2, width / 2, height / 2))
     return matching.anchor_generator(input, boxes=boxes, variance=variance, stride=stride, offset=offset)
+
+
+def prior_box(
+    input: Tensor,
+    image: Tensor,
+    min_sizes: Any,
+    max_sizes: Any = None,
+    aspect_ratios: Any = [1.0],
+    variance: Any = _VARIANCE,
+    flip: bool = False,
+    clip: bool = False,
+    steps: Any = [0.0, 0.0],
+    offset: float = 0.5,
+    name: Any = None,
+    min_max_aspect_ratios_order: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """Return SSD's priors for each position of `input`, and their variances."""
+    options = aspect_ratios, variance, flip, clip, steps, offset, min_max_aspect_ratios_order
+    return paddle.vision.ops.prior_box(input, image, min_sizes, max_sizes, *options)
 
 
 def density_prior_box(
@@ -218,15 +231,29 @@ def multiclass_nms(
 ) -> Any:
     """Suppress within each class, and return a sequence of `[class, score, *box]` for each image."""
     options = score_threshold, nms_top_k, keep_top_k, nms_threshold, normalized, nms_eta, background_label
-    given = _counts(bboxes) if scores.ndim == 2 else None
+    given = boxes_per_image(bboxes) if scores.ndim == 2 else None
     rows, counts, index = paddle.vision.ops.multiclass_nms(bboxes, scores, *options, True, True, given)
     assert index is not None
     return (_by_image(rows, counts), _by_image(index, counts)) if return_index else _by_image(rows, counts)
 
 
-def matrix_nms(bboxes: Tensor, scores: Tensor, *args: Any, **keywords: Any) -> Any:
+def matrix_nms(
+    bboxes: Tensor,
+    scores: Tensor,
+    score_threshold: float,
+    post_threshold: float,
+    nms_top_k: int,
+    keep_top_k: int,
+    use_gaussian: bool = False,
+    gaussian_sigma: float = 2.0,
+    background_label: int = 0,
+    normalized: bool = True,
+    return_index: bool = False,
+    name: Any = None,
+) -> Any:
     """Lower the scores of overlapped boxes, and return a sequence of `[class, score, *box]` for each image."""
-    rows, counts, index = paddle.vision.ops.matrix_nms(bboxes, scores, *args, **keywords)
+    options = post_threshold, nms_top_k, keep_top_k, use_gaussian, gaussian_sigma, background_label, normalized
+    rows, counts, index = paddle.vision.ops.matrix_nms(bboxes, scores, score_threshold, *options, return_index)
     return _by_image(rows, counts) if index is None else (_by_image(rows, counts), _by_image(index, counts))
 
 
@@ -247,36 +274,6 @@ def detection_output(
     boxes = box_coder(prior_box, prior_box_var, loc, "decode_center_size")
     options = score_threshold, nms_top_k, keep_top_k, nms_threshold, True, nms_eta, background_label
     return multiclass_nms(boxes, F.softmax(scores).transpose([0, 2, 1]), *options, return_index=return_index)
-
-
-def roi_align(
-    input: Tensor,
-    rois: Tensor,
-    pooled_height: int = 1,
-    pooled_width: int = 1,
-    spatial_scale: float = 1.0,
-    sampling_ratio: int = -1,
-    name: Any = None,
-    rois_lod: Tensor | None = None,
-    rois_num: Tensor | None = None,
-) -> Tensor:
-    """Average interpolated samples in each bin of each box."""
-    counts, bins = _counts(rois, rois_lod, rois_num), (pooled_height, pooled_width)
-    return paddle.vision.ops.roi_align(input, rois, counts, bins, spatial_scale, sampling_ratio, aligned=False)
-
-
-def roi_pool(
-    input: Tensor,
-    rois: Tensor,
-    pooled_height: int = 1,
-    pooled_width: int = 1,
-    spatial_scale: float = 1.0,
-    rois_lod: Tensor | None = None,
-    rois_num: Tensor | None = None,
-) -> Tensor:
-    """Take the maximum in each bin of each box."""
-    counts = _counts(rois, rois_lod, rois_num)
-    return paddle.vision.ops.roi_pool(input, rois, counts, (pooled_height, pooled_width), spatial_scale)
 
 
 def generate_proposals(
@@ -301,21 +298,38 @@ def generate_proposals(
 
 
 def distribute_fpn_proposals(
-    fpn_rois: Tensor, min_level: int, max_level: int, refer_level: int, refer_scale: int, name: Any = None
-) -> tuple[list[Tensor], Tensor]:
-    """Sort boxes into pyramid levels by size. Return each level's, and the index that undoes it."""
-    options = min_level, max_level, refer_level, refer_scale, True, _counts(fpn_rois)
+    fpn_rois: Tensor,
+    min_level: int,
+    max_level: int,
+    refer_level: int,
+    refer_scale: int,
+    name: Any = None,
+    rois_num: Tensor | None = None,
+) -> tuple[Any, ...]:
+    """Sort boxes into pyramid levels by size. Return each level's, the index that undoes it, and any `rois_num`."""
+    options = min_level, max_level, refer_level, refer_scale, True, boxes_per_image(fpn_rois, counts=rois_num)
     levels, restore, counts = paddle.vision.ops.distribute_fpn_proposals(fpn_rois, *options)
+    if rois_num is not None:
+        return levels, restore, counts
     return [_by_image(*pair) for pair in zip(levels, counts or itertools.repeat(None))], restore
 
 
 def collect_fpn_proposals(
-    multi_rois: Any, multi_scores: Any, min_level: int, max_level: int, post_nms_top_n: int, name: Any = None
-) -> Tensor:
-    """Keep the best `post_nms_top_n` boxes of all levels and images."""
+    multi_rois: Any,
+    multi_scores: Any,
+    min_level: int,
+    max_level: int,
+    post_nms_top_n: int,
+    name: Any = None,
+    rois_num_per_level: Any = None,
+) -> Any:
+    """Keep the best `post_nms_top_n` boxes of all levels and images. Given counts, also return each image's."""
     boxes, scores = (list(parts)[: max_level - min_level + 1] for parts in (multi_rois, multi_scores))
-    levels = [sequence_offsets(level, "collect_fpn_proposals") for level in boxes]
+    if rois_num_per_level is None:
+        levels = [sequence_offsets(level, "collect_fpn_proposals") for level in boxes]
+    else:
+        levels = list(map(_offsets_for, rois_num_per_level[: len(boxes)]))
     kept, offsets = matching.collect_proposals(
         paddle.concat(boxes), paddle.concat(scores), *levels, limit=post_nms_top_n
     )
-    return with_offsets(kept, [offsets])
+    return with_offsets(kept, [offsets]) if rois_num_per_level is None else (kept, paddle.diff(offsets).cast("int32"))

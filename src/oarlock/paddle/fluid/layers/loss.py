@@ -5,14 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock import paddle
+from oarlock.capture.evaluation import TRAINING
 from oarlock.core.tensor import Tensor
 from oarlock.ops import legacy
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.parameters import make_parameter
 from oarlock.paddle.static import nn as static_nn
+from oarlock.paddle.static.modes import labelled
 from oarlock.paddle.utils import unique_name
 
-from ._common import scalar
+from ._common import scalar, stored
 
 
 def cross_entropy(input: Tensor, label: Tensor, soft_label: bool = False, ignore_index: int = -100) -> Tensor:
@@ -103,6 +105,44 @@ def hsigmoid(
     weight = make_parameter(owner, [nodes, input.shape[1]], param_attr, input.dtype)
     bias = make_parameter(owner, [nodes, 1], bias_attr, input.dtype, is_bias=True)
     return F.hsigmoid_loss(input, label, num_classes, weight, bias, path_table, path_code, is_sparse)
+
+
+def sampled_softmax_with_cross_entropy(
+    logits: Tensor,
+    label: Tensor,
+    num_samples: int,
+    num_true: int = 1,
+    remove_accidental_hits: bool = True,
+    use_customized_samples: bool = False,
+    customized_samples: Any = None,
+    customized_probabilities: Any = None,
+    seed: int = 0,
+) -> Tensor:
+    """Return each sample's cross entropy among its true classes and some others, which are drawn or given."""
+    samples, chances = customized_samples, customized_probabilities
+    if not use_customized_samples:
+        samples, chances = legacy.sample_candidates(label, classes=logits.shape[1], count=num_samples, seed=seed)
+    scores = paddle.index_sample(logits, samples) - chances.cast(logits.dtype).log()
+    if remove_accidental_hits:
+        is_true = (samples.unsqueeze(2) == samples[:, :num_true].unsqueeze(1)).any(2)
+        scores = paddle.where(is_true & (paddle.arange(num_true + num_samples) >= num_true), scores - 1e20, scores)
+    return -F.log_softmax(scores)[:, :num_true].mean(1, keepdim=True)
+
+
+def center_loss(
+    input: Tensor, label: Tensor, num_classes: int, alpha: Any, param_attr: Any, update_center: bool = True
+) -> Tensor:
+    """Return half of each row's squared distance from its class's centre, and move the centres `alpha` of the way."""
+    centres = make_parameter(
+        unique_name.generate("center_loss"), [num_classes, input.shape[1]], param_attr, input.dtype
+    )
+    centres.stop_gradient = True
+    gaps = input - paddle.gather(centres, label.flatten())
+    if update_center:
+        with paddle.no_grad(), labelled(TRAINING):
+            members = F.one_hot(label.flatten(), num_classes).cast(input.dtype).t()
+            stored(centres + alpha * (members @ gaps) / (1 + members.sum(1, keepdim=True)), centres)
+    return gaps.square().sum(1, keepdim=True) / 2
 
 
 def warpctc(

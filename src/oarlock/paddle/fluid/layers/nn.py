@@ -63,6 +63,16 @@ def group_norm(
     return static_nn.group_norm(input, groups, epsilon, param_attr or False, bias_attr or False, *args, **keywords)
 
 
+def inplace_abn(input: Tensor, act: str | None = None, *args: Any, act_alpha: float = 1.0, **keywords: Any) -> Tensor:
+    """Apply `batch_norm`, and then 'leaky_relu' or 'elu' with `act_alpha`."""
+    if act not in (None, "identity", "leaky_relu", "elu"):
+        raise ValueError(f"inplace_abn: act must be None, 'identity', 'leaky_relu' or 'elu', not {act!r}.")
+    if len(args) < 7 and not keywords.get("name"):
+        keywords["name"] = paddle.utils.unique_name.generate("inplace_abn")
+    y = static_nn.batch_norm(input, None, *args, **keywords)
+    return y if act in (None, "identity") else getattr(F, act)(y, act_alpha)
+
+
 def deformable_conv(
     input: Tensor,
     offset: Tensor,
@@ -204,6 +214,9 @@ def image_resize(
         size = [_scaled(extent, scale) for extent in input._shape[first : first + input.ndim - 2]]
     options = {"align_corners": align_corners, "align_mode": align_mode, "data_format": data_format}
     return resizing.interpolate(input, size=size, scale=None, mode=resample.lower(), recompute=False, **options)
+
+
+interpolate = image_resize
 
 
 def _scaled(extent: Any, scale: Any) -> Any:

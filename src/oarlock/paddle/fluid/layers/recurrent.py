@@ -17,7 +17,7 @@ from oarlock.paddle.utils import unique_name
 
 from ._common import offsets_of, sequence_offsets, with_offsets
 from .activations import _activate
-from .nn import fc
+from .nn import dropout, fc
 
 
 def _check_width(function: str, input: Tensor, width: int) -> None:
@@ -103,6 +103,46 @@ def dynamic_lstmp(
     fixed = [weight.t(), projection.t(), peepholes]
     projected, cell = _run(recurrent.projected_lstm, rows, offsets, [h_0, c_0], fixed, **attrs)
     return projected, cell
+
+
+def lstm(
+    input: Tensor,
+    init_h: Tensor,
+    init_c: Tensor,
+    max_len: int,
+    hidden_size: int,
+    num_layers: int,
+    dropout_prob: float = 0.0,
+    is_bidirec: bool = False,
+    is_test: bool = False,
+    name: str | None = None,
+    default_initializer: Any = None,
+    seed: int = -1,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Run stacked LSTMs over [steps, batch, features]. Return the top outputs and the last hidden and cell states.
+
+    There is one flat parameter, in cuDNN's order: both matrices of each layer and direction, and then all the biases.
+    """
+    directions, gates = 1 + bool(is_bidirec), 4 * hidden_size
+    if init_h.shape[0] not in (-1, count := num_layers * directions):
+        raise ValueError(f"lstm: each initial state must be [{count}, batch, {hidden_size}], not {init_h.shape}.")
+    widths = [input.shape[-1]] * directions + [hidden_size * directions] * (count - directions)
+    sizes = [gates * width for first in widths for width in (first, hidden_size)] + [gates] * (2 * count)
+    owner = name or unique_name.generate("cudnn_lstm")
+    parts = paddle.split(make_parameter(owner, [sum(sizes)], None, input.dtype, False, default_initializer), sizes)
+    weights, biases, finals = [part.reshape([gates, -1]) for part in parts[: 2 * count]], parts[2 * count :], []
+    for layer in range(num_layers):
+        if layer and dropout_prob:
+            input = dropout(input, dropout_prob, is_test, max(seed, 0), dropout_implementation="upscale_in_train")
+        outputs = []
+        for reverse in (False, True)[:directions]:
+            at = layer * directions + reverse
+            rows = recurrent.rnn_rows(input, weights[2 * at], *biases[2 * at : 2 * at + 2])
+            histories = recurrent.lstm.loop(rows, None, init_h[at], init_c[at], weights[2 * at + 1], reverse=reverse)
+            outputs.append(recurrent.rnn_outputs(histories[0], None, reverse=reverse))
+            finals.append([recurrent.rnn_final_state(history, reverse=reverse) for history in histories[:2]])
+        input = paddle.concat(outputs, -1)
+    return input, paddle.stack([final[0] for final in finals]), paddle.stack([final[1] for final in finals])
 
 
 def _gru_weights(weight: Tensor) -> tuple[Tensor, Tensor]:

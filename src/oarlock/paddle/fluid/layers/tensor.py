@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from oarlock import paddle
+from oarlock.capture.variable import Variable
 from oarlock.core.state import state
 from oarlock.core.tensor import Tensor
 from oarlock.ir.dtypes import as_dtype
@@ -174,9 +175,12 @@ def reshape(
     """Return `x` in another shape. One size may be -1, and 0 keeps the size at that position."""
     if actual_shape is None:
         return _activate(paddle.reshape(x, shape), act)
-    # `actual_shape` holds at run time, and `shape` tells the next layers what to expect.
-    sizes = [size if isinstance(size, int) and size > 0 else actual_shape[at] for at, size in enumerate(shape)]
-    return _activate(paddle.reshape(x, actual_shape if state.tracer is None else sizes), act)
+    y = paddle.reshape(x, actual_shape if state.tracer is None else [actual_shape[at] for at, _ in enumerate(shape)])
+    if isinstance(y, Variable):
+        # `actual_shape` holds at run time, and `shape` tells the next layers what to expect of each sample.
+        expected = [hint if isinstance(hint, int) and hint > 0 else size for hint, size in zip(shape, y._shape)]
+        y._describe([y._shape[0], *expected[1:]], y.dtype)
+    return _activate(y, act)
 
 
 def flatten(x: Tensor, axis: int = 1, name: Any = None) -> Tensor:
@@ -216,6 +220,11 @@ def stack(x: Any, axis: int = 0, name: Any = None) -> Tensor:
     if hasattr(x, "note_element"):
         return paddle.tensor.tensor_array_to_tensor(x, axis, use_stack=True)[0]
     return paddle.stack(listed(x), axis)
+
+
+def tensor_array_to_tensor(input: Any, axis: int = 1, name: Any = None, use_stack: bool = False) -> Any:
+    """Return an array's tensors joined or stacked along `axis`, and how much of that axis each one takes."""
+    return paddle.tensor.tensor_array_to_tensor(input, axis, use_stack)
 
 
 def unstack(x: Tensor, axis: int = 0, num: int | None = None) -> list[Tensor]:
@@ -291,6 +300,14 @@ def scatter(input: Tensor, index: Tensor, updates: Tensor, name: Any = None, ove
 def scatter_nd_add(ref: Tensor, index: Tensor, updates: Tensor, name: Any = None) -> Tensor:
     """Return `ref` with `updates` added at the coordinates in `index`."""
     return paddle.scatter_nd_add(ref, index, updates)
+
+
+def merge_selected_rows(x: Tensor, name: Any = None) -> Tensor:
+    """Return `x`. A sparse gradient already reads as a whole tensor, with each repeated row added up."""
+    return x
+
+
+get_tensor_from_selected_rows = merge_selected_rows
 
 
 def where(condition: Tensor) -> Tensor:

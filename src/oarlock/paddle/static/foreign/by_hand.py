@@ -1,4 +1,4 @@
-"""Operators that a program names itself, through `append_op` or `core.ops`, and the types that only such programs use."""
+"""Operators that a program names through `append_op` or `core.ops`, and the types that only such programs use."""
 
 from __future__ import annotations
 

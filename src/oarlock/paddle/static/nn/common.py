@@ -176,7 +176,10 @@ def _convolution(function: Callable[..., Tensor], usual_format: str) -> Callable
     ) -> Tensor:
         """Convolve with `num_filters` new filters."""
         groups = 1 if groups is None else groups
-        owner, sizes = new_owner(function.__name__, name), (channels_of(input, data_format), num_filters, groups)
+        sizes = channels_of(input, data_format), num_filters, groups
+        # Paddle names the parameters after the kernel that it would pick, and checkpoints hold those names.
+        is_depthwise = function is F.conv2d and not use_cudnn and sizes[0] == groups and not num_filters % groups
+        owner = new_owner("depthwise_" * is_depthwise + function.__name__, name)
         weight, bias = _filters(owner, input, sizes, filter_size, param_attr, bias_attr)
         return activated(function(input, weight, bias, stride, padding, dilation, groups, data_format=data_format), act)
 
@@ -204,7 +207,9 @@ def _transposed_convolution(function: Callable[..., Tensor], usual_format: str) 
         data_format: str = usual_format,
     ) -> Tensor:
         """Apply a transposed convolution. Without `filter_size`, the filter is as large as `output_size` needs."""
-        owner, groups = new_owner(function.__name__, name), groups or 1
+        groups = groups or 1
+        is_depthwise = rank == 2 and not use_cudnn and channels_of(input, data_format) == num_filters == groups
+        owner = new_owner("depthwise_" * is_depthwise + function.__name__, name)
         window = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
         if filter_size is None:
             if output_size is None:
@@ -302,16 +307,28 @@ def nce(
 ) -> Tensor:
     """Return each sample's noise-contrastive loss against classes drawn from the Program's random stream."""
     current_builder("nce")
-    ranks, count = np.arange(num_total_classes), num_neg_samples or 10
-    odds = {"uniform": np.ones(len(ranks)), "log_uniform": np.log1p(1 / (ranks + 1)), "custom_dist": custom_dist}
-    if odds.get(sampler) is None or len(odds[sampler]) != num_total_classes:
-        raise ValueError(
-            "nce: sampler must be 'uniform', 'log_uniform', or 'custom_dist' with a chance for each class."
-        )
-    chances = np.asarray(odds[sampler], np.float64) / np.sum(odds[sampler])
+    chances = noise_chances(sampler, num_total_classes, custom_dist)
     owner = new_owner("nce", name)
     weight = parameter(owner, [num_total_classes, input.shape[1]], param_attr, input.dtype)
     bias = parameter(owner, [num_total_classes, 1], bias_attr, input.dtype, is_bias=True)
+    return nce_cost(input, label, weight, bias, sample_weight, chances, num_neg_samples or 10)
+
+
+def noise_chances(sampler: str, classes: int, custom_dist: Any) -> np.ndarray:
+    """Return the chance that `nce` draws each class."""
+    ranks = np.arange(classes)
+    odds = {"uniform": np.ones(len(ranks)), "log_uniform": np.log1p(1 / (ranks + 1)), "custom_dist": custom_dist}
+    if odds.get(sampler) is None or len(odds[sampler]) != classes:
+        raise ValueError(
+            "nce: sampler must be 'uniform', 'log_uniform', or 'custom_dist' with a chance for each class."
+        )
+    return np.asarray(odds[sampler], np.float64) / np.sum(odds[sampler])
+
+
+def nce_cost(
+    input: Tensor, label: Tensor, weight: Tensor, bias: Any, sample_weight: Any, chances: np.ndarray, count: int
+) -> Tensor:
+    """Return each sample's loss against `count` classes that are drawn with these chances."""
     drawn = T.searchsorted(from_numpy(np.cumsum(chances)[:-1]), T.rand([input._shape[0], count], "float64"), right=True)
     expected = from_numpy(count * chances[:, None], input.dtype)
 

@@ -1,0 +1,14 @@
+"""The one message of Paddle's schema that clients read by themselves: the header of a saved tensor."""
+
+from __future__ import annotations
+
+from oarlock.formats import protobuf
+
+
+class VarType:
+    class TensorDesc:
+        """The number of a tensor's `data_type`, and its `dims`."""
+
+        def ParseFromString(self, serialized: bytes) -> None:
+            message = protobuf.parse(serialized)
+            [self.data_type], self.dims = message.numbers(1), message.numbers(2)
