@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -53,6 +54,14 @@ def _observe(net: Any, layers: Sequence[Any], hook: Hook, inputs: Any) -> None:
             layer.training = training
 
 
+def _takes_one(net: Any) -> bool:
+    try:
+        inspect.signature(net.forward).bind(None)
+    except TypeError:
+        return False
+    return True
+
+
 def _shapes(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_shapes(item) for item in value]
@@ -87,7 +96,7 @@ def summary(net: Any, input_size: Any = None, dtypes: Any = None, input: Any = N
         if input is None:
             inputs: Any = _made_up_inputs("summary", input_size, dtypes)
         else:
-            inputs = input if isinstance(input, list | tuple | dict) else [input]
+            inputs = input if isinstance(input, list | tuple | dict) and not _takes_one(net) else [input]
             inputs = map_structure(lambda x: to_tensor(x) if hasattr(x, "__array_interface__") else x, inputs)
         layers = [layer for layer in net.sublayers() if not isinstance(layer, nn.Sequential | nn.LayerList)]
         _observe(net, layers or [net], note, inputs)
