@@ -33,7 +33,7 @@ def deliver(results: Sequence[Array], wanted: Sequence[Any]) -> None:
     for array, result in zip(wanted, results):
         if array.__class__ is PendingArray:
             array._buffer, array._address = result.buffer, result.address
-            array.__class__, array.origin = Array, None
+            array.__class__, array.origin = Array, None  # type: ignore[assignment]
 
 
 class Abandoned:

@@ -69,7 +69,8 @@ class CallNode(Node):
         return self.call.name
 
     def backward(self, cotangents: Cotangents, needs: tuple[bool, ...]) -> Cotangents:
-        operands, specs = self.saved.copy(), []
+        operands = self.saved.copy()
+        specs: list[Any] = []
         for g in cotangents:
             if g is None:
                 specs.append(None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import itertools
 import struct
 import time
 import weakref
@@ -19,7 +20,7 @@ from oarlock.backends.cpu.timing import timer
 from oarlock.ir.cache import BoundedCache
 from oarlock.passes import memory
 
-_new = object.__new__
+_new, _ADDRESS = object.__new__, itertools.repeat("address")
 
 
 class CpuExecutable:
@@ -40,9 +41,7 @@ class CpuExecutable:
 
     def run(self, operands: Sequence[Any]) -> list[Array]:
         # Plain loops, since before Python 3.12 a comprehension costs a call.
-        words, buffers, results = [], [], []
-        for x in operands:
-            words.append(getattr(x, "address", x))
+        words, buffers, results = [*map(getattr, operands, _ADDRESS, operands)], [], []
         for size in self._sizes:
             buffers.append(buffer := Buffer(size))
             words.append(buffer.block[1])

@@ -226,7 +226,9 @@ class Sealed:
             self._backwards[key] = call, assembly.fixed, recipes
         call, fixed, recipes = self._backwards[key]
         arrays = execute(call, [*saved, cotangent._array, *fixed])
-        return [x and wrap(arrays[x.position] if x.__class__ is _Saved else _postponed(*x, arrays)) for x in recipes]
+        return [
+            x and wrap(arrays[x.position] if x.__class__ is _Saved else _postponed(x[0], x[1], arrays)) for x in recipes
+        ]
 
 
 def _postponed(call: Call, operands: list[Any], arrays: list[Array]) -> Array:
