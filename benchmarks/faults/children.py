@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 _FORK = multiprocessing.get_context("fork")
-_PATIENCE = 100
+_PATIENCE = 300
 
 
 def interrupt(work: Callable[[Callable[[], None]], Any], delay: float, number: int) -> tuple[int | None, float]:

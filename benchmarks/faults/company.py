@@ -1,4 +1,4 @@
-"""Training on a machine that something else is using too. This one check needs the machine to be otherwise idle."""
+"""Training on a machine that something else is using too. Nothing else must be running."""
 
 import statistics
 import subprocess

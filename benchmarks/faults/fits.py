@@ -90,7 +90,7 @@ def stopped_fits(folder: Path, count: int, rng: random.Random) -> tuple[int, str
 
 
 def _slow_fit(folder: Path, ready=None) -> None:
-    """Train two steps of 0.6 TFLOP each, in kernels of 0.1 TFLOP."""
+    """Train two steps of 0.3 TFLOP each."""
     paddle.seed(0)
     with paddle.utils.unique_name.guard():
         net = nn.Sequential(nn.Conv2D(3, 128, 1), nn.Conv2D(128, 128, 9), nn.ReLU(), nn.Conv2D(128, 128, 9))
@@ -99,11 +99,13 @@ def _slow_fit(folder: Path, ready=None) -> None:
     if ready:
         callback.on_train_begin = lambda logs: ready()
     try:
-        model.fit([[paddle.randn([4, 3, 112, 112])]] * 2, save_dir=folder, verbose=0, callbacks=callback, resume=True)
+        model.fit([[paddle.randn([2, 3, 112, 112])]] * 2, save_dir=folder, verbose=0, callbacks=callback, resume=True)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
 
 
 def stopped_slow_fits(folder: Path, count: int, rng: random.Random) -> tuple[int, str]:
+    """A stop that takes over a second fails too, so this needs an idle machine."""
     failures, waits, seconds = _interrupted(_slow_fit, folder, count, rng, [signal.SIGINT, signal.SIGTERM])
+    failures += sum(wait > 1 for wait in waits)
     return failures, f"steps of {seconds / 2:.1f} s; the slowest took {max(waits, default=0):.2f} s to save and exit"
