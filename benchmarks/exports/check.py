@@ -48,7 +48,9 @@ def on_oarlock(folder, io):
 
 
 def on_paddle(folder, io):
-    from paddle import inference
+    from paddle import disable_signal_handler, inference
+
+    disable_signal_handler()  # It can hang after a crash.
 
     return predict(inference, folder, io)
 

@@ -34,7 +34,7 @@ class Call(NamedTuple):
     more_inputs: tuple[Any, ...]
     attrs: tuple[tuple[str, Any], ...]
     is_loose: bool = False
-    count: int = 0
+    results: int = 0
 
 
 def _primitive(call: Call, inputs: Sequence[Value], shape: Sequence[Any]) -> Value:
@@ -55,7 +55,7 @@ def results(
     kind: str, inputs: Sequence[Value], outputs: Sequence[tuple[Sequence[Any], DType]], /, *more: Any, **attrs: Any
 ) -> list[Value]:
     """Return a node's outputs, given each one's shape and dtype. A size of None is read off the output."""
-    whole, found = _primitive(Call(kind, more, tuple(attrs.items()), count=len(outputs)), inputs, ()), []
+    whole, found = _primitive(Call(kind, more, tuple(attrs.items()), results=len(outputs)), inputs, ()), []
     for at, (given, dtype) in enumerate(outputs):
         shape = tuple(sizes.fresh() if size is None else size for size in given)
         measured = [axis for axis, size in enumerate(given) if size is None]

@@ -104,8 +104,8 @@ def _result(scope: Scope, node: Value, results: list[str]) -> str:
 @_rule("node")
 def _node(scope: Scope, node: Value, *inputs: str) -> str | list[str]:
     [call] = node.attrs
-    names = scope.many(call.kind, call.count or 1, *inputs, *call.more_inputs, **dict(call.attrs))
-    return names if call.count else names[0]
+    names = scope.many(call.kind, call.results or 1, *inputs, *call.more_inputs, **dict(call.attrs))
+    return names if call.results else names[0]
 
 
 @_rule("philox")
@@ -228,7 +228,9 @@ def _fill_of(piece: Value) -> Any:
 
 @_rule("assemble")
 def _assemble(scope: Scope, node: Value, *pieces: str) -> str:
-    (first, *others), regions = node.inputs, node.attrs
+    filled = [at for at, x in enumerate(node.inputs) if not any(dims.same(size, 0) for size in x.shape)] or [0]
+    values, regions, pieces = (tuple(each[at] for at in filled) for each in (node.inputs, node.attrs, pieces))
+    first, *others = values
     if not others:
         return pieces[0]
     is_dense = all(step == 1 for region in regions for _, step in region)
@@ -243,7 +245,7 @@ def _assemble(scope: Scope, node: Value, *pieces: str) -> str:
         fill = scope.op("Gather", scope.reshape(pieces[1], [-1]), scope.scalar(0))
         return scope.op("Pad", pieces[0], before + after, fill)
     result = scope.op("Expand", scope.constant(0, node.dtype), node.shape)
-    for piece, value, region in zip(pieces, node.inputs, regions):
+    for piece, value, region in zip(pieces, values, regions):
         result = _placed(scope, node, result, piece, value.shape, region)
     return result
 

@@ -14,8 +14,7 @@ from oarlock.formats.tensor_stream import CODES
 from oarlock.ir import dims, dtypes
 from oarlock.ir.dtypes import DType
 
-_VALUES_ATTRIBUTE = {"float32": "fp32_values", "float64": "fp64_values", "int32": "int32_values"}
-_VALUES_ATTRIBUTE |= {"int64": "int64_values"}
+_VALUES_ATTRIBUTE = {"float32": "fp32_values", "int32": "int32_values", "int64": "int64_values"}
 
 
 @dataclasses.dataclass(eq=False)
@@ -32,6 +31,8 @@ class Ref:
     fill: Any = None
     # The shape in terms of the Program's unknown sizes, where that is known.
     exact: tuple[Any, ...] | None = None
+    # What it is only a reshape of.
+    source: Ref | None = None
 
     @property
     def ndim(self) -> int:
@@ -114,14 +115,32 @@ class Builder:
 
     def _new_constant(self, array: np.ndarray) -> Ref:
         dtype = dtypes.as_dtype(array.dtype)
-        listed = dtype if dtype.name in _VALUES_ATTRIBUTE else dtypes.int32
-        attrs = {name: np.zeros(0, kind) for kind, name in _VALUES_ATTRIBUTE.items()} | {"bool_values": []}
-        attrs[_VALUES_ATTRIBUTE[listed.name]] = array.astype(listed.numpy).ravel()
-        y = self.op("assign_value", {}, (listed, array.shape), shape=array.shape, dtype=code(listed), **attrs)
-        y = self.cast(y, dtype)
+        y = self._doubles(array) if dtype is dtypes.float64 else self._listed(array, dtype)
         y.items = array.tolist() if array.ndim == 1 and dtype.is_integer else None
         y.fill = array.flat[0].item() if array.size and (array == array.flat[0]).all() else None
         return y
+
+    def _doubles(self, array: np.ndarray) -> Ref:
+        """Releases share no way to list doubles. One number is written as text, and more as sums of three floats."""
+        if array.size == 1:
+            attrs = {"shape": np.array(array.shape, np.int64), "value": 0.0, "str_value": repr(array.item())}
+            flags = {"dtype": code(dtypes.float64), "force_cpu": False, "place_type": -1}
+            return self.op("fill_constant", {}, (dtypes.float64, array.shape), **attrs, **flags)
+        parts = []
+        for _ in range(3):
+            with np.errstate(all="ignore"):
+                part = array.astype(np.float32)
+                array = np.where(np.isfinite(part), array - part, 0)
+            parts.append(self.cast(self._listed(part, dtypes.float32), dtypes.float64))
+        return self.binary("elementwise_add", parts[0], self.binary("elementwise_add", parts[1], parts[2]))
+
+    def _listed(self, array: np.ndarray, dtype: DType) -> Ref:
+        listed = dtype if dtype.name in _VALUES_ATTRIBUTE else dtypes.int32
+        attrs: dict[str, Any] = {name: np.zeros(0, kind) for kind, name in _VALUES_ATTRIBUTE.items()}
+        attrs["bool_values"] = []
+        attrs[_VALUES_ATTRIBUTE[listed.name]] = array.astype(listed.numpy).ravel()
+        y = self.op("assign_value", {}, (listed, array.shape), shape=array.shape, dtype=code(listed), **attrs)
+        return self.cast(y, dtype)
 
     def cast(self, x: Ref, dtype: DType) -> Ref:
         if x.dtype is dtype:
@@ -166,8 +185,9 @@ class Builder:
         shape, given = self.sizes(items, "ShapeTensor")
         if not given and -1 not in shape and x.shape == tuple(shape):
             return x
-        y = self.op("reshape2", {"X": x, **given}, (x.dtype, [n or -1 for n in shape]), "Out XShape", shape=shape)
-        y.fill = x.fill
+        source = x.source if x.source and 0 not in shape else x
+        y = self.op("reshape2", {"X": source, **given}, (x.dtype, [n or -1 for n in shape]), "Out XShape", shape=shape)
+        y.fill, y.source = x.fill, source
         return y
 
     def expand(self, x: Ref, items: Sequence[Any]) -> Ref:

@@ -28,6 +28,7 @@ def _attribute(name: str, value: Any) -> bytes:
     if not isinstance(value, str | np.ndarray | np.generic):
         kind = np.asarray(value).dtype.kind if np.size(value) else "i"
         value = np.asarray(value, {"i": np.int32, "f": np.float32, "b": np.bool_}[kind])
+    values: list[Any]
     if isinstance(value, str):
         (code, field), values = _ALONE["str"], [value]
     else:

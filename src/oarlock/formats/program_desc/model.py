@@ -19,6 +19,7 @@ from oarlock.formats.program_desc.builder import Builder, Ref, unknown
 from oarlock.ir import dtypes
 from oarlock.ir.dims import Dim
 
+_MOST_AXES = 6
 _TARGET = Target(operators.RULES, (dtypes.float16, dtypes.bfloat16))
 
 
@@ -35,7 +36,7 @@ def _needed(ops: Sequence[Op], wanted: set[str]) -> list[Op]:
     for op in reversed(ops):
         if not wanted.isdisjoint(_named_by([op], "outputs")):
             kept.append(op)
-            wanted = wanted | _named_by([op], "inputs").keys()
+            wanted.update(_named_by([op], "inputs"))
     return kept[::-1]
 
 
@@ -88,6 +89,16 @@ class _Writer(Builder):
         if source is not target:
             self.add("assign", {"X": source}, {"Out": target})
         return target
+
+    def varying(self, y: Ref) -> Ref:
+        """Return `y` as something that depends on an input, since Paddle cannot fetch a constant."""
+        inputs = [self.refs[x.name] for x in self.model.body.inputs]
+        read = _named_by(_needed(self.ops, {y.name}), "inputs").keys() | {y.name}
+        if not inputs or y.is_list or any(x.name in read for x in inputs):
+            return y
+        sizes = self.op("shape", {"Input": self.unsqueeze(inputs[0], [0])}, (dtypes.int32, (inputs[0].ndim + 1,)))
+        one = self.cast(self.reshape(self.slice(sizes, 0, 0, 1), []), y.dtype)
+        return self.binary("logical_and" if y.dtype is dtypes.bool_ else "elementwise_mul", y, one)
 
     def own_copy(self, x: Ref) -> Ref:
         return x if x in self.spent else self.assign(x, self.like("copy", x))
@@ -208,7 +219,7 @@ class _Writer(Builder):
         return y
 
 
-_RULES = nodes.RULES | {"If": _Writer.branch, "Loop": _Writer.loop, "Scan": _Writer.scan}
+_RULES: dict[str, Any] = nodes.RULES | {"If": _Writer.branch, "Loop": _Writer.loop, "Scan": _Writer.scan}
 _RULES |= {"SequenceEmpty": _Writer.listed, "SequenceConstruct": _Writer.listed, "SequenceAt": _Writer.item}
 _RULES |= {"SequenceInsert": _Writer.write, "SequenceWrite": _Writer.write, "SequenceErase": _Writer.erase}
 _RULES |= {"SequenceLength": lambda b, items: b.reshape(b.length(items), []), "ConcatFromSequence": _Writer.joined}
@@ -223,6 +234,13 @@ def _require_stateless(program: Program) -> None:
         raise NotPortable(f"its updates of {', '.join(changed)}, which last from one run to the next.")
 
 
+def _require_plain_shapes(top: Block, refs: Mapping[str, Ref]) -> None:
+    for op in top.walk():
+        for shape in (refs[name].shape for name in _named_by([op], "inputs") if name in refs and not op.blocks):
+            if op.type != "fetch" and (len(shape) > _MOST_AXES or 0 in shape):
+                raise NotPortable(f"{op.type}: Paddle fails on tensors that are empty, or have over {_MOST_AXES} axes.")
+
+
 def encode(program: Program, weights: Mapping[str, Tensor]) -> bytes:
     """Return the ProgramDesc, which declares all these weights, or raise NotPortable."""
     if any(program.offsets_of(x) for x in program.inputs):
@@ -234,13 +252,14 @@ def encode(program: Program, weights: Mapping[str, Tensor]) -> bytes:
         results = writer.run(model.body)
     except Unsupported as error:
         raise NotPortable(f"{error}.") from None
-    fetched = []
+    fetched: list[str] = []
     for y, result, port in zip(liveness.tensors_in(program.outputs), results, model.body.outputs):
         name = y.name if y.name not in writer.refs else f"{y.name}.output_{len(fetched)}"
-        fetched.append(writer.assign(result, writer.declare(name, port.kind)).name)
+        fetched.append(writer.assign(writer.varying(result), writer.declare(name, port.kind)).name)
     ops = [Op("feed", {"X": ["feed"]}, {"Out": [x.name]}, {"col": at}, []) for at, x in enumerate(model.body.inputs)]
     ops += _needed(writer.constant_ops + writer.ops, set(fetched))
     ops += [Op("fetch", {"X": [name]}, {"Out": ["fetch"]}, {"col": at}, []) for at, name in enumerate(fetched)]
+    _require_plain_shapes(Block(ops, []), writer.refs)
     variables: dict[str, Var] = {name: x.described() for name, x in writer.refs.items()}
     for name, x in weights.items():
         variables[name] = variables[name]._replace(is_weight=True, trainable=isinstance(x, Parameter) and x.trainable)

@@ -20,7 +20,12 @@ def rule(kind: str) -> Callable[[Any], Any]:
 
 
 def _unary(kind: str, **fixed: Any) -> Callable[..., Ref]:
-    return lambda b, x, **attrs: b.op(kind, x, **fixed, **attrs)
+    def apply(b: Builder, x: Ref, **attrs: Any) -> Ref:
+        # Paddle fails trying to fuse these with the arithmetic before them, unless that is in float32.
+        is_guarded = kind in ("abs", "sqrt", "tanh") and x.dtype is not dtypes.float32
+        return b.op(kind, b.binary("elementwise_max", x, x) if is_guarded else x, **fixed, **attrs)
+
+    return apply
 
 
 def _binary(kind: str, dtype: DType | None = None) -> Callable[..., Ref]:
@@ -53,7 +58,7 @@ for _kind, _type in {"Equal": "equal", "Less": "less_than", "LessOrEqual": "less
 rule("Identity")(lambda b, x: x)
 rule("Cast")(lambda b, x, *, to: b.cast(x, to))
 rule("Where")(Builder.where)
-rule("Neg")(lambda b, x: _multiply(b, x, b.constant(-1, x.dtype)))
+rule("Neg")(lambda b, x: RULES["Mul"](b, x, b.constant(-1, x.dtype)))
 rule("Clip")(lambda b, x, low, high: b.binary("elementwise_min", b.binary("elementwise_max", x, low), high))
 # Integers are only ever divided exactly.
 rule("Div")(lambda b, x, y: b.binary("elementwise_floordiv" if x.dtype.is_integer else "elementwise_div", x, y))
@@ -84,7 +89,7 @@ def _multiply(b: Builder, x: Ref, y: Ref) -> Ref:
 def _remainder(b: Builder, x: Ref, y: Ref, fmod: int = 0) -> Ref:
     if not fmod:
         return b.binary("elementwise_mod", x, y)
-    return _multiply(b, b.binary("elementwise_mod", b.op("abs", x), b.op("abs", y)), b.op("sign", x))
+    return _multiply(b, b.binary("elementwise_mod", RULES["Abs"](b, x), RULES["Abs"](b, y)), b.op("sign", x))
 
 
 @rule("Round")
@@ -135,6 +140,8 @@ def _gather(b: Builder, x: Ref, index: Ref, axis: int = 0) -> Ref:
     if index.shape == (1,) and (index.fill is None or index.fill < 0):
         is_negative = b.cast(b.binary("less_than", index, 0, dtypes.bool_), index.dtype)
         index = _add(b, index, _multiply(b, is_negative, b.vector(b.size_of(x, axis))))
+    elif index.fill is None:
+        index = b.binary("elementwise_max", index, 0)  # A -1 here marks a row whose value is not used.
     y = b.gather(x, index, axis)
     y.fill = x.fill
     return y
@@ -161,12 +168,15 @@ def _range(b: Builder, *bounds: Ref) -> Ref:
 
 @rule("Pad")
 def _pad(b: Builder, x: Ref, pads: Ref, fill: Ref | None = None) -> Ref:
+    """Paddle's own operator corrupts memory under oneDNN."""
     widths, fill = b.items_of(pads), fill or b.constant(0, x.dtype)
     pairs = list(zip(widths[: x.ndim], widths[x.ndim :]))
-    is_exact = fill.fill == 0 or (fill.fill is not None and x.dtype is dtypes.float32)
-    if is_exact and x.dtype.itemsize >= 4 and not any(isinstance(width, Ref) for width in widths):
-        attrs = {"paddings": [width for pair in pairs for width in pair], "pad_value": float(fill.fill)}
-        return b.op("pad", x, (x.dtype, unknown(x.ndim)), **attrs)
+    if not any(isinstance(width, Ref) for width in widths):
+        for axis, pair in enumerate(pairs):
+            sizes = [b.size_of(x, at) for at in range(x.ndim)] if any(pair) else []
+            before, after = ([b.expand(fill, [*sizes[:axis], n, *sizes[axis + 1 :]])] if n else [] for n in pair)
+            x = _concat(b, *before, x, *after, axis=axis)
+        return x
     dtype = x.dtype
     x, fill = (b.cast(each, dtype if dtype.itemsize >= 4 else dtypes.int32) for each in (x, fill))
     for axis, pair in enumerate(pairs):
@@ -181,6 +191,8 @@ def _pad(b: Builder, x: Ref, pads: Ref, fill: Ref | None = None) -> Ref:
 
 @rule("MatMul")
 def _matmul(b: Builder, x: Ref, y: Ref) -> Ref:
+    if not x.dtype.is_floating:
+        return b.cast(_matmul(b, b.cast(x, dtypes.float64), b.cast(y, dtypes.float64)), x.dtype)
     leading = broadcast(*[Ref("", each.dtype, each.shape[:-2]) for each in (x, y)])
     shape = (*leading, *x.shape[-2:-1], *y.shape[1:][-1:])
     return b.op("matmul_v2", {"X": x, "Y": y}, (x.dtype, shape), trans_x=False, trans_y=False)
@@ -196,7 +208,9 @@ def _convolution(b: Builder, suffix: str, x: Ref, weight: Ref, *, group: int, pa
             _convolution(b, suffix, *flat, group=group, pads=[0, pairs[0][0], 0, pairs[0][1]], **window), [2]
         )
     is_even = all(before == after for before, after in pairs)
-    attrs = {name: list(values) for name, values in window.items()} | ({"output_size": []} if suffix else {})
+    attrs: dict[str, Any] = {name: list(values) for name, values in window.items()} | (
+        {"output_size": []} if suffix else {}
+    )
     attrs |= {"paddings": [width for pair in pairs for width in pair[is_even:]], "padding_algorithm": "EXPLICIT"}
     attrs |= {
         "groups": group,

@@ -61,6 +61,14 @@ def _argmax(y: Spec, x: Value, *, axis: Any, keepdim: bool, dtype: dtypes.DType)
     return _call("arg_max", {"X": x}, {"Out": (y.shape, dtypes.int64)}, **attrs)[0].astype(dtype)
 
 
+@rule("argsort", RULES)
+def _argsort(y: Spec, x: Value, *, axis: Any, descending: bool) -> Value:
+    if not x.ndim:
+        return hosts.number(0)
+    attrs = {"axis": one_axis(axis, x.ndim), "descending": bool(descending), "stable": True}
+    return _call("argsort", {"X": x}, {"Out": (x.shape, x.dtype), "Indices": (x.shape, y.dtype)}, **attrs)[1]
+
+
 @rule("embedding", RULES)
 def _embedding(y: Spec, ids: Value, weight: Value, *, padding: int | None = None) -> Value | None:
     inputs, skipped = {"Ids": ids.astype(dtypes.int64), "W": weight}, np.int64(-1 if padding is None else padding)
@@ -132,6 +140,21 @@ def _grid_sample(y: Spec, x: Value, grid: Value, **attrs: Any) -> Value:
     return _call("grid_sampler", {"X": x, "Grid": grid}, {"Output": (y.shape, y.dtype)}, **attrs)[0]
 
 
+@rule("deform_conv2d", RULES)
+def _deform_conv2d(
+    y: Spec, x: Value, offset: Value, weight: Value, bias: Any, mask: Any, *, padding: Any, groups: int, **window: Any
+) -> Value | None:
+    pairs = resolve_padding(padding, x.shape[2:], weight.shape[2:], (1, 1), "NCHW")
+    if isinstance(padding, str) or any(before != after for before, after in pairs):
+        return None
+    attrs: dict[str, Any] = {f"{name}s": per_axis(window[name], 2, name) for name in ("stride", "dilation")}
+    attrs |= {"paddings": [before for before, _ in pairs], "groups": groups, "im2col_step": 1}
+    attrs["deformable_groups"] = offset.shape[1] // (2 * weight.shape[2] * weight.shape[3])
+    inputs = {"Input": x, "Offset": offset, "Filter": weight, "Mask": mask}
+    [result] = _call("deformable_conv" + "_v1" * (mask is None), inputs, {"Output": (y.shape, y.dtype)}, **attrs)
+    return result if bias is None else result + bias.reshape((-1, 1, 1))
+
+
 def _counts(counts: Value | None) -> Value | None:
     return None if counts is None else counts.astype(dtypes.int32)
 
@@ -186,7 +209,8 @@ def _generate_proposals(
 ) -> list[Value]:
     if inputs[2].shape[1:] != (2,):
         raise Unsupported("its image sizes come with a scale, as in fluid")
-    given = dict(zip(("Scores", "BboxDeltas", "ImShape", "Anchors", "Variances"), inputs))
+    slots = "Scores", "BboxDeltas", "ImShape", "Anchors", "Variances"
+    given = {slot: x.astype(y.dtype) for slot, x in zip(slots, inputs)}
     outputs = {"RpnRois": ([None, 4], y.dtype), "RpnRoiProbs": ([None, 1], y.dtype)}
     outputs["RpnRoisNum"] = [None], dtypes.int32
     limits = {"pre_nms_topN": before, "post_nms_topN": after, "pixel_offset": bool(attrs["pixel"])}

@@ -153,7 +153,7 @@ class _Folder:
         is_linear = name == "linear" or (name == "matmul" and not any(op.attrs.values()))
         if not (is_linear or name in _CONVOLUTIONS) or op.amp is not None or liveness.tensors_in(op.attrs):
             return None
-        x, weight, bias = [*op.inputs, None][:3]
+        x, weight, bias = *op.inputs[:2], op.inputs[2] if name != "matmul" else None
         values = self.constant(weight), self.constant(bias)
         if values[0] is None or not values[0].size or x.dtype is not dtypes.float32:
             return None
