@@ -117,11 +117,12 @@ def find_gradients(
 ) -> tuple[Tensor, ...]:
     """Where this run took no path to an input its gradient is zeros, marked so that an optimizer skips it."""
     found = autograd.gradients(outputs, inputs, seeds, retain_graph, create_graph, blocked)
-    return tuple(_absent_gradient(x) if gradient is None else gradient for x, gradient in zip(inputs, found))
+    return tuple(
+        mark_absent(autograd.zeros_like(x)) if gradient is None else gradient for x, gradient in zip(inputs, found)
+    )
 
 
-def _absent_gradient(tensor: Tensor) -> Tensor:
-    zeros = autograd.zeros_like(tensor)
+def mark_absent(zeros: Tensor) -> Tensor:
     zeros._is_absent = True
     return zeros
 

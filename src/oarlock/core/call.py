@@ -18,7 +18,6 @@ from oarlock.ir.value import VIEWS, Value, placeholder
 
 # An input's Spec; or, for a Python number, its type; or None for an absent input.
 InputSpec = Any
-_DEFAULT_OPTIONS = Options()
 
 
 class Definition:
@@ -98,6 +97,10 @@ class Call:
     For a signature that differs from earlier ones only in its sizes, that is found without tracing anything.
     """
 
+    options = Options()
+    # If it joins many calls, those that can fail, so that an error can name one.
+    parts: Sequence[Call] = ()
+
     def __init__(self, signature: Signature, forward: Call | None = None) -> None:
         """For a gradient, `forward` is the call whose signature is the first attribute."""
         self.signature, self.name = signature, signature.definition.name
@@ -121,7 +124,6 @@ class Call:
         # Whether it is a product whose second input may be a weight; and whether it fills a few rows of a large table.
         self.takes_weight = multiplies and len(signature.specs) > 1 and None not in signature.specs[:2]
         self.is_sparse = scatters and not self.can_fail and _spreads(signature.specs, self.specs)
-        self.options = _DEFAULT_OPTIONS
         self.saved: dict[tuple[bool, ...], tuple[int, ...] | None] = {}
         self.gradients: dict[Any, Call] = {}
 

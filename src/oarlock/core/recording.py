@@ -177,7 +177,7 @@ def freeze(array: Array) -> None:
 
 
 def _locate(error: CheckFailed, checked_at: list[tuple[Call, str]]) -> Exception:
-    for call, line in checked_at:
+    for call, line in [(part, line) for whole, line in checked_at for part in whole.parts or (whole,)]:
         if any(check.attrs[0] == error.failure for check in call.graph.checks):
             located = error.for_user(call.name)
             return type(located)(f"{located} It was called at {line}.")

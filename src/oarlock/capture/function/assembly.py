@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from oarlock.backends.array import Array
 from oarlock.backends.base import Options
 from oarlock.core.call import Call, Definition, Signature
-from oarlock.core.pending import PendingArray
+from oarlock.core.pending import PendingArray, Postponed
 from oarlock.ir.graph import Graph
 from oarlock.ir.layout import Spec
 from oarlock.ir.value import Value, placeholder
@@ -26,6 +26,8 @@ class Assembly:
         self.keys: dict[int, Value] = {}
         self.fixed_inputs: list[Value] = []
         self.fixed: list[Any] = []
+        self.checked: list[Call] = []
+        self.checks: list[Value] = []
 
     def stand_in(self, like: Any) -> Any:
         """Add an input, for a Spec or for a random key, and return what to call operators with."""
@@ -46,6 +48,12 @@ class Assembly:
             return operand.origin is self
         return operand.__class__ is int and operand in self.keys
 
+    def resolve(self, operand: Any) -> Any:
+        """Return an operand as it is, unless it was postponed: then its call joins the others."""
+        if operand.__class__ is PendingArray and isinstance(origin := operand.origin, Postponed):
+            return self.add(origin.call, origin.operands)[0]
+        return operand
+
     def _value(self, operand: Any) -> Value:
         if self.owns(operand):
             return self.values[operand.slot] if isinstance(operand, Array) else self.keys[operand]
@@ -54,7 +62,10 @@ class Assembly:
         return self.fixed_inputs[-1]
 
     def add(self, call: Call, operands: Sequence[Any]) -> list[Array]:
-        copies = call.graph.inline([self._value(operand) for operand in operands])
+        copies = call.graph.inline([self._value(self.resolve(operand)) for operand in operands])
+        if call.can_fail:
+            self.checked.append(call)
+            self.checks += [copies[check] for check in call.graph.checks]
         return [self._array(copies[y], spec) for y, spec in zip(call.graph.outputs, call.specs)]
 
     def note_change(self, owner: Any, attribute: str) -> None:
@@ -66,6 +77,9 @@ class Assembly:
     def as_call(self, name: str, outputs: Sequence[Array], options: Options) -> Call:
         """Return the call that takes the inputs and then the `fixed` operands."""
         graph = Graph([*self.inputs, *self.fixed_inputs], [self.values[y.slot] for y in outputs])
+        # A gradient relies on its forward operator's checks, even if nothing reads that operator's result.
+        if unread := [check for check in self.checks if check not in graph.checks]:
+            graph = Graph(graph.inputs, [*graph.outputs, *unread])
 
         def body(*inputs: Value) -> list[Value]:
             copies = graph.inline(inputs)
@@ -74,5 +88,5 @@ class Assembly:
         number_types = iter([int] * len(self.keys) + [type(x) for x in self.fixed if not isinstance(x, Array)])
         specs = tuple(x.spec if x.prim == "input" else next(number_types) for x in graph.inputs)
         call = Call(Signature(Definition(body, name, narrow=False), specs, ()))
-        call.options = options
+        call.options, call.parts = options, self.checked
         return call

@@ -20,7 +20,7 @@ from oarlock.core.tensor import Tensor
 from oarlock.ir.cache import BoundedCache
 
 # Sealing plans for one set of sizes. Where those keep changing, only the sets that come back often are worth it.
-_PATIENCE = 32
+PATIENCE = 32
 
 
 class Runner:
@@ -42,7 +42,7 @@ class Runner:
         """
         if self._is_straight and Defaults.observer is None:
             tensors = given + self.captured
-            sealed = self._sealed.get(key, 0 if (not self._sealed if at_once is None else at_once) else _PATIENCE)
+            sealed = self._sealed.get(key, 0 if (not self._sealed if at_once is None else at_once) else PATIENCE)
             if isinstance(sealed, int):
                 sealed = self._sealed.remember(key, sealed - 1 if sealed else self._seal(tensors))
             if isinstance(sealed, Sealed) and sealed.fits(tensors):

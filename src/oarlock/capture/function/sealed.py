@@ -65,14 +65,21 @@ class Rehearsal:
     def _has_plain_results(self) -> bool:
         """Tell whether the results alias nothing, and at most one has a history: one node cannot keep several apart."""
         outputs = [y for y in self.results if not isinstance(y, int | float | None)]
-        if not all(isinstance(y, Tensor) and y.stop_gradient == (y._node is None) for y in outputs):
+        if not are_apart(outputs, self.stand_ins) or any(y.stop_gradient != (y._node is None) for y in outputs):
             return False
-        roots = set(map(id, self.stand_ins))
-        for y in outputs:
-            while y._link is not None:
-                y = y._link.parent
-            roots.add(id(y))
-        return len(roots) == len(self.stand_ins) + len(outputs) and sum(not y.stop_gradient for y in outputs) <= 1
+        return sum(not y.stop_gradient for y in outputs) <= 1
+
+
+def are_apart(results: Sequence[Any], inputs: Sequence[Tensor]) -> bool:
+    """Tell whether the results are tensors that alias neither an input nor each other."""
+    roots = set(map(id, inputs))
+    for y in results:
+        if not isinstance(y, Tensor):
+            return False
+        while y._link is not None:
+            y = y._link.parent
+        roots.add(id(y))
+    return len(roots) == len(inputs) + len(results)
 
 
 class Sealed:

@@ -11,6 +11,7 @@ import numpy as np
 
 from oarlock.backends.select import Options
 from oarlock.capture import nest, routine
+from oarlock.capture.function.repeating import Repeater, differentiates
 from oarlock.capture.liveness import MissingInputError
 from oarlock.capture.program import Instruction
 from oarlock.capture.schedule import Schedule
@@ -63,7 +64,7 @@ class Job:
         marked = [x for x in names.values() if isinstance(x, Variable) and x.persistable and not x.is_data]
         self.kept = [x for x in marked if self._computes(x, prune)]
         try:
-            self.schedule = self._schedule([fetched, lods, self.kept], not prune)
+            self.schedule = self._schedule(results := [fetched, lods, self.kept], not prune)
         except MissingInputError as error:
             missing = ", ".join(dict.fromkeys(repr(name.partition(OFFSETS_SUFFIX)[0]) for name in error.names))
             raise ValueError(
@@ -72,7 +73,9 @@ class Job:
         self.unused = set(map(id, self.schedule.unused))
         self.persistables = [x for x in self.schedule.captured if x.persistable]
         self.created = [] if prune else [program.persistables[name] for name in sorted(program.initialized)]
-        self.differentiates = any(_differentiates(op) for op in self.schedule.instructions)
+        self.differentiates = any(map(differentiates, self.schedule.instructions))
+        is_plain = not (prune or self.ragged or program.initialized)
+        self._runner = Repeater(program, self.fed, results, self.schedule) if is_plain else self.schedule
 
     def _schedule(self, results: Any, effects: bool) -> Schedule:
         return Schedule(
@@ -96,7 +99,7 @@ class Job:
         modes = using(tracer=None, amp=None, grad_enabled=self.differentiates)
         with _own_generator(self.program), modes, recorded(options) as recording:
             # Only bare arrays may outlive the block, or the plan would keep all that the tape refers to.
-            fetched, lods, kept = nest.map_leaves(_without_history, self.schedule.run(given))
+            fetched, lods, kept = nest.map_leaves(_without_history, self._runner.run(given))
         # NumPy has no bfloat16, so what mixed precision computed in it is fetched as declared.
         for at in self.singles:
             if getattr(fetched[at], "dtype", None) is dtypes.bfloat16:
@@ -108,11 +111,6 @@ class Job:
 
 def _without_history(value: Any) -> Any:
     return wrap(value._array) if isinstance(value, Tensor) else value
-
-
-def _differentiates(op: Instruction) -> bool:
-    inner = [step for block in op.blocks for step in block.ops]
-    return op.action in (routine.find_gradients, routine.run_backward) or any(map(_differentiates, inner))
 
 
 @contextlib.contextmanager
