@@ -81,17 +81,16 @@ class Operator(Definition):
         edges: list[Edge] = []
         is_live = False
         for x in inputs:
-            if not isinstance(x, Tensor):
-                if x is None:
-                    key.append(None)
-                    continue
-                if x.__class__ is not float:
-                    x = as_input(x, self.name)
-                if x.__class__ in _NUMBERS:
-                    key.append(x.__class__)
-                    operands.append(x)
-                    edges.append(None)
-                    continue
+            if x is None:
+                key.append(None)
+                continue
+            if x.__class__ is float or (
+                not isinstance(x, Tensor) and (x := as_input(x, self.name)).__class__ in _NUMBERS
+            ):
+                key.append(x.__class__)
+                operands.append(x)
+                edges.append(None)
+                continue
             array: Array = x._array
             key.append(spec := array.spec)
             operands.append(array)

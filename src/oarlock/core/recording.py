@@ -104,13 +104,11 @@ class Recording:
         old = getattr(owner, attribute)
         if (number := self.input_numbers.get(id(old))) is not None:
             self.undo.append((_reference(owner), attribute, number, None))
-        elif not self._computes(getattr(old, "_array", old)):
+        elif (array := getattr(old, "_array", old)).__class__ is not PendingArray or not self._computes(array):
             self.undo.append((_reference(owner), attribute, None, old))
 
     def _computes(self, value: Any) -> bool:
-        if value.__class__ is not PendingArray:
-            return False
-        origin = value.origin
+        origin = value.origin if value.__class__ is PendingArray else None
         return origin is self or (origin.__class__ is Postponed and any(map(self._computes, origin.operands)))
 
     def flush(self, abandon_for: BaseException | None = None) -> None:
@@ -187,13 +185,11 @@ def _locate(error: CheckFailed, checked_at: list[tuple[Call, str]]) -> Exception
 def _unshared(inputs: list[Any], alone: int, count: Any = sys.getrefcount) -> tuple[int, ...]:
     """Return the positions of the arrays that nothing will see again, and that the plan may so overwrite."""
     found = []
-    for at in range(len(inputs)):
+    for at in range(len(inputs)):  # `enumerate` would hold references of its own.
         x = inputs[at]
-        if (
-            x.__class__ is Array
-            and count(x) + count(x.buffer) == alone
-            and (x.address is None or x.address == x.buffer.block[1])
-        ):
+        if x.__class__ is Array and count(x) + count(x.buffer) == alone:
+            if x.address is not None and x.address != x.buffer.block[1]:
+                continue
             found.append(at)
     return tuple(found)
 

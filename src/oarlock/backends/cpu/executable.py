@@ -26,7 +26,10 @@ _new, _ADDRESS = object.__new__, itertools.repeat("address")
 class CpuExecutable:
     def __init__(self, blueprint: Blueprint) -> None:
         self._outputs, self._failures, self._subjects = blueprint.outputs, blueprint.failures, blueprint.subjects
-        self._table, sizes = array.array("q", blueprint.table), list(blueprint.buffers)
+        try:
+            self._table, sizes = array.array("q", blueprint.table), list(blueprint.buffers)
+        except OverflowError:
+            raise MemoryError("cannot allocate a tensor of more than 2**63 bytes.") from None
         if blueprint.blocks:
             offsets, total = memory.pack(blueprint.blocks, blueprint.spans)
             for word, block in blueprint.block_words:

@@ -5,6 +5,7 @@ The node has an edge for each use of a tensor and not for each tensor, so gradie
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,10 @@ from oarlock.core.recording import execute
 from oarlock.core.state import state, using
 from oarlock.core.tape import CallNode, Cotangents, Node, attach, edge_of
 from oarlock.core.tensor import Tensor, wrap
+from oarlock.ir.layout import Spec
+
+# Elements that fit in a core's own cache.
+_SMALL = 1 << 17
 
 
 class _Saved(NamedTuple):
@@ -118,6 +123,10 @@ class Sealed:
         if self.live is not None:
             self.output = results[self.live]._output
             self._take_tape(results[self.live]._node, stand_ins, assembly, locate)
+        # A recording fuses the sums of several uses and reuses saved memory. With neither to gain it only costs time.
+        size = sum([math.prod(like.shape) for like in self.saved_like if isinstance(like, Spec)])
+        size += sum([math.prod(inputs[at].spec.shape) for at in self.uses])
+        self.records_backward = size > _SMALL or len(set(self.uses)) < len(self.uses)
         if not computed:
             raise Unsealable
         if self.live is None and not self.written:
@@ -178,7 +187,7 @@ class Sealed:
         results: list[Any] = [wrap(values[y.position]) if y.__class__ is _Saved else y for y in self.results]
         if self.live is not None:
             node = _SealedNode([edge_of(tensors[at]) for at in self.uses], 1, [values[at] for at in self.saved])
-            node.sealed, node.was_recorded = self, True
+            node.sealed, node.was_recorded = self, self.records_backward
             attach(results[self.live], node, 0)
         for at, position in zip(self.written, self.new_contents):
             mutation.set_data(tensors[at], wrap(values[position]))

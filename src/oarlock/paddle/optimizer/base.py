@@ -204,16 +204,16 @@ class Optimizer(Subclassing):
 
     @staticmethod
     def _stored_gradients(parameters: Iterable[Tensor]) -> Pairs:
-        pairs = [(param, autograd.stored_gradient(param)) for param in parameters if not param.stop_gradient]
-        return [pair for pair in pairs if pair[1] is not None]
+        stored = autograd.stored_gradient
+        return [(param, g) for param in parameters if not param.stop_gradient and (g := stored(param)) is not None]
 
     def _apply_gradients(self, pairs: Pairs) -> None:
         """Run one update as a single plan, which overwrites parameters and state where they lie."""
         with using(grad_enabled=False, amp=None, tracer=None), recorded():
             self._rate = self.get_lr()
             pairs = self._clipped([pair for pair in pairs if pair[1] is not None])
-            updated = [param for param, _ in pairs]
             if self._shard is not None:
+                updated = [param for param, _ in pairs]
                 own = set(self._shard.own(updated))
                 pairs = [pair for pair in pairs if pair[0] in own]
             self._create_optimization_pass(self.append_regularization_ops(pairs) if self._rule is None else pairs)
