@@ -15,6 +15,7 @@ import numpy as np
 from oarlock import paddle
 from oarlock.capture import liveness
 from oarlock.formats import envelope, exported_weights, paddle_program, program_file
+from oarlock.formats.program_desc.model import REFUSAL
 from oarlock.formats.reader import naming
 from oarlock.paddle.static import model_files
 from oarlock.paddle.static.io import feed_names
@@ -86,14 +87,21 @@ def _show_checkpoint(path: Path, everything: bool) -> int:
     return 0
 
 
+def _paddles_verdict(theirs: bytes | None) -> str:
+    if theirs is None:
+        return "no, because it holds only Oarlock's operators"
+    refusals = [op.type for op in paddle_program.read(theirs).block.ops if op.type.startswith(REFUSAL)]
+    return f"no, because of:{refusals[0].removeprefix(REFUSAL)}" if refusals else "yes"
+
+
 def _show_model(files: exported_weights.Files, everything: bool) -> int:
     with naming(files.program), exported_weights.trusting():
         data, weights = exported_weights.read_model(files)
     try:
-        model, problem = model_files.load_model(files), None
+        program, problem = model_files.load_model(files).program, None
     except ValueError as error:
-        model, problem = None, error
-    program, (ours, theirs) = model and model.program, envelope.split(data)
+        program, problem = None, error
+    ours, theirs = envelope.split(data)
     inputs: dict[str, Any] = {}
     outputs: dict[str, Any] = {}
     types: Counter[str] = Counter()
@@ -107,7 +115,7 @@ def _show_model(files: exported_weights.Files, everything: bool) -> int:
     else:
         print(
             f"format: Oarlock program, version {program_file.ProgramFile(ours).version}"
-            + ", with a ProgramDesc" * bool(theirs)
+           
         )
         if program is not None:
             inputs = {x.name: x for x in program.inputs if x.name in feed_names(program)}
@@ -118,10 +126,6 @@ def _show_model(files: exported_weights.Files, everything: bool) -> int:
     _section(f"operators ({types.total()})", [f"{name}  {count}" for name, count in types.most_common()])
     _show_tensors("parameters", {weight.key: weight.array for weight in weights}, everything)
     print(f"runs here: {'yes' if problem is None else f'no, {_printable(problem)}'}")
-    if ours is not None and model is not None:
-        obstacles = () if theirs else model_files.for_paddle(model.program, model.weights)[1]
-        verdict = (
-            "yes" if theirs else f"no, because of: {' '.join(obstacles)}" if obstacles else "once it is saved again"
-        )
-        print(f"runs in Paddle: {_printable(verdict)}")
+    if ours is not None:
+        print(f"runs in Paddle: {_printable(_paddles_verdict(theirs))}")
     return int(problem is not None)

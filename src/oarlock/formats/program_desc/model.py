@@ -19,6 +19,7 @@ from oarlock.formats.program_desc.builder import Builder, Ref, unknown
 from oarlock.ir import dtypes
 from oarlock.ir.dims import Dim
 
+REFUSAL = "Only Oarlock runs this model, because of:"
 _MOST_AXES = 6
 _TARGET = Target(operators.RULES, (dtypes.float16, dtypes.bfloat16))
 
@@ -239,6 +240,13 @@ def _require_plain_shapes(top: Block, refs: Mapping[str, Ref]) -> None:
         for shape in (refs[name].shape for name in _named_by([op], "inputs") if name in refs and not op.blocks):
             if op.type != "fetch" and (len(shape) > _MOST_AXES or 0 in shape):
                 raise NotPortable(f"{op.type}: Paddle fails on tensors that are empty, or have over {_MOST_AXES} axes.")
+
+
+def refusal(obstacles: Sequence[str]) -> bytes:
+    """Return a ProgramDesc on which Paddle stops with these reasons, since it crashes on a file that is none."""
+    op = Op(" ".join([REFUSAL, *obstacles]), {}, {"Out": ["nothing"]}, {}, [])
+    fetch = Op("fetch", {"X": ["nothing"]}, {"Out": ["fetch"]}, {"col": 0}, [])
+    return messages.encode(Block([op, fetch], []), {"nothing": Var("nothing", "float32", ())})
 
 
 def encode(program: Program, weights: Mapping[str, Tensor]) -> bytes:

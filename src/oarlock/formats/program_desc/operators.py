@@ -16,7 +16,7 @@ from oarlock.ir.dims import Dim
 from oarlock.ir.layout import Spec
 from oarlock.ir.value import Value
 from oarlock.ops import resizing
-from oarlock.ops.attributes import one_axis
+from oarlock.ops.attributes import integers, one_axis
 from oarlock.ops.spatial import is_channels_last, per_axis, resolve_padding, to_channels_first, to_format
 
 RULES: dict[str, Rule] = {}
@@ -67,6 +67,15 @@ def _argsort(y: Spec, x: Value, *, axis: Any, descending: bool) -> Value:
         return hosts.number(0)
     attrs = {"axis": one_axis(axis, x.ndim), "descending": bool(descending), "stable": True}
     return _call("argsort", {"X": x}, {"Out": (x.shape, x.dtype), "Indices": (x.shape, y.dtype)}, **attrs)[1]
+
+
+@rule("tile", RULES)
+def _tile(y: Spec, x: Value, *, times: Any) -> Value | None:
+    repeats = integers(times)
+    if not repeats or not x.ndim or x.dtype.itemsize < 4:
+        return None
+    inputs, known = {"X": x, "repeat_times_tensor*": repeats}, [-1 if isinstance(n, Dim) else n for n in repeats]
+    return _call("tile", inputs, {"Out": (y.shape, y.dtype)}, repeat_times=known)[0]
 
 
 @rule("embedding", RULES)

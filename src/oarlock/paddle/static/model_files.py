@@ -52,24 +52,25 @@ def save_model(
         keys = exported_weights.weight_keys(data)
         facts = {name: _facts(keys[name], x) for name, x in weights.items()}
         contents[files.info] = checkpoint.encode(facts, 2).chunks if state is not None and facts else None
-    theirs, obstacles = for_paddle(program, weights)
-    atomic.write_files(contents | {files.program: [envelope.wrap(data, theirs) if theirs else data]})
+    theirs, obstacles = _for_paddle(program, weights)
+    atomic.write_files(contents | {files.program: [envelope.wrap(data, theirs)]})
     if obstacles:
         lead = f"{files.program} is saved, and Oarlock runs it. Real Paddle cannot, because of:"
         filename, _, line = user_line().rpartition(", line ")
         warnings.warn_explicit("\n  ".join([lead, *obstacles]), UserWarning, filename, int(line))
 
 
-def for_paddle(program: capture.Program, weights: Mapping[str, Tensor]) -> tuple[bytes | None, tuple[str, ...]]:
-    """Return the Program in Paddle's own operators, or else what stands in the way."""
+def _for_paddle(program: capture.Program, weights: Mapping[str, Tensor]) -> tuple[bytes, tuple[str, ...]]:
+    """Return the Program in Paddle's own operators, or else a stand-in and what is in the way."""
     from oarlock.formats.program_desc import model  # Only saving needs it.
 
     try:
         return model.encode(program, weights), ()
     except model.NotPortable as error:
-        return None, error.args
+        obstacles = error.args
     except Exception as error:  # Nothing that goes wrong here is worth losing a trained model for.
-        return None, (f"a fault in Oarlock's exporter: {error!r}.",)
+        obstacles = (f"a fault in Oarlock's exporter: {error!r}.",)
+    return model.refusal([re.sub(r" \(at .*?, line \d+\)", "", text) for text in obstacles]), obstacles
 
 
 def _facts(key: str, weight: Tensor) -> dict[str, Any]:
