@@ -12,9 +12,9 @@ from oarlock.ir.graph import Graph
 # Narrowing casts must round, and a run must repeat exactly.
 _EXACT = {"xla_allow_excess_precision": False, "xla_gpu_exclude_nondeterministic_ops": True}
 # On Zen 5 the CPU's older code generator takes half the time, and its code is as fast.
-_QUICK = {"xla_cpu_use_fusion_emitters": False}
+_QUICK: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
 # Unoptimised code takes a third of the time, and for few elements the call costs more than the code does.
-_QUICKEST = _QUICK | {
+_QUICKEST: dict[str, Any] = _QUICK | {
     "xla_backend_optimization_level": 0,
     "xla_llvm_disable_expensive_passes": True,
     "xla_cpu_parallel_codegen_split_count": 1,
