@@ -31,8 +31,9 @@ class Ref:
     fill: Any = None
     # The shape in terms of the Program's unknown sizes, where that is known.
     exact: tuple[Any, ...] | None = None
-    # What it is only a reshape of.
+    # What it is only a reshape of, and what it is with the last two axes swapped.
     source: Ref | None = None
+    swapped: Ref | None = None
 
     @property
     def ndim(self) -> int:
@@ -145,7 +146,7 @@ class Builder:
     def cast(self, x: Ref, dtype: DType) -> Ref:
         if x.dtype is dtype:
             return x
-        return self.op("cast", x, (dtype, x.shape), in_dtype=code(x.dtype), out_dtype=code(dtype))
+        return self.op("cast", x, (dtype, x.shape), in_dtype=code(x.dtype), out_dtype=code(dtype), use_mkldnn=False)
 
     def binary(self, kind: str, x: Ref, y: Any, dtype: DType | None = None) -> Ref:
         y = y if isinstance(y, Ref) else self.constant(y, x.dtype)

@@ -103,7 +103,9 @@ def _round_to_even(b: Builder, x: Ref) -> Ref:
 
 @rule("Transpose")
 def _transpose(b: Builder, x: Ref, *, perm: Any) -> Ref:
-    return b.op("transpose2", x, (x.dtype, [x.shape[axis] for axis in perm]), "Out XShape", axis=list(perm))
+    y = b.op("transpose2", x, (x.dtype, [x.shape[axis] for axis in perm]), "Out XShape", axis=list(perm))
+    y.swapped = x if list(perm) == [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2] else None
+    return y
 
 
 @rule("Shape")
@@ -195,7 +197,9 @@ def _matmul(b: Builder, x: Ref, y: Ref) -> Ref:
         return b.cast(_matmul(b, b.cast(x, dtypes.float64), b.cast(y, dtypes.float64)), x.dtype)
     leading = broadcast(*[Ref("", each.dtype, each.shape[:-2]) for each in (x, y)])
     shape = (*leading, *x.shape[-2:-1], *y.shape[1:][-1:])
-    return b.op("matmul_v2", {"X": x, "Y": y}, (x.dtype, shape), trans_x=False, trans_y=False)
+    # Besides saving a copy, this keeps Paddle from fusing the transpose itself, which it does wrongly after a reshape.
+    inputs = {"X": x.swapped or x, "Y": y.swapped or y}
+    return b.op("matmul_v2", inputs, (x.dtype, shape), trans_x=bool(x.swapped), trans_y=bool(y.swapped))
 
 
 def _convolution(b: Builder, suffix: str, x: Ref, weight: Ref, *, group: int, pads: Any = None, **window: Any) -> Ref:
