@@ -12,6 +12,7 @@ from oarlock import paddle
 from oarlock.core import families
 from oarlock.core.call import Signature
 from oarlock.core.operator import REGISTRY
+from oarlock.core.piecewise import Piecewise
 from oarlock.core.recording import recorded
 from oarlock.ir import dims
 from oarlock.ir.formula import Formula
@@ -76,6 +77,19 @@ def test_a_new_length_is_planned_without_tracing(monkeypatch):
     monkeypatch.setattr(Signature, "trace", lambda signature: traced.append(signature) or trace(signature))
     results(step, parameters, [53], recorded)
     assert not [signature for signature in traced if "53" in repr(signature)]
+
+
+def test_a_step_that_keeps_needing_templates_runs_call_by_call_until_its_sizes_return(monkeypatch):
+    step, parameters = images()
+    monkeypatch.setattr(families.Family, "is_restless", True)
+    monkeypatch.setattr(families.Family, "answer", lambda *_: None)
+    found, kinds = [], []
+    for _ in range(4):
+        with recorded() as recording:
+            gradients = paddle.grad(step(41), parameters, allow_unused=True)
+        found.append([y.numpy().tobytes() for y in gradients if y is not None])
+        kinds.append(isinstance(recording.last_plan, Piecewise))
+    assert kinds == [True, True, True, False] and found == found[:1] * 4
 
 
 def test_a_member_with_wrong_sizes_still_gets_its_error():

@@ -20,6 +20,8 @@ from oarlock.ir.layout import Spec
 # Smaller numbers are axes, strides of filters and the like. They belong to what the members have in common.
 _LEAST_SIZE = 9
 _MOST_SYMBOLS, _MOST_TEMPLATES, _MOST_UNUSED = 16, 16, 4
+# A family is in debt by one each time that no template fits, and earns this much from each new member.
+_MOST_DEBT, _EARNINGS = 2.5, 1 / 64
 _SIZE = object()
 
 
@@ -130,18 +132,32 @@ class Family:
         # For each question, how many templates have been made, or have failed, since one was last of use.
         self._unused: dict[Any, int] = {}
         self._unexplained: tuple[int, ...] | None = None
+        self._debt = 0.0
 
-    def answer(self, question: Any, sizes: tuple[int, ...], work: Callable[[Iterator[Any]], Any]) -> Any:
-        """Return `work(sizes)`, a tuple or list, by way of a template. Return None if it must be done directly."""
+    @property
+    def is_restless(self) -> bool:
+        """Whether its new members have lately needed too many templates for another to be likely to pay."""
+        return self._debt > _MOST_DEBT
+
+    def answer(self, question: Any, sizes: tuple[int, ...], work: Callable[[Iterator[Any]], Any] | None) -> Any:
+        """Return `work(sizes)`, a tuple or list, by way of a template. Return None if it must be done directly.
+
+        With no `work`, only the templates that exist are tried.
+        """
         if dims.is_generalising():
             return None
         if not self._members or self._members[-1] != sizes:
             self._members.append(sizes)
+            self._debt = max(self._debt - _EARNINGS, 0)
         for template in self._templates.get(question, ()):
             values = template.read(sizes)
             if template.sizes(*values) == sizes and (result := template.result(*values)) is not None:
                 self._unused[question] = 0
                 return result
+        if work is None:
+            return None
+        if len(self._members) > 1 and not self.is_restless:
+            self._debt += 1
         unused = self._unused.get(question, 0)
         if unused >= _MOST_UNUSED or sizes == self._unexplained:
             return None

@@ -6,6 +6,7 @@ The user's Python runs on every call, so no cache can go stale. Reading a value 
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import itertools
 import operator
@@ -21,6 +22,7 @@ from oarlock.backends.base import CheckFailed, Executable, Options
 from oarlock.core import families
 from oarlock.core.call import Call
 from oarlock.core.pending import Abandoned, Interrupted, PendingArray, Postponed, deliver
+from oarlock.core.piecewise import Piecewise
 from oarlock.core.state import Defaults, state
 from oarlock.ir import dtypes, origins
 from oarlock.ir.cache import BoundedCache
@@ -148,9 +150,11 @@ class Recording:
         key: Any = tuple(steps), tuple(map(_slot_of, wanted)), donated, options
         key += (select.device_for(inputs),) if Placement.has_devices else ()
         witness = Defaults.witness
-        if (plan := _plans.get(key)) is None:
+        plan: Any = _plans.get(key)
+        if plan is None or (plan.__class__ is Piecewise and plan.is_due_for_a_plan):
+            make = functools.partial(_plan, *key, must_fuse=plan is not None or witness is not None)
             with _collector_paused():
-                plan = _plans.remember(key, witness.plan(key, lambda: _plan(*key)) if witness else _plan(*key))
+                plan = _plans.remember(key, witness.plan(key, make) if witness else make())
         self.last_plan = plan
         return witness.run(key, plan, inputs, state.recording is self) if witness else plan.run(inputs)
 
@@ -204,7 +208,13 @@ _ALONE = _count_alone()
 
 
 def _plan(
-    steps: tuple[Any, ...], wanted: tuple[int, ...], donated: tuple[int, ...], options: Options, device: Any = None
+    steps: tuple[Any, ...],
+    wanted: tuple[int, ...],
+    donated: tuple[int, ...],
+    options: Options,
+    device: Any = None,
+    *,
+    must_fuse: bool,
 ) -> Executable:
     calls = [step for step in dict.fromkeys(steps) if step.__class__ is Call]
     if device is not None:
@@ -219,7 +229,13 @@ def _plan(
         graphs = {call: call.signature.with_sizes(sizes).trace()[0] for call in calls}
         return select.prepare(graph_of(steps, wanted, graphs), donated, options)
 
-    blueprint = family.answer("plan", tuple(itertools.chain(*[call.sizes for call in calls])), prepare)
+    sizes = tuple(itertools.chain(*[call.sizes for call in calls]))
+    blueprint = family.answer("plan", sizes, None)
+    if blueprint is None and family.is_restless and not must_fuse and options == Options():
+        piecewise = Piecewise(steps, wanted)
+        if piecewise.is_cheaper:
+            return piecewise
+    blueprint = blueprint or family.answer("plan", sizes, prepare)
     if blueprint is not None:
         return select.load(blueprint)
     return select.compile_graph(graph_of(steps, wanted), donated, options)
