@@ -1,9 +1,10 @@
-"""Runs the cases of `parity_cases.py` on whichever fluid it is given, and boils the results down to a few numbers.
+"""Runs the cases of `parity_*.py` on whichever fluid it is given, and boils the results down to a few numbers.
 
 `paddle-1.8.5.json` holds what Paddle gave. To write it anew, run this file with a Python that has Paddle 1.8.5:
 the names of cases may follow. So this file and the cases keep to Python 3.7.
 """
 
+import importlib
 import json
 import re
 import sys
@@ -134,18 +135,23 @@ def run_dygraph(fluid, case, gradients=True):
         return found
 
 
+def all_cases():
+    """Return each case with its modes, and whether its gradients count."""
+    modules = [importlib.import_module("parity_" + name) for name in ("cases", "detection", "programs")]
+    return modules[0].CASES
+
+
 def record(names):
-    import parity_cases
     from paddle import fluid
 
     table = json.loads(RECORD.read_text()) if names else {}
-    for name, (case, modes, gradients) in parity_cases.CASES.items():
+    for name, (case, modes, gradients) in all_cases().items():
         if name in names or not names:
             try:
                 table[name] = (run_static if "static" in modes else run_dygraph)(fluid, case, gradients)
             except Exception as error:
                 print(name, "failed:", str(error)[-400:])
-    rows = [f'"{name}":' + json.dumps(table[name], separators=",:") for name in parity_cases.CASES if name in table]
+    rows = [f'"{name}":' + json.dumps(table[name], separators=",:") for name in all_cases() if name in table]
     RECORD.write_text("{\n" + ",\n".join(rows) + "\n}\n")
 
 

@@ -15,6 +15,10 @@ def static(case, gradients=True):
     add("static", gradients, **{case.__name__: case})
 
 
+def without_gradients(case):
+    static(case, gradients=False)
+
+
 def each(names, make):
     return {name: lambda k, L, name=name: make(k, getattr(L, name)) for name in names.split()}
 
@@ -148,6 +152,21 @@ add(
     gather_tree=lambda k, L: L.gather_tree(k.ids(9, 4, 2, 3), k.ids(3, 4, 2, 3)),
     yolov3_loss=lambda k, L: L.yolov3_loss(k.x(2, 14, 4, 4), k.plus(2, 3, 4, grad=False, high=0.9),
                                            k.ids(2, 2, 3, dtype="int32"), [10, 13, 30, 60, 90, 80], [1, 2], 2, 0.7, 32),
+    preview_products=lambda k, L: [L.addmm(k.x(2, 4), k.x(2, 3), k.x(3, 4, known=True), 0.5, 2.0),
+                                   L.addcmul(k.x(2, 3), k.x(2, 3), k.x(2, 3), 0.5), L.dot(k.x(2, 3), k.x(2, 3)),
+                                   L.cross(k.x(2, 3, known=True), k.x(2, 3, known=True), 1),
+                                   L.dist(k.x(2, 3), k.x(2, 3)),
+                                   L.kron(k.x(2, 2, known=True), k.x(2, 3, known=True))],
+    preview_math=lambda k, L: [L.log1p(k.plus(3)), L.logsumexp(k.x(2, 3), 1), L.clamp(k.x(9), -0.3, 0.4),
+                               L.trace(k.x(3, 3, known=True))],
+    preview_shapes=lambda k, L: [L.flip(k.x(2, 3), [1]), L.roll(k.x(2, 3), 1, 1), L.t(k.x(2, 3)), L.tril(k.x(3, 3)),
+                                 L.triu(k.x(3, 3), 1), L.index_select(k.x(2, 4), k.ids(4, 3), 1),
+                                 L.index_sample(k.x(2, 4), k.given([[0, 3], [2, 1]])), L.diag_embed(k.fixed(2, 3)),
+                                 L.meshgrid([k.x(2, known=True), k.x(3, known=True)])],
+    preview_values=lambda k, L: [L.arange(1, 4), L.full([2], 3), L.full_like(k.fixed(2, 3), 2, dtype="float32"),
+                                 L.nonzero(k.flags(3, 4)), L.elementwise_equal(k.ids(2, 6), k.ids(2, 6)),
+                                 L.allclose(k.fixed(3), k.fixed(3))],
+    interpolate=lambda k, L: L.interpolate(k.x(1, 2, 3, 4), [5, 7], resample="BICUBIC"),
     box_coder=lambda k, L: L.box_coder(k.boxes(5), [0.1, 0.1, 0.2, 0.2], k.boxes(3)),
     iou_similarity=lambda k, L: [L.iou_similarity(k.boxes(3), k.boxes(4)),
                                  L.iou_similarity(k.boxes(3, scale=9), k.boxes(4, scale=9), False)],
@@ -168,6 +187,9 @@ add(
                                                        [1.0, 2.0]),
     anchor_generator=lambda k, L: L.anchor_generator(k.x(1, 2, 3, 4), [32.0, 64.0], [0.5, 1.0, 2.0],
                                                      stride=[16.0, 16.0]),
+    distributions=lambda k, L: [L.Categorical(k.x(2, 3)).entropy(), L.Uniform(0.0, 2.0).entropy(),
+                                L.Categorical(k.x(2, 3)).kl_divergence(L.Categorical(k.x(2, 3))),
+                                L.shape(L.Normal(0.0, 1.0).sample([2, 3]))],
     normal_distribution=lambda k, L: [L.Normal(k.x(3), k.plus(3)).log_prob(k.x(3)),
                                       L.Normal(k.x(3), k.plus(3)).entropy()],
 )
@@ -189,6 +211,16 @@ add(
     create_parameter=lambda k, L: k.x(2, 3) * L.create_parameter([3], "float32", name="gain"),
     deformable_conv=lambda k, L: L.deformable_conv(k.x(2, 2, 4, 4), k.x(2, 8, 3, 3), k.plus(2, 4, 3, 3), 3, 2, 1, 0, 1,
                                                    1, 1, 1),
+    conv_names=lambda k, L: [L.conv2d(k.x(1, 2, 3, 3), 4, 2, groups=2, use_cudnn=False),
+                             L.conv2d_transpose(k.x(1, 2, 3, 3), 2, None, 2, groups=2, use_cudnn=False)],
+    inplace_abn=lambda k, L: L.inplace_abn(k.fixed(4, 3, 2, 2) * 1.0, "leaky_relu", act_alpha=0.2) * 1.0,
+    nce=lambda k, L: L.nce(k.x(4, 3), k.ids(1, 4, 1), 1, num_neg_samples=3),
+    sampled_softmax_with_cross_entropy=lambda k, L: L.sampled_softmax_with_cross_entropy(
+        k.x(2, 6), k.given([[1], [4]]), 3, 1, True, True, k.given([[1, 0, 1, 5], [4, 0, 1, 5]]),
+        k.plus(2, 4, grad=False)),
+    partial_columns=lambda k, L: [f([k.x(2, 4), k.x(2, 4)], 1, 2)
+                                  for f in (k.fluid.contrib.partial_concat, k.fluid.contrib.partial_sum)],
+    fused_embedding_seq_pool=lambda k, L: k.fluid.contrib.fused_embedding_seq_pool(k.tags(5), [5, 3]),
     hsigmoid=lambda k, L: L.hsigmoid(k.x(4, 3), k.ids(6, 4, 1), 6),
     sequence_pool=lambda k, L: [L.sequence_pool(k.rows(3), kind) for kind in ("sum", "average", "sqrt", "max")],
     sequence_steps=lambda k, L: [L.sequence_first_step(k.rows(3)), L.sequence_last_step(k.rows(3))],
@@ -250,6 +282,10 @@ add(
                                 L.edit_distance(k.tags(4, (6, 7)), k.tags(4, (8, 5)), False, [0])],
     ctc_greedy_decoder=lambda k, L: [L.ctc_greedy_decoder(k.rows(3), 0),
                                      L.ctc_greedy_decoder(k.x(2, 6, 3), 2, k.given([[6], [4]]))],
+    spectral_norm=lambda k, L: L.spectral_norm(k.x(3, 4, known=True), 1, 2),
+    sequence_scatter=lambda k, L: L.sequence_scatter(k.x(2, 5), k.tags(5, (3, 2)), k.rows(1, (3, 2))),
+    expand_as_unknown=lambda k, L: L.expand_as(L.unsqueeze(k.x(3), [0]), L.transpose(k.x(6, 2), [1, 0])),
+    actual_shape=lambda k, L: L.reshape(k.x(2, 6), [8, 3, -1], k.given([2, 3, 2], "int32", known=True)),
     auc=lambda k, L: L.auc(L.softmax(k.x(20, 2)), k.ids(2, 20, 1))[:2],
     continuous_value_model=lambda k, L: L.continuous_value_model(k.plus(3, 4), k.plus(3, 2)),
     box_clip=lambda k, L: L.box_clip(k.boxes(5, scale=30, lengths=[[2, 3]]),
@@ -318,185 +354,9 @@ LAYERS = {
     "PRelu": lambda k, D: k.built(D.PRelu("channel", 3))(k.x(2, 3, 2, 2)),
     "BilinearTensorProduct": lambda k, D: k.built(D.BilinearTensorProduct(2, 3, 4))(k.x(5, 2), k.x(5, 3)),
     "GRUUnit": lambda k, D: k.built(D.GRUUnit(9))(k.x(2, 9), k.x(2, 3))[0],
+    "NCE": lambda k, D: k.built(D.NCE(1, 3, num_neg_samples=2))(k.x(4, 3), k.ids(1, 4, 1)),
+    "NLLLoss": lambda k, D: k.fluid.layers.reshape(k.fluid.NLLLoss(None, "sum")(k.x(4, 3), k.ids(3, 4)), [1]),
     "Sequential": lambda k, D: k.built(D.Sequential(D.Linear(2, 3), D.Linear(3, 1)))(k.x(4, 2)),
 }
 add("dygraph", **{name: lambda k, L, f=f: f(k, k.fluid.dygraph) for name, f in LAYERS.items()})
 # fmt: on
-
-
-@static
-def while_with_arrays(k, L):
-    x, weight = k.x(2, 3), L.create_parameter([3, 3], "float32")
-    i, limit = L.zeros([1], "int64"), L.fill_constant([1], "int64", 4)
-    i.stop_gradient = True
-    states, cond = L.array_write(x, i), L.less_than(i, limit)
-    with L.While(cond).block():
-        following = L.tanh(L.matmul(L.array_read(states, i), weight))
-        L.array_write(following, L.increment(i), states)
-        L.less_than(i, limit, cond=cond)
-    return L.array_read(states, L.array_length(states) - 1)
-
-
-@static
-def static_rnn(k, L):
-    x, rnn = k.x(4, 2, 3, known=True), L.StaticRNN()
-    with rnn.step():
-        row = rnn.step_input(x)
-        before = rnn.memory(shape=[-1, 5], batch_ref=row, init_value=0.5)
-        hidden = L.fc([row, before], 5, act="tanh")
-        rnn.update_memory(before, hidden)
-        rnn.step_output(hidden)
-    return rnn()
-
-
-@static
-def dynamic_rnn_with_attention(k, L):
-    words, source, first, rnn = k.rows(2), k.rows(3, (2, 4, 1, 3)), k.x(4, 3), L.DynamicRNN()
-    with rnn.block():
-        word, keys = rnn.step_input(words), rnn.static_input(source)
-        before, count = rnn.memory(init=first, need_reorder=True), rnn.memory(shape=[1], value=1.0)
-        weights = L.sequence_softmax(L.fc(L.concat([keys, L.sequence_expand(before, keys)], 1), 1, bias_attr=False))
-        context = L.sequence_pool(L.elementwise_mul(keys, L.reshape(weights, [-1]), axis=0), "sum")
-        hidden = L.fc([word, before, context, count], 3, act="tanh")
-        rnn.update_memory(before, hidden)
-        rnn.update_memory(count, count * 0.5)
-        rnn.output(hidden)
-    return rnn()
-
-
-def without_gradients(case):
-    static(case, gradients=False)
-
-
-@without_gradients
-def switch_on_the_step(k, L):
-    k.runs, step = 5, L.learning_rate_scheduler._decay_step_counter()
-    rate = L.create_global_var([1], 0.0, "float32", persistable=True)
-    with L.Switch() as switch:
-        with switch.case(step < 1.0):
-            L.assign(step + 10.0, rate)
-        with switch.case(step < 3.0):
-            L.assign(rate * 2.0, rate)
-        with switch.default():
-            L.fill_constant([1], "float32", -1.0, out=rate)
-    return rate * 1.0, L.autoincreased_step_counter(begin=3) * 1
-
-
-@without_gradients
-def assign_in_a_loop_grows_a_cache(k, L):
-    x, i = k.x(2, 1), L.zeros([1], "int64")
-    cache, flat = L.assign(x), L.reshape(i, [1, 1])
-    cond = L.less_than(i, i + 1)
-    with L.While(cond).block():
-        L.assign(L.concat([cache, L.reduce_sum(cache, 1, True)], 1), cache)
-        L.assign(L.shape(cache)[1:] < 4, cond)
-        L.increment(i)
-    return cache, i, flat
-
-
-@without_gradients
-def functional_control_flow(k, L):
-    x, index = k.x(3), k.given([1], "int32", known=True)
-    chosen = L.cond(L.mean(x) > 0, lambda: x * 2, lambda: x - 1)
-    first = L.case([(index > 3, lambda: x + 1), (index > 0, lambda: x + 2)], lambda: x + 3)
-    indexed = L.switch_case(index, [lambda: x * 3, lambda: x * 4])
-    return chosen, first, indexed, L.while_loop(lambda i, y: i < 4, lambda i, y: [i + 1, y * x], [index + 0, x + 0])
-
-
-@without_gradients
-def if_else_by_row(k, L):
-    x = k.x(6, 1)
-    rows = L.IfElse(L.less_than(x, L.zeros([1], "float32")))
-    with rows.true_block():
-        rows.output(rows.input(x) * 10)
-    with rows.false_block():
-        rows.output(rows.input(x) + 1)
-    return rows()
-
-
-@without_gradients
-def beam_search_to_the_end(k, L):
-    one_each = [[1, 1, 1], [1, 1, 1]]
-    i, limit = L.zeros([1], "int64"), L.fill_constant([1], "int64", 6)
-    ids = L.array_write(k.given([[0]] * 3, "int64", one_each), i)
-    scores = L.array_write(k.given([[0]] * 3, "float32", one_each), i)
-    states, cond = L.array_write(k.x(3, 4), i), L.less_than(i, limit)
-    with L.While(cond).block():
-        last_ids, last_scores = L.array_read(ids, i), L.array_read(scores, i)
-        state = L.sequence_expand(L.array_read(states, i), last_scores)
-        state = L.fc([state, L.embedding(last_ids, [5, 4])], 4, act="tanh")
-        best, words = L.topk(L.softmax(L.fc(L.lod_reset(state, last_scores), 5) * 4.0), 3)
-        totals = L.elementwise_add(L.log(best), L.reshape(last_scores, [-1]), axis=0)
-        chosen = L.beam_search(last_ids, last_scores, words, totals, 3, 1)
-        L.increment(i)
-        for value, array in zip((state, *chosen), (states, ids, scores)):
-            L.array_write(value, i, array)
-        L.logical_and(L.less_than(i, limit), L.logical_not(L.is_empty(chosen[0])), out=cond)
-    return L.beam_search_decode(ids, scores, 3, 1)
-
-
-@without_gradients
-def beam_search_decoder(k, L):
-    def embed(ids):
-        return k.fluid.embedding(ids, [7, 3], param_attr="words")
-
-    def project(x):
-        return L.fc(x, 7, len(x.shape) - 1, "out", False) * 4.0
-
-    decoder = L.BeamSearchDecoder(L.GRUCell(3), 0, 1, 2, embed, project)
-    tiled = L.BeamSearchDecoder.tile_beam_merge_with_batch(k.x(2, 3), 2)
-    return L.dynamic_decode(decoder, k.x(2, 3), 4)[0], tiled
-
-
-@without_gradients
-def basic_decoders(k, L):
-    def embed(ids):
-        return k.fluid.embedding(ids, [7, 3], param_attr="words")
-
-    helpers = L.TrainingHelper(k.x(2, 4, 3), k.given([2, 3])), L.GreedyEmbeddingHelper(embed, k.given([0, 2]), 1)
-    return [L.dynamic_decode(L.BasicDecoder(L.GRUCell(3), x), k.x(2, 3), 4, return_length=True)[::2] for x in helpers]
-
-
-@without_gradients
-def seldom_used(k, L):
-    volume, table = k.x(1, 2, 4, 4, 4), k.given([[1], [0]], "int32")
-    return [
-        L.adaptive_pool3d(volume, [2, 3, 1], "avg"),
-        L.conv3d_transpose(volume, 2, filter_size=2),
-        L.image_resize_short(k.x(1, 1, 4, 6), 2),
-        L.multiplex([k.x(2, 3), k.x(2, 3)], table),
-        L.scatter_nd(table, k.x(2, 3), [4, 3]),
-        L.shard_index(k.ids(20, 5, 1), 20, 2, 0),
-        L.bmm(k.x(2, 3, 4), k.x(2, 4, 2)),
-        [L.tril(k.x(3, 3)), L.triu(k.x(3, 3), 1), L.size(volume), L.reshape(L.rank(volume), [1])],
-        L.npair_loss(k.x(4, 3), k.x(4, 3), k.given([0, 1, 1, 2], "float32", known=True)),
-        L.data_norm(k.x(4, 3)),
-        L.tensor_array_to_tensor(L.array_write(k.x(2, 3), L.zeros([1], "int64"), L.create_array("float32")), 0),
-        L.sequence_enumerate(k.tags(9), 2),
-        L.sequence_slice(k.rows(2, (3, 4)), k.given([[1], [0]]), k.given([[2], [1]])),
-        L.lod_append(k.rows(1, (1, 2)), [0, 1, 2, 3]),
-    ]
-
-
-@without_gradients
-def set_gradient_clip_and_decay_by_hand(k, L):
-    k.runs, fluid = 4, k.fluid
-    loss = L.mean(L.square(L.fc(k.fixed(6, 4), 2) - 1.0))
-    fluid.clip.set_gradient_clip(fluid.clip.GradientClipByGlobalNorm(0.2))
-    optimizer, program = fluid.optimizer.SGD(0.5), fluid.default_main_program()
-    before = {x.name: x * 1.0 for x in program.global_block().all_parameters()}
-    for parameter, gradient in optimizer.minimize(loss)[1]:
-        with parameter.block.program._optimized_guard([parameter, gradient]), fluid.framework.name_scope("decay"):
-            L.assign(parameter - before[parameter.name] * 0.1 * optimizer._global_learning_rate(), parameter)
-    return loss
-
-
-@static
-def layer_helper(k, L):
-    helper = k.fluid.layer_helper.LayerHelper("mine", input=k.x(2, 3), act="tanh")
-    weight = helper.create_parameter(helper.param_attr, [3, 4], helper.input_dtype())
-    out = helper.create_variable_for_type_inference("float32")
-    helper.append_op(
-        type="mul", inputs={"X": helper.input(), "Y": weight}, outputs={"Out": out}, attrs={"x_num_col_dims": 1}
-    )
-    return helper.append_activation(helper.append_bias_op(out))

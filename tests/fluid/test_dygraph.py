@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from oarlock import paddle
+from oarlock.ops import legacy
 from oarlock.paddle import fluid
 from oarlock.paddle.fluid import _text, dygraph, initializer, layers, metrics
 
@@ -195,3 +196,66 @@ def test_text_and_bytes_convert_inside_containers():
     words = [b"caf\xc3\xa9", "tea"]
     assert _text.to_text(words, inplace=True) is words and words == ["café", "tea"]
     assert _text.to_bytes({"a": "b"}) == {b"a": b"b"}
+
+
+def test_random_integers_keep_their_range_and_follow_a_seed():
+    assert set(layers.randint(-2, 2, [200]).tolist()) == {-2, -1, 0, 1}
+    order = layers.randperm(20, seed=3).tolist()
+    assert (sorted(order), layers.randperm(20, seed=3).tolist()) == (list(range(20)), order)
+    assert float(layers.randn([4000]).std()) == pytest.approx(1, abs=0.05)
+
+
+def test_hyperbolic_functions():
+    x = layers.linspace(-1, 1, 3, "float32")
+    np.testing.assert_allclose([layers.sinh(x), layers.cosh(x)], [np.sinh([-1, 0, 1]), np.cosh([-1, 0, 1])], 1e-6)
+
+
+def test_sampled_classes_are_distinct_and_mostly_small():
+    samples, chances = legacy.sample_candidates(layers.zeros([2, 1], "int64"), classes=1000, count=60, seed=0)
+    drawn = samples[0, 1:].numpy()
+    assert (len(set(drawn)), samples[1].tolist()) == (60, samples[0].tolist())
+    assert np.median(drawn) < 250
+    assert (np.diff(chances[0, 1:].numpy()[np.argsort(drawn)]) < 0).all()
+
+
+def test_lstm_reads_its_flat_weight_in_cudnns_order():
+    modern = paddle.nn.LSTM(3, 2, 2, "bidirect", time_major=True)
+    parts = [x.flatten() for kind in ("weight", "bias") for name, x in modern.named_parameters() if kind in name]
+    fill, x, states = (
+        initializer.NumpyArrayInitializer(paddle.concat(parts).numpy()),
+        paddle.rand([5, 4, 3]),
+        paddle.rand([2, 4, 4, 2]),
+    )
+    outputs, finals = modern(x, tuple(states))
+    for found, wanted in zip(
+        layers.lstm(x, *states, 5, 2, 2, is_bidirec=True, default_initializer=fill), (outputs, *finals)
+    ):
+        np.testing.assert_allclose(found, wanted, atol=1e-6)
+
+
+def test_cells_and_helpers_of_a_programs_own():
+    class Summing(layers.RNNCell):
+        state_shape = [1]
+
+        def call(self, inputs, states):
+            return inputs + states, inputs + states
+
+    outputs, _ = layers.birnn(Summing(), Summing(), layers.ones([1, 3, 1], "float32"))
+    assert outputs[0].tolist() == [[1, 3], [2, 2], [3, 1]]
+    assert issubclass(layers.GreedyEmbeddingHelper, layers.DecodeHelper)
+    assert issubclass(layers.BasicDecoder, layers.Decoder)
+    lstm, gru = fluid.contrib.BasicLSTMUnit("a", 3), fluid.contrib.BasicGRUUnit("b", 3)
+    assert [
+        y.shape for y in (*lstm(outputs[0], *[paddle.zeros([3, 3])] * 2), gru(outputs[0], paddle.zeros([3, 3])))
+    ] == [[3, 3]] * 3
+
+
+def test_raw_detection_kernels_work_on_counts():
+    rois, counts = paddle.to_tensor([[0, 0, 9.0, 9], [0, 0, 400, 400], [0, 0, 8, 8]]), paddle.to_tensor([2, 1], "int32")
+    settings = "min_level", 2, "max_level", 3, "refer_level", 4, "refer_scale", 224
+    levels, restore, by_level = fluid.core.ops.distribute_fpn_proposals(rois, counts, 2, 2, *settings)
+    assert (restore.flatten().tolist(), [x.tolist() for x in by_level]) == ([0, 2, 1], [[1, 1], [1, 0]])
+    best, kept = fluid.core.ops.collect_fpn_proposals(levels, [x[:, 2:3] for x in levels], by_level, "post_nms_topN", 2)
+    assert (best[:, 2].tolist(), kept.tolist()) == ([400, 9], [2, 0])
+    with pytest.raises(AttributeError, match="no kernel"):
+        _ = fluid.core.ops.scale_

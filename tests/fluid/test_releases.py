@@ -26,6 +26,14 @@ with fluid.dygraph.guard():
     print(net.bias.gradient()[0], (fluid.dygraph.to_variable(np.array([7], np.int)) / 2).numpy()[0])
 print("%.1f" % value, float(value * 2), f"{value:.2f}", repr(value), type(np.mean(value)).__name__)
 print(type(pickle.loads(pickle.dumps(value))).__name__, type(value + np.ones(2)).__name__)
+assert np.reshape(np.fromstring(b"ab", np.uint8), newshape=[2, 1]).tolist() == [[97], [98]]
+if not fluid.in_dygraph_mode():
+    mask = fluid.data("mask", [None, 3])
+    assert mask and fluid.layers.create_parameter([1], "float32")
+    try:
+        print(bool(mask > 0))
+    except TypeError:
+        pass
 """
 
 

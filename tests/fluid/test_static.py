@@ -238,3 +238,112 @@ def test_the_guard_returns_to_static_mode(exe):
     with fluid.dygraph.guard():
         assert layers.ones([1], "int32").numpy() == [1]
     assert not paddle.in_dynamic_mode()
+
+
+def test_a_nested_rnn_passes_gradients_to_the_words(exe):
+    x, rnn = layers.data("x", [3], lod_level=2, stop_gradient=False), layers.DynamicRNN()
+    with rnn.block():
+        sentence, total = rnn.step_input(x), rnn.memory(shape=[3])
+        rnn.update_memory(total, following := total + layers.sequence_pool(sentence, "sum"))
+        rnn.output(following)
+    [gradient] = fluid.gradients(layers.reduce_sum(rnn()), x)
+    [found] = exe.run(feed={"x": fluid.create_lod_tensor(X, [[2, 1], [2, 1, 1]], exe.place)}, fetch_list=[gradient])
+    assert found[:, 0].tolist() == [2, 2, 1, 1]
+
+
+def test_a_pruned_copy_of_weights_needs_no_feed(exe):
+    x = layers.data("x", [3])
+    fluid.optimizer.SGD(0.1).minimize(layers.mean(layers.fc(x, 1, param_attr="policy")))
+    target, sync = layers.create_parameter([3, 1], "float32", "target"), fluid.default_main_program().clone()
+    with fluid.program_guard(sync):
+        copied = layers.assign(sync.global_block().var("policy"), target)
+    exe.run(fluid.default_startup_program())
+    exe.run(sync._prune([copied]))
+    assert (
+        fluid.io.get_parameter_value(target, exe).tolist()
+        == fluid.io.get_parameter_value_by_name("policy", exe).tolist()
+    )
+
+
+def test_a_loaded_model_stays_frozen_under_a_new_head(exe, tmp_path):
+    features = layers.fc(layers.data("x", [3]), 2)
+    exe.run(fluid.default_startup_program())
+    fluid.io.save_inference_model(tmp_path, ["x"], [features], exe)
+    program, _, [features] = fluid.io.load_inference_model(tmp_path, exe)
+    with fluid.program_guard(program, fluid.Program()):
+        pairs = fluid.optimizer.SGD(0.1).minimize(layers.mean(layers.fc(features, 1, name="head")))[1]
+    assert [(x.grad_name, x.desc.shape()) for x, _ in pairs] == [("head.w_0@GRAD", [2, 1]), ("head.b_0@GRAD", [1])]
+
+
+def test_a_weights_header_can_be_read_by_hand(exe, tmp_path):
+    layers.create_parameter([3, 2], "float32", "weight")
+    exe.run(fluid.default_startup_program())
+    fluid.io.save_params(exe, tmp_path)
+    data, header = (tmp_path / "weight").read_bytes(), fluid.proto.framework_pb2.VarType.TensorDesc()
+    header.ParseFromString(data[20 : 20 + int.from_bytes(data[16:20], "little")])
+    assert (header.data_type, header.dims) == (5, [3, 2])
+
+
+def test_mixed_precision_trains_in_half_with_a_scaled_loss(exe):
+    hidden = layers.fc(layers.data("x", [3]), 4)
+    loss, mixed = layers.mean(layers.square(hidden - 1)), fluid.contrib.mixed_precision
+    optimizer = mixed.decorate(fluid.optimizer.SGD(0.2), mixed.AutoMixedPrecisionLists(), 8.0)
+    optimizer.minimize(loss)
+    exe.run(fluid.default_startup_program())
+    runs = [exe.run(feed={"x": X}, fetch_list=[loss, optimizer.get_scaled_loss(), hidden]) for _ in range(5)]
+    assert (runs[0][1], runs[0][2].dtype) == (runs[0][0] * 8, "float16")
+    assert runs[-1][0] < runs[0][0] / 2
+
+
+def test_print_and_py_func_run_at_each_step(exe, capsys):
+    x, doubled = layers.data("x", [3]), layers.create_tensor("float32")
+    out = fluid.default_main_program().current_block().create_var("out", [-1, 3], "float32")
+    layers.assign(layers.py_func(lambda rows: np.array(rows) * 2, x, out), doubled)
+    shown = layers.Print(layers.get_tensor_from_selected_rows(layers.merge_selected_rows(doubled)), 1, "twice", 2)
+    assert isinstance(shown, layers.Variable)
+    for _ in range(2):
+        np.testing.assert_array_equal(exe.run(feed={"x": X}, fetch_list=[shown])[0], X * 2)
+    assert capsys.readouterr().out.count("twice") == 1
+
+
+def test_a_reader_can_be_made_for_given_variables(exe):
+    reader = layers.double_buffer(layers.create_py_reader_by_data(2, [x := layers.data("x", [3])]))
+    reader.decorate_tensor_provider(lambda: [[X]])
+    reader.start()
+    np.testing.assert_array_equal(exe.run(fetch_list=[x])[0], X)
+
+
+def test_evaluators_add_up_runs_until_reset(exe):
+    tags, score, click = (
+        layers.data("tags", [1], True, "int64", 1),
+        layers.data("score", [1]),
+        layers.data("click", [1]),
+    )
+    chunks, sums = (
+        fluid.evaluator.ChunkEvaluator(tags, tags * 0, "IOB", 1),
+        fluid.contrib.ctr_metric_bundle(score, click),
+    )
+    exe.run(fluid.default_startup_program())
+    for row in ([0, 0], [0, 1]):
+        feed = {"tags": fluid.create_lod_tensor(np.c_[row], [[2]], exe.place), "score": X[:, :1], "click": X[:, :1] * 0}
+        [rows] = exe.run(feed=feed, fetch_list=[sums[-1]])
+    np.testing.assert_allclose(np.ravel([*chunks.eval(exe), rows]), [2 / 3, 1 / 2, 4 / 7, 8], 1e-6)
+    chunks.reset(exe)
+    assert not np.any(chunks.eval(exe))
+
+
+def test_sampled_anchors_differ_between_runs_and_keep_their_limits(exe):
+    truths, is_crowd = fluid.data("truths", [None, 4], lod_level=1), fluid.data("crowd", [None, 1], "int32", 1)
+    grid = layers.anchor_generator(layers.ones([1, 1, 8, 8], "float32"), [16.0], [1.0], stride=[4.0, 4.0])
+    scores, info = layers.reshape(layers.arange(0, 64), [1, 64, 1]), layers.assign(np.float32([[32, 32, 1]]))
+    inputs = layers.ones([1, 64, 4], "float32"), scores, *[x.reshape([-1, 4]) for x in grid], truths, is_crowd, info
+    chosen, _, labels, *_ = layers.rpn_target_assign(*inputs, 8, -1, 0.25, 0.4)
+
+    def run(boxes):
+        feed = {"truths": np.float32(boxes).reshape(-1, 4), "crowd": np.zeros([len(boxes), 1], "int32")}
+        feed = {name: fluid.create_lod_tensor(x, [[len(boxes)]], exe.place) for name, x in feed.items()}
+        return [np.ravel(y).tolist() for y in exe.run(feed=feed, fetch_list=[chosen, labels])]
+
+    first, second = run([[8, 8, 23, 23]]), run([[8, 8, 23, 23]])
+    assert first[0] != second[0]
+    assert (first[1], run([])[1]) == ([1] * 2 + [0] * 6, [0] * 8)

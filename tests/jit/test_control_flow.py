@@ -34,6 +34,44 @@ def if_elif_else(x, n):
     return y
 
 
+@dataclasses.dataclass
+class Carried:
+    value: object
+    turns: int = 0
+
+
+@case
+def dataclasses_made_on_each_path(x, n):
+    state = Carried(x * 2) if n > 2 else Carried(x, 1)
+    while state.value.abs().sum() < 9:
+        state = Carried(state.value * 2, state.turns + 1)
+    state.turns += 1
+    return state.value * state.turns, divmod(state.turns, 2)
+
+
+@case
+def function_chosen_by_a_tensor(x, n):
+    function = paddle.tanh
+    for _ in range(n):
+        x = function(x)
+        function = paddle.sin if x.sum() > 1 else paddle.cos
+    return x
+
+
+class Decoder(paddle.nn.Layer):
+    @paddle.no_grad()
+    def generate(self, x):
+        return x * 2 if x.sum() > 0 else x
+
+
+DECODER = Decoder()
+
+
+@case
+def layer_method_under_no_grad(x, n):
+    return DECODER.generate(x) + x
+
+
 @case
 def ternary_and_logic(x, n):
     y = x * 2 if (x.sum() > 0 and not n > 4) or n == 3 else x
@@ -362,7 +400,15 @@ def catches_a_raise(x):
     return x
 
 
-@pytest.mark.parametrize("function", [needs_numpy, mixes_types, keys_depend_on_data, changes_a_set, catches_a_raise])
+def changes_a_chosen_list(x):
+    high, low = [], []
+    (high if x.sum() > 0 else low).append(x)  # here
+    return len(high)
+
+
+@pytest.mark.parametrize(
+    "function", [needs_numpy, mixes_types, keys_depend_on_data, changes_a_set, catches_a_raise, changes_a_chosen_list]
+)
 def test_refusals_name_the_line_and_the_way_out(function):
     with open(__file__) as file:
         lines = list(enumerate(file, 1))[function.__code__.co_firstlineno :]

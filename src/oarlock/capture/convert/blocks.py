@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import builtins
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from types import CellType
 from typing import Any, NamedTuple
 
 from oarlock.capture import nest
 from oarlock.capture.convert import symbolic
 from oarlock.capture.convert.changes import UNDEFINED, Place
-from oarlock.capture.convert.joining import Join
+from oarlock.capture.convert.joining import Join, mutable_parts
 from oarlock.capture.convert.session import current, refuse
 from oarlock.capture.program import Block
 from oarlock.capture.routine import Routine
@@ -32,6 +32,8 @@ class _Outcome(NamedTuple):
     block: Block
     # What the block left in each place that it changed. None if it ends by raising.
     values: dict[Place, Any] | None
+    # The ids of the containers that it took from outside and put into another place.
+    shared: set[int]
 
 
 def _explore(body: Callable[[], Any], cells: Cells) -> _Outcome:
@@ -40,6 +42,7 @@ def _explore(body: Callable[[], Any], cells: Cells) -> _Outcome:
     outer = {*journal.frames[0].containers, *map(id, (*cells.live, *cells.dead))}
     dead = set(map(id, cells.dead))
     # A container that the block makes for itself is another one each time, and that is how it is told apart.
+    moved: dict[int, Any] = {}
     for is_last in (False, True):
         with journal.frame() as frame, state.tracer.sub_block() as block:
             for cell in (*cells.live, *cells.dead):
@@ -51,7 +54,11 @@ def _explore(body: Callable[[], Any], cells: Cells) -> _Outcome:
                 raise
         changes = frame.changes()
         touched = {id(place.container) for place in changes} | frame.unfollowed()
-        if is_last or touched <= outer:
+        moved_before, moved = (
+            moved,
+            _moved({place: old for place, old in changes.items() if id(place.container) not in dead}),
+        )
+        if is_last or (touched <= outer and not moved):
             break
         _restore(changes)
         outer |= touched
@@ -61,7 +68,18 @@ def _explore(body: Callable[[], Any], cells: Cells) -> _Outcome:
     for number in frame.unfollowed() & outer:
         kind = type(frame.containers[number]).__name__
         refuse(f"a {kind} is changed in a branch or loop that depends on a tensor", "Use a list or a tensor.")
-    return _Outcome(block, values if completes else None)
+    return _Outcome(block, values if completes else None, moved.keys() & moved_before.keys())
+
+
+def _moved(changes: dict[Place, Any]) -> dict[int, Any]:
+    """Return, by id, the containers that a place now holds and did not before."""
+    found = {}
+    for place, old in changes.items():
+        # Both are copies if the place is a list's contents, and then only their items count.
+        now, before = (mutable_parts(x)[isinstance(place.container, list) :] for x in (place.get(), old))
+        held = set(map(id, before))
+        found |= {id(x): x for x in now if id(x) not in held}
+    return found
 
 
 def _copied(place: Place, changes: dict[Place, Any]) -> Any:
@@ -112,8 +130,8 @@ def _raise_again(error: Exception, *arguments: Any, kind: str) -> None:
 class _Joined:
     """The patterns for every place that any of several paths changes."""
 
-    def __init__(self, paths: Sequence[dict[Place, Any] | None]) -> None:
-        self.join = Join()
+    def __init__(self, paths: Sequence[dict[Place, Any] | None], shared: Collection[int] = ()) -> None:
+        self.join = Join(shared)
         self.before = {place: place.get() for path in paths for place in path or ()}
         self.patterns = {}
         for place in self.before:
@@ -139,9 +157,9 @@ class _Joined:
 def branch(predicate: Any, then: Callable[[], Any], orelse: Callable[[], Any], cells: Cells) -> None:
     tracer = state.tracer
     outcomes = [_explore(arm, cells) for arm in (then, orelse)]
-    joined = _Joined([outcome.values for outcome in outcomes])
+    joined = _Joined([outcome.values for outcome in outcomes], outcomes[0].shared | outcomes[1].shared)
     results = []
-    for block, values in outcomes:
+    for block, values, _ in outcomes:
         with tracer.sub_block(block):
             results.append(joined.results(values))
     tracer.add_cond(predicate, [outcome.block for outcome in outcomes], results, joined.join.variables)
@@ -162,7 +180,7 @@ def loop(predicate: Any, test: Callable[[], Any], body: Callable[[], Any], cells
 
     for _ in range(_MOST_ATTEMPTS):
         tracer.declare(joined.join.variables)
-        block, values = _explore(step, cells)
+        block, values, _ = _explore(step, cells)
         paths.append(values)
         wider = _Joined(paths)
         if wider.join.summary == joined.join.summary:

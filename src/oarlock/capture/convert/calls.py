@@ -6,6 +6,7 @@ import collections
 import dis
 import functools
 import importlib
+import inspect
 import sys
 import types
 from collections.abc import Callable, Sequence
@@ -52,7 +53,10 @@ def call(function: Any) -> Any:
     if isinstance(function, functools.partial):
         return functools.partial(call(function.func), *function.args, **function.keywords)
     if isinstance(function, Anything):
-        function.refuse_use()
+        if not function.callees:
+            function.refuse_use()
+        tests = [symbolic.calculate("eq", function, callee, gives=bool) for callee in function.callees[:-1]]
+        return functools.partial(_call_first, function.callees, tests)
     method = getattr(type(function), "__call__", None)  # noqa: B004
     return _method(types.MethodType(method, function)) if isinstance(method, types.FunctionType) else function
 
@@ -105,7 +109,9 @@ def _method(method: Any) -> Function:
         return python_builtins.tensor_method(owner, method.__name__) or method
     if not isinstance(function, types.FunctionType):
         return method
-    if not _is_layer(owner) or not str(function.__globals__.get("__name__")).startswith("oarlock."):
+    # One of our decorators, such as `no_grad`, does not make a method ours.
+    home = getattr(inspect.unwrap(function), "__globals__", {}).get("__name__")
+    if not _is_layer(owner) or not str(home).startswith("oarlock."):
         return types.MethodType(_function(function), owner)
     # Our own layers are converted only as far as they lead to other layers and hooks, which may be the user's.
     journal = current.session.journal
@@ -249,9 +255,14 @@ class _Subscripts:
 
 def _call_chosen(functions: Sequence[Function], index: Any, *args: Any, **options: Any) -> Any:
     position = sequences.item_of(list(range(len(functions))), index)
+    return _call_first(functions, [position == at for at in range(len(functions) - 1)], *args, **options)
+
+
+def _call_first(functions: Sequence[Function], tests: Sequence[Any], /, *args: Any, **options: Any) -> Any:
+    """Call the first function whose test holds. The last one has none."""
 
     def call_from(at: int) -> Any:
-        is_chosen = at == len(functions) - 1 or position == at
+        is_chosen = at == len(tests) or tests[at]
         return flow.select(is_chosen, lambda: call(functions[at])(*args, **options), lambda: call_from(at + 1))
 
     return call_from(0)

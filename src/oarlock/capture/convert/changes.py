@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CellType
 from typing import Any
 
@@ -110,13 +110,19 @@ class Frame:
 class Journal:
     """The first frame covers the whole trace, and each other one a branch or a loop's body that is being traced."""
 
-    def __init__(self) -> None:
-        self.frames = [Frame()]
+    def __init__(self, refuse: Callable[[str, str], Any]) -> None:
+        self.frames, self._refuse = [Frame()], refuse
         # For each container, by id, the keys that were read. None stands for all of them.
         self.reads: dict[int, set[Any]] = {}
+        # Copies that stand for one of several containers, by id. A change to one could not reach the original.
+        self.stand_ins: dict[int, Any] = {}
 
     def changing(self, container: Any) -> None:
         number = id(container)
+        if number in self.stand_ins:
+            self._refuse(
+                f"a {type(container).__name__} is changed after a tensor chose it", "Change it in each branch."
+            )
         for frame in self.frames:
             if frame.before.get(number) is None:
                 frame.containers[number], frame.before[number] = container, contents(container)
@@ -138,6 +144,7 @@ class Journal:
     def forget_the_dead(self, thoroughly: bool = False) -> None:
         """Drop the containers that only this journal keeps alive: they were the traced function's own."""
         whole = self.frames[0]
+        self.stand_ins.clear()
         if thoroughly:
             gc.collect()
         while dead := [number for number, count in _holders(whole.containers) if count <= _ALONE]:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import copy
+import dataclasses
+from collections.abc import Collection, Sequence
 from typing import Any
+
+import numpy as np
 
 from oarlock.capture import nest
 from oarlock.capture.arrays import TensorArray
 from oarlock.capture.convert import symbolic
 from oarlock.capture.convert.changes import UNDEFINED
+from oarlock.capture.convert.session import current
 from oarlock.capture.convert.symbolic import Items, as_operand, has_items
 from oarlock.capture.variable import Variable
 from oarlock.core.tensor import Tensor
@@ -17,7 +22,9 @@ from oarlock.ir.dims import Dim
 
 
 class Join:
-    def __init__(self) -> None:
+    def __init__(self, shared: Collection[int] = ()) -> None:
+        """`shared` are the ids of containers that the traced code can also reach in another way."""
+        self._shared = set(shared)
         self.variables: list[Variable] = []
         # Equal for two joins whose patterns differ only in the identity of their variables.
         self.summary: list[Any] = []
@@ -29,7 +36,8 @@ class Join:
         present = [value for value in values if value is not UNDEFINED]
         is_whole = len(present) == len(values)
         first = present[0] if present else UNDEFINED
-        may_be_inner = not is_whole and any(isinstance(leaf, Tensor | Dim) for leaf in nest.leaves(first))
+        held = vars(first) if _is_record(first) else first
+        may_be_inner = not is_whole and any(isinstance(leaf, Tensor | Dim) for leaf in nest.leaves(held))
         if not may_be_inner and all(_same(first, value) for value in present):
             self.summary.append(None)
             return first
@@ -37,12 +45,12 @@ class Join:
         if sequences and (any(map(has_items, present)) or len(set(map(len, present))) > 1):
             kind = symbolic.items_kind([item for value in present for item in value])
             items = self._add(Items(kind), ("items", kind.summary()))
-            return self._keep([items] if isinstance(first, list) else (items,))
-        if sequences or all(isinstance(value, dict) and value.keys() == first.keys() for value in present):
-            keys = list(first) if isinstance(first, dict) else range(len(first))
-            self.summary.append(list(keys))
-            parts = [[UNDEFINED if value is UNDEFINED else value[key] for value in values] for key in keys]
-            return self._keep(nest.rebuild(first, [self.pattern(part) for part in parts]))
+            return self._keep([items] if isinstance(first, list) else (items,), present)
+        if sequences or all(_have_same_fields(first, value) for value in present):
+            keys = list(_parts(first))
+            self.summary.append(keys)
+            paths = [dict.fromkeys(keys, value) if value is UNDEFINED else _parts(value) for value in values]
+            return self._keep(_rebuilt(first, [self.pattern([path[key] for path in paths]) for key in keys]), present)
         kind = symbolic.kind_of(present, None if is_whole else symbolic.input_symbols())
         if kind.variety is Tensor and all(isinstance(value, TensorArray) for value in present):
             array = TensorArray(kind.shape, kind.dtype, kind.stops)
@@ -55,29 +63,65 @@ class Join:
         self.summary.append(summary)
         return self._keep(variable)
 
-    def _keep(self, made: Any) -> Any:
+    def _keep(self, made: Any, sources: Sequence[Any] = ()) -> Any:
+        if not self._shared.isdisjoint(map(id, sources)):
+            self._shared.add(id(made))
         self._own.add(id(made))
         return made
 
     def fresh_copy(self, pattern: Any) -> Any:
         """Return the pattern with containers of its own, which the traced code may change."""
-        children = nest.children(pattern)
-        if children is None or id(pattern) not in self._own:
+        if isinstance(pattern, Variable) or id(pattern) not in self._own:
             return pattern
-        return nest.rebuild(pattern, [self.fresh_copy(child) for child in children])
+        made = _rebuilt(pattern, [self.fresh_copy(part) for part in _parts(pattern).values()])
+        if id(pattern) in self._shared:
+            current.session.journal.stand_ins[id(made)] = made
+        return made
 
     def results(self, pattern: Any, value: Any) -> list[Any]:
         """Return what a path that ends with `value` gives to the variables of `pattern`, in their order."""
         if id(pattern) not in self._own:
             return []
-        children = nest.children(pattern)
-        if children is None or has_items(pattern):
+        if isinstance(pattern, Variable) or has_items(pattern):
             return [None if value is UNDEFINED else as_operand(value)]
-        keys = list(pattern) if isinstance(pattern, dict) else range(len(children))
-        return [x for key in keys for x in self.results(pattern[key], value if value is UNDEFINED else value[key])]
+        parts = _parts(pattern)
+        given = dict.fromkeys(parts, value) if value is UNDEFINED else _parts(value)
+        return [x for key, part in parts.items() for x in self.results(part, given[key])]
+
+
+def _is_record(value: Any) -> bool:
+    return dataclasses.is_dataclass(type(value)) and hasattr(value, "__dict__") and not isinstance(value, dict)
+
+
+def _have_same_fields(a: Any, b: Any) -> bool:
+    are_alike = (isinstance(a, dict) and isinstance(b, dict)) or (_is_record(a) and type(a) is type(b))
+    return are_alike and _parts(a).keys() == _parts(b).keys()
+
+
+def _parts(value: Any) -> dict[Any, Any]:
+    """Return what a list, a tuple, a dict or a dataclass holds, by key."""
+    return value if isinstance(value, dict) else vars(value) if _is_record(value) else dict(enumerate(value))
+
+
+def mutable_parts(value: Any) -> list[Any]:
+    """Return the lists, dicts and dataclasses in a nest."""
+    if not (isinstance(value, list | tuple | dict) or _is_record(value)):
+        return []
+    inner = [found for part in _parts(value).values() for found in mutable_parts(part)]
+    return inner if isinstance(value, tuple) else [value, *inner]
+
+
+def _rebuilt(like: Any, parts: list[Any]) -> Any:
+    if not _is_record(like):
+        return nest.rebuild(like, parts)
+    twin = copy.copy(like)
+    vars(twin).update(zip(vars(like), parts))
+    return twin
 
 
 def _same(a: Any, b: Any) -> bool:
     if isinstance(a, Dim) and isinstance(b, Dim):
         return dims.same(a, b)
-    return a is b or (type(a) is type(b) and isinstance(a, int | float | complex | str) and repr(a) == repr(b))
+    return a is b or (
+        type(a) is type(b) and isinstance(a, int | float | complex | str | np.generic) and repr(a) == repr(b)
+    )

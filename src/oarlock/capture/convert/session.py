@@ -22,7 +22,7 @@ class Session:
     def __init__(self, guards_sizes: bool = False) -> None:
         # Whether open sizes have true values, on which Python may decide, or are unknown until the Program runs.
         self.guards_sizes = guards_sizes
-        self.journal = Journal()
+        self.journal = Journal(refuse)
         # How many `try` blocks with handlers are open. They will not be there when the Program runs.
         self.catching = 0
         # Kept, since the user's own `except` may swallow it.

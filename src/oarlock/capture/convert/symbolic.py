@@ -6,6 +6,7 @@ A run holds the very Python objects in their place, so they behave there as they
 from __future__ import annotations
 
 import builtins
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -103,6 +104,12 @@ class Number(Variable):
     def __invert__(self) -> Any:
         return calculate("invert", self)
 
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other  # type: ignore[operator]
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
     def __round__(self, *digits: int) -> Any:
         return calculate("round", self, *digits)
 
@@ -112,9 +119,10 @@ class Number(Variable):
 class Anything(Variable):
     """A value of no one type. It can be tested, printed and returned, but operators cannot take it."""
 
-    def __init__(self, reason: str) -> None:
+    def __init__(self, reason: str, callees: tuple[Any, ...] = ()) -> None:
+        """With `callees`, the value is one of those functions or layers, and so can also be called."""
         super().__init__((), dtypes.bool_)
-        self.reason = reason
+        self.reason, self.callees = reason, callees
 
     def refuse_use(self) -> None:
         refuse(f"a value is used that {self.reason}", "Give it one type and rank on every path.")
@@ -227,17 +235,19 @@ class Kind(NamedTuple):
     stops: bool = True
     may_be_none: bool = False
     reason: str = ""
+    callees: tuple[Any, ...] = ()
 
     def variable(self) -> Variable:
         if self.variety is Anything:
-            return Anything(self.reason)
+            return Anything(self.reason, self.callees)
         made = Variable(self.shape, self.dtype, self.stops) if self.variety is Tensor else Number(self.variety)
         made._may_be_none = self.may_be_none
         return made
 
     def summary(self) -> tuple[Any, ...]:
         """Return something to compare with `==`, which a Dim's own is too lenient for."""
-        return self.variety, tuple(map(dims.polynomial, self.shape)), self.dtype, self.stops, self.may_be_none
+        shape = tuple(map(dims.polynomial, self.shape))
+        return self.variety, shape, self.dtype, self.stops, self.may_be_none, self.callees
 
 
 def may_be_none(value: Any) -> bool:
@@ -250,7 +260,10 @@ def kind_of(values: Sequence[Any], lasting_symbols: set[str] | None = None) -> K
     optional = len(kinds) < len(values) or any(kind.may_be_none for kind in kinds)
     tensors = [kind for kind in kinds if kind.variety is Tensor]
     if unlike := [kind for kind in kinds if kind.variety is Anything]:
-        return unlike[0]
+        callees = [callee for kind in kinds for callee in kind.callees]
+        is_callable = not optional and all(kind.callees for kind in kinds)
+        distinct = tuple(x for at, x in enumerate(callees) if is_callable and x not in callees[:at])
+        return unlike[0]._replace(callees=distinct)
     if not kinds:
         return Kind(Anything, reason="is None")
     if not tensors:
@@ -285,10 +298,13 @@ def _own_kind(value: Any) -> Kind:
     if isinstance(value, Items):
         return value.kind
     if isinstance(value, Anything):
-        return Kind(Anything, reason=value.reason)
+        return Kind(Anything, reason=value.reason, callees=value.callees)
     if is_number(value):
         variety = next(kind for kind in _SAMPLES if isinstance(sample_of(value), kind))
         return Kind(variety, may_be_none=may_be_none(value))
     if isinstance(value, Tensor):
         return Kind(Tensor, tuple(value._shape), value.dtype, value.stop_gradient, may_be_none(value))
-    return Kind(Anything, reason=f"is a {type(value).__name__} on one path and something else on another")
+    # A lambda or a partial is another object each time that its block is traced.
+    is_local = isinstance(value, functools.partial) or "<" in getattr(value, "__name__", "")
+    reason = f"is a {type(value).__name__} on one path and something else on another"
+    return Kind(Anything, reason=reason, callees=(value,) if callable(value) and not is_local else ())

@@ -35,7 +35,7 @@ def fill_constant(
     shape: Any, dtype: Any, value: Any, force_cpu: bool = False, out: Tensor | None = None, name: Any = None
 ) -> Tensor:
     """Return a tensor with `value` everywhere."""
-    return stored(paddle.full(shape, value, dtype), out)
+    return stored(paddle.full(shape.flatten() if isinstance(shape, Tensor) else shape, value, dtype), out)
 
 
 def fill_constant_batch_size_like(

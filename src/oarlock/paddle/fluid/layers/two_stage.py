@@ -69,7 +69,9 @@ def retinanet_target_assign(
         thresholds=(negative_overlap, positive_overlap),
     )
     counts = (assigned[-1][1:] - assigned[-1][:-1] + 1).cast("int32").unsqueeze(1)
-    return *_anchor_samples(bbox_pred, cls_logits, num_classes, assigned), counts
+    return *_anchor_samples(bbox_pred, cls_logits, num_classes, assigned), with_offsets(
+        counts, [paddle.arange(counts._shape[0] + 1)]
+    )
 
 
 def generate_proposal_labels(
