@@ -110,6 +110,16 @@ def test_views_and_broadcasts(target, shape):
 
 
 @each_isa
+@pytest.mark.parametrize("shape", [(2, 17, 23), (1, 70, 131), (3, 300, 67)])
+def test_transposed_operands(target, shape):
+    def body(x, y):
+        turned = x.permute((0, 2, 1))
+        return turned.copy(), (y * turned).sum(1), y + prims.tanh(turned), (turned * 9).astype(dtypes.int32).copy()
+
+    agree(body, normal(*shape), normal(shape[0], shape[2], shape[1]), target=target)
+
+
+@each_isa
 @pytest.mark.parametrize("width", [1, 5, 16, 27])
 def test_gathers_and_scatters(target, width):
     def body(table, ids, updates):

@@ -45,7 +45,9 @@ def _phases(size: Any, taps: int, stride: int, before: Any, dilation: int) -> li
 def _margins(phases: list[_Phase], outputs: Any) -> tuple[Any, Any]:
     live = [phase for phase in phases if phase.taps]
     ends = [phase.start + phase.count + (len(phase.taps) - 1) * phase.step for phase in live]
-    return max([0, *[-phase.start for phase in live]]), max([0, *[end - outputs for end in ends]])
+    return max([0, *[-phase.start for phase in live]]), functools.reduce(
+        dims.larger, [end - outputs for end in ends], 0
+    )
 
 
 def _by_group(weight: Value, groups: int) -> Value:

@@ -100,3 +100,24 @@ def bitcast(x: Register, source: DType, target: DType, isa: Isa) -> Register:
     # A 16-bit float that feeds a 32-bit result was widened first, which leaves no trace in registers.
     stored = encode(x, source, isa) if target.itemsize == 2 else x
     return decode(stored.convert("bitcast", in_memory(target)), target, isa)
+
+
+def transpose(rows: list[Register]) -> list[Register]:
+    """Transpose a square of vectors: first within 128-bit groups, where shuffles are cheapest, then between them."""
+    size = len(rows)
+    step = 1
+    while step < size:
+        if step == 1 and rows[0].element == "float":
+            low = [lane // 4 * 4 + lane % 4 // 2 + lane % 2 * size for lane in range(size)]
+            high = [pick + 2 for pick in low]
+        else:
+            low = [lane - step + size if lane & step else lane for lane in range(size)]
+            high = [pick + step for pick in low]
+        rows = [
+            rows[at - step].shuffle(high, rows[at]) if at & step else rows[at].shuffle(low, rows[at + step])
+            for at in range(size)
+        ]
+        step *= 2
+    if rows[0].element == "float":
+        rows = [rows[at & ~3 | at % 4 // 2 | at % 2 * 2] for at in range(size)]
+    return rows

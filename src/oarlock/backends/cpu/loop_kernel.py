@@ -18,19 +18,25 @@ from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DType
 from oarlock.passes.simplify import identity_of
 
-STILL, UNIT, STRIDED = range(3)
+# TURNED is for a row's strided loads where the rows lie side by side. Squares of them are transposed in registers.
+STILL, UNIT, STRIDED, TURNED = range(4)
+TURNED_BLOCK = 64
 # A reduction down columns keeps its running results on the stack, for at most this many columns.
 WIDEST_BLOCK = 1024
 _AHEAD_BYTES = 4096
 
 
 class Walk(NamedTuple):
-    """How an operand moves along each dimension. Its words are the STRIDED strides, then each bound and stride of an
+    """How an operand moves along each dimension. Its words are the STRIDED and TURNED strides, then each bound and stride of an
     index. An iota has no dtype, and a word for its first value comes before the others."""
 
     dtype: DType | None
     kinds: tuple[int, ...]
     indexed: int = 0
+
+    @property
+    def is_stream(self) -> bool:
+        return self.dtype is not None and all(self.kinds) and self.kinds[-1] == UNIT and not self.indexed
 
 
 class Instruction(NamedTuple):
@@ -67,7 +73,9 @@ class _Cursor:
 
     def __init__(self, walk: Walk, start: Register, words: Iterator[Register]) -> None:
         self.walk, self.element = walk, elements.in_memory(walk.dtype or dtypes.int64)
-        self.strides = [next(words) if kind == STRIDED else start.code.index(kind) for kind in walk.kinds]
+        self.strides = [next(words) if kind >= STRIDED else start.code.index(kind) for kind in walk.kinds]
+        if walk.kinds[-1] == TURNED:
+            self.turned_stride, self.strides[-1] = self.strides[-1], start.code.index(1)
         self.bounds = [(next(words), next(words)) for _ in range(walk.indexed)]
         self.level = max([level for level, kind in enumerate(walk.kinds) if kind], default=-1)
         self.positions = {-1: start}
@@ -86,16 +94,11 @@ class _Generator:
         self.frame, words, task, _ = self.code.parameters
         self.inner, self.lanes = len(program.reduced) - 1, program.lanes
         stream = (words.at(at).load() for at in range(1 << 30))
-        self.ranges, self.blocks = self._decode(
-            task, [(next(stream), next(stream), next(stream)) for _ in program.reduced]
-        )
+        dimensions = [(next(stream), next(stream), next(stream)) for _ in program.reduced]
+        self.sizes, (self.ranges, self.blocks) = [size for size, _, _ in dimensions], self._decode(task, dimensions)
         addresses = (launch.operand(self.frame, at) for at in range(len(program.walks)))
         self.cursors = [_Cursor(walk, next(addresses if walk.dtype else stream), stream) for walk in program.walks]
-        self.streams = [
-            c
-            for c in self.cursors
-            if all(c.walk.kinds) and c.walk.kinds[-1] == UNIT and not c.walk.indexed and c.walk.dtype
-        ]
+        self.streams = [cursor for cursor in self.cursors if cursor.walk.is_stream]
         self.folds = [store for store in program.stores if store.combine and not store.indices]
         self.chunk_strides = [next(stream) for _ in self.folds]
         self.extras = [
@@ -156,8 +159,24 @@ class _Generator:
 
     def _enter(self, level: int, index: Register) -> None:
         for cursor in self.cursors:
-            cursor.enter(level, index)
+            if level == self.inner - 1 and cursor.walk.kinds[-1] == TURNED:
+                self._enter_turned(cursor, index)
+            else:
+                cursor.enter(level, index)
         self._compute(level)
+
+    def _enter_turned(self, cursor: _Cursor, row: Register) -> None:
+        """Point `cursor` at a contiguous copy of this row, which is made along with those of the next few."""
+        code, side, level, (begin, end) = self.code, self.isa.lanes, self.inner - 1, self.ranges[-1]
+        pitch, done = TURNED_BLOCK + self.lanes, (row - self.ranges[level][0]) % side
+        copy, top = code.stack("float", side * pitch), (row - done).min(self.sizes[level] - side)
+        with code.when(done.eq(0)), code.loop(begin, end, side) as start:
+            column = start.min(end - side)
+            corner = cursor.positions[level - 1].at(top + column * cursor.turned_stride, "float")
+            square = [corner.at(cursor.turned_stride * at, "float").load("float", side) for at in range(side)]
+            for at, vector in enumerate(elements.transpose(square)):
+                copy.at(column - begin + at * pitch, "float").store(vector)
+        cursor.positions[level] = copy.at((row - top) * pitch - begin, "float")
 
     def _compute(self, level: int) -> None:
         for at, step in enumerate(self.program.body):

@@ -11,6 +11,8 @@ from oarlock.backends.cpu.launch import Launch, Operand
 from oarlock.backends.cpu.loop_kernel import (
     STILL,
     STRIDED,
+    TURNED,
+    TURNED_BLOCK,
     UNIT,
     WIDEST_BLOCK,
     Instruction,
@@ -23,12 +25,11 @@ from oarlock.ir import dims, layout
 from oarlock.ir.dims import Symbolic
 from oarlock.ir.layout import Order, Strides
 from oarlock.ir.prims import Failure
-from oarlock.passes.schedule import Expression, Loop
+from oarlock.passes.schedule import Access, Expression, Loop
 
 # A task is about this many cheap operations on elements: a few microseconds, which pays for handing it over.
 _TASK_COST = 1 << 17
 _COSTS = dict.fromkeys(("exp", "log", "tanh", "erf", "expm1", "log1p"), 12) | {"philox": 40, "div": 4, "sqrt": 4}
-_TRANSPOSE_BLOCK = 64
 # Other floats are arguments, so that no program can ask for kernels without end.
 _COMMON_FLOATS = 0, 1, -1, 0.5, 2
 
@@ -46,15 +47,20 @@ def plan_loop(loop: Loop, isa: Isa, threads: int, failures: list[Failure]) -> La
     words: list[Any] = []
     walks, operands = [], []
     bounds = [e.attrs for e in reads] + [write.extra if write.indices else () for write in loop.writes]
-    for access, steps, pairs in zip(accesses, strides, bounds):
+    scatters = any(write.indices for write in loop.writes)
+    may_turn = len(sizes) > 1 and not (scatters or reduced[-1])
+    for at, (access, steps, pairs) in enumerate(zip(accesses, strides, bounds)):
         kinds = [STRIDED if step else STILL for step in steps]
-        kinds[-1] = UNIT if steps[-1] == 1 else kinds[-1]
+        if steps[-1] == 1:
+            kinds[-1] = UNIT
+        elif steps[-1] and may_turn and at < len(reads) and not pairs and _can_turn(access, steps, sizes, isa):
+            kinds[-1] = TURNED
         walks.append(Walk(access.storage and access.storage.dtype, tuple(kinds), len(pairs)))
         if access.storage is None:
             words.append(access.offset)
         else:
             operands.append(Operand.of(access))
-        words += [step for step, kind in zip(steps, kinds) if kind == STRIDED]
+        words += [step for step, kind in zip(steps, kinds) if kind >= STRIDED]
         words += [word for pair in pairs for word in pair]
     words += [write.extra[0] if write.extra else 0 for write in folds]
     body = _instructions(loop.body, operands, words, failures)
@@ -64,7 +70,6 @@ def plan_loop(loop: Loop, isa: Isa, threads: int, failures: list[Failure]) -> La
         for at, write in enumerate(loop.writes, len(reads))
     )
 
-    scatters = any(write.indices for write in loop.writes)
     # The places that one vector scatters to must differ.
     lanes = 1 if scatters and not strides[-1][-1] else isa.lanes
     # Long chains of arithmetic run faster two vectors at a time. A sum along rows must keep its lanes, and so its bits.
@@ -79,10 +84,9 @@ def plan_loop(loop: Loop, isa: Isa, threads: int, failures: list[Failure]) -> La
     cuts = _cut(
         sizes,
         serial,
-        strides,
         dims.lift(_task_elements, math.prod(sizes), cost, threads),
         lanes,
-        keeps_columns=bool(folds) and not reduced[-1],
+        _widest_block(walks, strides, keeps_columns=bool(folds) and not reduced[-1]),
     )
     if folds and loop.reduction and loop.reduction.chunk is not None:
         first = reduced.index(True)
@@ -91,6 +95,19 @@ def plan_loop(loop: Loop, isa: Isa, threads: int, failures: list[Failure]) -> La
     kernel = loop_kernel(isa, program)
     header = [word for size, cut in zip(sizes, cuts) for word in (size, *cut)]
     return Launch(kernel, math.prod([count for _, count in cuts]), operands, header + words, (program, sizes))
+
+
+def _can_turn(access: Access, steps: list[Any], sizes: layout.Shape, isa: Isa) -> bool:
+    fits = access.storage is not None and access.storage.dtype.itemsize == 4
+    return fits and steps[-2] == 1 and sizes[-2] >= isa.lanes and sizes[-1] > isa.lanes
+
+
+def _widest_block(walks: list[Walk], strides: list[list[Any]], keeps_columns: bool) -> int | None:
+    """Return the most columns that a task may have, if there is a limit."""
+    transposes = any(len(steps) > 1 and abs(steps[-1]) > 16 and steps[-2] == 1 for steps in strides)
+    if transposes or any(walk.kinds[-1] == TURNED for walk in walks):
+        return TURNED_BLOCK
+    return WIDEST_BLOCK if keeps_columns else None
 
 
 def _task_elements(elements: int, cost: int, threads: int) -> int:
@@ -118,15 +135,12 @@ def _runs(loop: Loop, accesses: list[Strides]) -> list[Order]:
     return runs
 
 
-def _cut(
-    sizes: layout.Shape, serial: list[bool], strides: list[list[Any]], budget: Any, lanes: int, keeps_columns: bool
-) -> list[tuple[Any, Any]]:
+def _cut(sizes: layout.Shape, serial: list[bool], budget: Any, lanes: int, widest: int | None) -> list[tuple[Any, Any]]:
     """Return each dimension's block and block count, for tasks of about `budget` elements. The last takes the rest."""
     cuts = [(size, 1) for size in sizes]
     taken: Any = math.prod([size for size, whole in zip(sizes, serial) if whole])
     if not serial[-1]:
-        transposes = len(sizes) > 1 and any(abs(steps[-1]) > 16 and steps[-2] == 1 for steps in strides)
-        block = _TRANSPOSE_BLOCK if transposes else WIDEST_BLOCK if keeps_columns else dims.ceil_div(budget, 64) * 64
+        block = widest or dims.ceil_div(budget, 64) * 64
         # No block is shorter than a vector, since its last one must overlap only its own elements.
         cuts[-1] = dims.smaller(block, sizes[-1]), (sizes[-1] - lanes) // block + 1
         taken = taken * cuts[-1][0]

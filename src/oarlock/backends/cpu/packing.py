@@ -32,27 +32,6 @@ def _is_run(table: Register, length: int) -> Register:
     return matches.convert("bitcast", f"i{length}", 1).eq(-1)
 
 
-def _transpose(rows: list[Register]) -> list[Register]:
-    """Transpose a square of vectors: first within 128-bit groups, where shuffles are cheapest, then between them."""
-    size = len(rows)
-    step = 1
-    while step < size:
-        if step == 1 and rows[0].element == "float":
-            low = [lane // 4 * 4 + lane % 4 // 2 + lane % 2 * size for lane in range(size)]
-            high = [pick + 2 for pick in low]
-        else:
-            low = [lane - step + size if lane & step else lane for lane in range(size)]
-            high = [pick + step for pick in low]
-        rows = [
-            rows[at - step].shuffle(high, rows[at]) if at & step else rows[at].shuffle(low, rows[at + step])
-            for at in range(size)
-        ]
-        step *= 2
-    if rows[0].element == "float":
-        rows = [rows[at & ~3 | at % 4 // 2 | at % 2 * 2] for at in range(size)]
-    return rows
-
-
 @launch.compiled
 def pack_panels(isa: Isa, dtype: DType, width: int, vectors: int, transposes: bool, pairs: bool = False) -> Function:
     """Write panels of `vectors * width` lines, each with its lines side by side at every depth.
@@ -94,7 +73,7 @@ def pack_panels(isa: Isa, dtype: DType, width: int, vectors: int, transposes: bo
                         continue
                     runs = [place.at(depths.at(k).load(), stored) for place in places]
                     square = [run.load("float", lanes) if pairs else read(run, lanes) for run in runs]
-                    for at, column in enumerate(_transpose(square + square[-1:] * (lanes - width))):
+                    for at, column in enumerate(elements.transpose(square + square[-1:] * (lanes - width))):
                         start.at((word + at) * row, element).store(column.shuffle(range(width)))
         return code
 
