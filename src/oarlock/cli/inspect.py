@@ -113,10 +113,7 @@ def _show_model(files: exported_weights.Files, everything: bool) -> int:
         inputs, outputs = ({name: described.vars[v] for name, v in group if v in described.vars} for group in pairs)
         types.update(op.type for op in described.block.walk())
     else:
-        print(
-            f"format: Oarlock program, version {program_file.ProgramFile(ours).version}"
-           
-        )
+        print(f"format: Oarlock program, version {program_file.ProgramFile(ours).version}")
         if program is not None:
             inputs = {x.name: x for x in program.inputs if x.name in feed_names(program)}
             outputs = {y.name: y for y in liveness.tensors_in(program.outputs)}

@@ -229,7 +229,8 @@ def _fill_of(piece: Value) -> Any:
 @_rule("assemble")
 def _assemble(scope: Scope, node: Value, *pieces: str) -> str:
     filled = [at for at, x in enumerate(node.inputs) if not any(dims.same(size, 0) for size in x.shape)] or [0]
-    values, regions, pieces = (tuple(each[at] for at in filled) for each in (node.inputs, node.attrs, pieces))
+    values, regions = [node.inputs[at] for at in filled], [node.attrs[at] for at in filled]
+    pieces = tuple(pieces[at] for at in filled)
     first, *others = values
     if not others:
         return pieces[0]

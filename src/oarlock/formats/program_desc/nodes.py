@@ -176,8 +176,8 @@ def _pad(b: Builder, x: Ref, pads: Ref, fill: Ref | None = None) -> Ref:
     if not any(isinstance(width, Ref) for width in widths):
         for axis, pair in enumerate(pairs):
             sizes = [b.size_of(x, at) for at in range(x.ndim)] if any(pair) else []
-            before, after = ([b.expand(fill, [*sizes[:axis], n, *sizes[axis + 1 :]])] if n else [] for n in pair)
-            x = _concat(b, *before, x, *after, axis=axis)
+            first, last = ([b.expand(fill, [*sizes[:axis], n, *sizes[axis + 1 :]])] if n else [] for n in pair)
+            x = _concat(b, *first, x, *last, axis=axis)
         return x
     dtype = x.dtype
     x, fill = (b.cast(each, dtype if dtype.itemsize >= 4 else dtypes.int32) for each in (x, fill))

@@ -101,9 +101,10 @@ class _Undefined(Exception):
 
 
 def _zeros_like(x: Any) -> Any:
+    """Return a placeholder that is never read, with 1 for each unknown size."""
     if isinstance(x, arrays.TensorArray):
         return arrays.create_array(x.dtype)
-    return basic.full(0, shape=tuple(max(size, 0) for size in x.shape), dtype=x.dtype)
+    return basic.full(0, shape=tuple(map(abs, x.shape)), dtype=x.dtype)
 
 
 class _Walker:
