@@ -15,6 +15,8 @@ from oarlock.backends import select
 ONCE_HARMFUL = [
     ("shapes.unbind", 0),
     ("segments.segment_mean", 6),
+    ("segments.sample_neighbors", 535709),
+    ("creation.zeros", 535712),
     ("linalg.lu.2", 7),
     ("recurrent.gru", 7),
     ("images.conv1d_transpose", 7),

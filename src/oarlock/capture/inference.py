@@ -120,7 +120,9 @@ def _plain(attr: Any, example: int, stand_ins: Iterator[Any], inside: bool = Fal
     if isinstance(attr, Variable):
         if attr.ndim > 1 or (attr.ndim and not inside and isinstance(attr._shape[0], Dim)):
             raise ValueError(f"{attr.name} is used as a list of numbers, so it must be 1-D with a known length.")
-        draw = (lambda: next(stand_ins)) if attr.dtype.is_integer else (lambda: True if attr.dtype.kind == 0 else 1.0)
+        # A float differs between the two traces too, since it may be a scale or a size.
+        other = True if attr.dtype.kind == 0 else 1.0 + _EXAMPLES.index(example)
+        draw = (lambda: next(stand_ins)) if attr.dtype.is_integer else (lambda: other)
         return draw() if inside or not attr.ndim else tuple(draw() for _ in range(attr._shape[0]))
     if isinstance(attr, Tensor) and inside and attr.size == 1:
         return attr.item()

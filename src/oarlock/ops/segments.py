@@ -55,7 +55,10 @@ def reindex_graph(x: np.ndarray, neighbors: np.ndarray, counts: np.ndarray) -> t
     return numbers[len(x) :], np.repeat(np.resize(numbers[: len(x)], len(counts)), counts), nodes[order].astype(x.dtype)
 
 
-@host_operator(random=True, infer=lambda _, nodes, *__, size: (((-1,), dtypes.int64), (nodes.shape[:1], dtypes.int32)))
+@host_operator(
+    random=True,
+    infer=lambda _, nodes, *__, size: (((-1,), dtypes.int64), ((math.prod(nodes.shape),), dtypes.int32)),
+)
 def sample_edges(
     rng: np.random.Generator, starts: np.ndarray, nodes: np.ndarray, weights: np.ndarray | None, *, size: int
 ) -> tuple[np.ndarray, np.ndarray]:
