@@ -33,9 +33,8 @@ def attention():
 
 
 def images():
-    net = nn.Sequential(
-        nn.Conv2D(3, 32, 3, 2, 1), nn.BatchNorm2D(32), nn.Conv2D(32, 32, 3, 1, 1), nn.MaxPool2D(3, 2, 1)
-    )
+    stem = nn.Conv2D(3, 32, 3, 2, 1), nn.BatchNorm2D(32), nn.Conv2D(32, 32, 3, 1, 1), nn.MaxPool2D(2)
+    net = nn.Sequential(*stem, nn.Conv2D(32, 32, 3, 2, 1, groups=32), nn.Conv2D(32, 9, 3, 2, 1), nn.MaxPool2D(3, 2, 1))
 
     def step(size):
         return (
@@ -61,7 +60,7 @@ def results(step, parameters, sizes, block):
 
 @pytest.mark.parametrize("block", [contextlib.nullcontext, recorded])
 @pytest.mark.parametrize(
-    ("model", "sizes"), [(attention, [37, 21, 64, 150, 12, 24, 9]), (images, [41, 57, 30, 23, 64])]
+    ("model", "sizes"), [(attention, [37, 21, 64, 150, 12, 24, 9]), (images, [41, 57, 80, 43, 96])]
 )
 def test_templates_change_no_bit(model, sizes, block, monkeypatch):
     step, parameters = model()

@@ -163,6 +163,12 @@ def _is_tiled(axes: Sequence[Axis]) -> bool:
     return all(axis.tiles for axis in axes)
 
 
+def _has_tiled_maxima(axes: Sequence[Axis]) -> bool:
+    """Gathering finds the same maxima, and lets one plan serve odd and even sizes alike."""
+    varies = dims.is_generalising() and any(isinstance(axis.windows, dims.Symbolic) for axis in axes)
+    return not varies and _is_tiled(axes)
+
+
 def _all(conditions: Iterable[Value]) -> Value:
     return functools.reduce(Value.__and__, conditions)
 
@@ -207,7 +213,7 @@ def _int32(number: Any) -> Value:
 
 def _max_and_winner(x: Value, axes: Sequence[Axis]) -> tuple[Value, Value]:
     taps = _Taps([axis.taps for axis in axes])
-    if _is_tiled(axes) and not taps.extra_axes:
+    if _has_tiled_maxima(axes) and not taps.extra_axes:
         return _first_maximum((tap, _int32(number)) for number, tap in enumerate(_tile_taps(x, axes)))
     windows = taps.positions(axis.windows for axis in axes)
     candidates = []
@@ -248,7 +254,7 @@ def max_pool(x: Value, *, geometry: Geometry) -> tuple[Value, Value]:
 def _(dys: tuple[Value], ys: tuple[Value, Value], x: Value, *, geometry: Geometry) -> Value:
     x, axes = _axes(x, geometry)
     dy, winner = to_channels_first(dys[0], geometry[1]), ys[1]
-    if _is_tiled(axes):
+    if _has_tiled_maxima(axes):
         inner = _tile_axes(axes)
         number = _tap_number([prims.iota(axis.taps, at, inner.stop) for at, axis in zip(inner, axes)], axes)
         won = _int32(winner.unsqueeze(*inner)).eq(_int32(number))

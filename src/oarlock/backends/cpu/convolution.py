@@ -13,7 +13,7 @@ from oarlock.backends.cpu.images import Padder, as_image, windows_of
 from oarlock.backends.cpu.isa import Isa
 from oarlock.backends.cpu.tiling import row_cost
 from oarlock.ir import dims, layout, prims
-from oarlock.ir.dims import ceil_div
+from oarlock.ir.dims import Symbolic, ceil_div
 from oarlock.ir.layout import Shape
 from oarlock.ir.prims import Window
 from oarlock.ir.value import Value
@@ -42,12 +42,12 @@ def _phases(size: Any, taps: int, stride: int, before: Any, dilation: int) -> li
     return phases
 
 
-def _margins(phases: list[_Phase], outputs: Any) -> tuple[Any, Any]:
+def _margins(phases: list[_Phase], outputs: Any, most_after: Any) -> tuple[Any, Any]:
     live = [phase for phase in phases if phase.taps]
-    ends = [phase.start + phase.count + (len(phase.taps) - 1) * phase.step for phase in live]
-    return max([0, *[-phase.start for phase in live]]), functools.reduce(
-        dims.larger, [end - outputs for end in ends], 0
-    )
+    afters = [phase.start + phase.count + (len(phase.taps) - 1) * phase.step - outputs for phase in live]
+    # A plan for many sizes takes the most that any of them needs, so that it serves odd and even ones alike.
+    varies = any(isinstance(after, Symbolic) for after in afters)
+    return max([0, *[-phase.start for phase in live]]), max([0, *([most_after] if varies else afters)])
 
 
 def _by_group(weight: Value, groups: int) -> Value:
@@ -89,7 +89,13 @@ class Convolutions:
         befores = [before for before, _ in window.padding]
         axes = list(map(_phases, node.shape[2:], weight.shape[2:], window.stride, befores, window.dilation))
         # One padding serves every phase, so that they share the padded copy.
-        widths, pieces = tuple(map(_margins, axes, dy.shape[2:])), []
+        overhangs = [
+            ceil_div((count - 1) * dilation - after, stride)
+            for count, dilation, (_, after), stride in zip(
+                weight.shape[2:], window.dilation, window.padding, window.stride
+            )
+        ]
+        widths, pieces = tuple(map(_margins, axes, dy.shape[2:], overhangs)), []
         for phases in itertools.product(*axes):
             firsts, counts, taps, starts, steps = zip(*phases)
             piece = prims.full((*node.shape[:2], *counts), 0, node.dtype)

@@ -27,8 +27,8 @@ _AHEAD_BYTES = 4096
 
 
 class Walk(NamedTuple):
-    """How an operand moves along each dimension. Its words are the STRIDED and TURNED strides, then each bound and stride of an
-    index. An iota has no dtype, and a word for its first value comes before the others."""
+    """How an operand moves along each dimension. Its words are the STRIDED and TURNED strides, then each bound and
+    stride of an index. An iota has no dtype, and a word for its first value comes before the others."""
 
     dtype: DType | None
     kinds: tuple[int, ...]
