@@ -1,4 +1,4 @@
-"""The datasets of the Paddle book, on small archives. The samples are those that Paddle 1.8.5 reads from them."""
+"""The datasets of the Paddle book, on small archives. Paddle 1.8.5 reads the same text, numbered in any order."""
 
 import gzip
 import io

@@ -1,5 +1,8 @@
 """Old dygraph programs, and the helpers that need no Program."""
 
+import sys
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -259,3 +262,20 @@ def test_raw_detection_kernels_work_on_counts():
     assert (best[:, 2].tolist(), kept.tolist()) == ([400, 9], [2, 0])
     with pytest.raises(AttributeError, match="no kernel"):
         _ = fluid.core.ops.scale_
+
+
+def test_the_books_plotter_draws_each_curve_that_has_points(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", library := mock.Mock())
+    plotter = paddle.utils.Ploter("train", "test")
+    for step in range(2):
+        plotter.append("train", step, 1 - step)
+    plotter.plot("curve.png")
+    library.Figure().subplots().plot.assert_called_once_with((0, 1), (1, 0), label="train")
+    library.Figure().savefig.assert_called_once_with("curve.png")
+
+
+def test_a_borrowed_logger_writes_each_line_once(capsys):
+    for _ in range(2):
+        logger = fluid.log_helper.get_logger("old", "INFO", "> %(message)s")
+    logger.info("hello")
+    assert capsys.readouterr().err == "> hello\n"

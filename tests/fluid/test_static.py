@@ -347,3 +347,13 @@ def test_sampled_anchors_differ_between_runs_and_keep_their_limits(exe):
     first, second = run([[8, 8, 23, 23]]), run([[8, 8, 23, 23]])
     assert first[0] != second[0]
     assert (first[1], run([])[1]) == ([1] * 2 + [0] * 6, [0] * 8)
+
+
+def test_a_block_takes_operators_by_type(exe):
+    x, block = layers.data("x", [3]), fluid.default_main_program().global_block()
+    out = block.create_var(name="out", dtype="float32")
+    block.append_op(type="scale", inputs={"X": "x"}, outputs={"Out": out}, attrs={"scale": 2.0})
+    layers.Assert(layers.reduce_all(x >= 0))
+    column, wider = layers.unbind(out, 1)[0], layers.resize_linear(layers.unsqueeze(x, [0]), [5])
+    found = exe.run(feed={"x": X}, fetch_list=[column, wider])
+    np.testing.assert_allclose([*found[0], *found[1][0, 0]], [*X[:, 0] * 2, 0, 0.05, 0.1, 0.15, 0.2], 1e-6)

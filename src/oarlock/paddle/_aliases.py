@@ -134,6 +134,8 @@ _TABLE = [
     ("fluid", "reader", "fluid.io"),
     ("fluid", "layer_helper_base", "fluid.layer_helper"),
     ("fluid.dygraph", "layer_object_helper", "fluid.layer_helper"),
+    ("fluid.dygraph", "amp", "amp"),
+    ("fluid.contrib", "optimizer", "fluid.optimizer"),
     ("fluid.dygraph", "parallel_helper", "distributed.groups"),
     ("fluid.proto", "framework_pb2", "fluid.proto"),
     ("fluid.contrib.layers", "metric_op nn rnn_impl", "fluid.contrib.layers"),
@@ -152,7 +154,7 @@ _TABLE = [
         "fluid.dygraph",
     ),
     ("fluid.dygraph", "dygraph_to_static io jit", "fluid.dygraph jit"),
-    ("fluid.dygraph.dygraph_to_static", "partial_program program_translator", "fluid.dygraph jit"),
+    ("fluid.dygraph.dygraph_to_static", "function_spec partial_program program_translator", "fluid.dygraph jit"),
     (
         "fluid.layers",
         "control_flow detection io learning_rate_scheduler loss metric_op nn ops rnn sequence_lod tensor utils",

@@ -73,7 +73,7 @@ def _explore(body: Callable[[], Any], cells: Cells) -> _Outcome:
 
 def _moved(changes: dict[Place, Any]) -> dict[int, Any]:
     """Return, by id, the containers that a place now holds and did not before."""
-    found = {}
+    found: dict[int, Any] = {}
     for place, old in changes.items():
         # Both are copies if the place is a list's contents, and then only their items count.
         now, before = (mutable_parts(x)[isinstance(place.container, list) :] for x in (place.get(), old))

@@ -30,7 +30,7 @@ def resize_short(im: np.ndarray, size: int) -> np.ndarray:
 
     height, width = (side * size // min(im.shape[:2]) for side in im.shape[:2])
     planes = [Image.fromarray(plane) for plane in np.atleast_3d(im).transpose(2, 0, 1)]
-    resized = np.dstack([plane.resize((width, height), Image.Resampling.BICUBIC) for plane in planes])
+    resized = np.dstack([np.asarray(plane.resize((width, height), Image.Resampling.BICUBIC)) for plane in planes])
     return resized.reshape(height, width, *im.shape[2:])
 
 

@@ -60,8 +60,8 @@ from .framework import Variable
 from .layers.tensor import one_hot_keeping_axes as one_hot
 
 _members.install()
-if _release.current().starts_static:
-    _first_release.install()
+if _release.current().scalars_are_1d:
+    _first_release.install(_release.current())
 
 
 def memory_optimize(input_program: Program, *options: Any, **keywords: Any) -> None:

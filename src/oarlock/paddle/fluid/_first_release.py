@@ -1,4 +1,4 @@
-"""Members that Paddle 1.8 has under today's names, but with other meanings. Only `--paddle 1.8` installs them."""
+"""Members that Paddle 1.8 has under today's names, but with other meanings. `--paddle` decides which are installed."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import Any
 
 from oarlock.core import autograd
 from oarlock.core.tensor import Tensor
+from oarlock.paddle._release import Release
 from oarlock.paddle.nn import Layer
 
 from .dygraph.base import BackwardStrategy
@@ -51,7 +52,15 @@ def set_dict(layer: Layer, stat_dict: Any, include_sublayers: bool = True, use_s
     layer.set_state_dict(stat_dict, use_structured_name)
 
 
-def install() -> None:
+def sublayers_in_2(layer: Layer, include_self: bool = False, *, include_sublayers: bool = True) -> list[Layer]:
+    """Paddle 2.0 still took `include_sublayers`, and 2.1 gave its position to `include_self`."""
+    return sublayers(layer, include_sublayers, include_self=include_self)
+
+
+def install(release: Release) -> None:
+    if not release.starts_static:
+        Layer.sublayers = sublayers_in_2  # type: ignore[method-assign, assignment]
+        return
     for name, member in {"backward": backward, "__truediv__": divide, "__floordiv__": elementwise_floordiv}.items():
         setattr(Tensor, name, member)
     for name, method in {"sublayers": sublayers, "set_dict": set_dict, "load_dict": set_dict}.items():

@@ -6,6 +6,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+from oarlock.capture import nest
 from oarlock.capture.evaluation import TRAINING
 from oarlock.capture.program import Block
 from oarlock.capture.variable import Variable
@@ -38,6 +39,19 @@ def _description(variable: Tensor) -> SimpleNamespace:
     return SimpleNamespace(**facts, type=lambda: getattr(variable, "type", VarDesc.VarType.LOD_TENSOR))
 
 
+def _append_op(
+    block: Any, type: str, inputs: Any = None, outputs: Any = None, attrs: Any = None, **options: Any
+) -> None:
+    """Add an operator to the end of the block's Program. Variables may be given by name."""
+    from .layer_helper import append_op  # It imports all the layers.
+
+    def resolved(slots: Any) -> Any:
+        return nest.map_leaves(lambda x: block.program.global_block().var(x) if isinstance(x, str) else x, slots)
+
+    with static.program_guard(block.program):
+        append_op(type, resolved(inputs), resolved(outputs), attrs, **options)
+
+
 _MEMBERS: dict[type, dict[str, Any]] = {
     Tensor: {
         "lod_level": 0,
@@ -46,7 +60,7 @@ _MEMBERS: dict[type, dict[str, Any]] = {
         "_set_error_clip": _set_error_clip,
         "to_string": lambda tensor, throw_on_error=False, with_details=False: str(tensor),
     },
-    Block: {"_clone_variable": _clone_variable},
+    Block: {"append_op": _append_op, "_clone_variable": _clone_variable},
     static.Program: {
         "_inference_optimize": lambda program, prune_read_op=True: program.clone(for_test=True),
         "_optimized_guard": _for_training,

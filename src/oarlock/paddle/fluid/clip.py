@@ -9,7 +9,9 @@ from oarlock.paddle import static
 from oarlock.paddle.nn import clip as modern
 
 Filter = Callable[[Any], bool] | None
-GradientClipBase = modern.ClipGradBase
+GradientClipBase = ClipGradBase = modern.ClipGradBase
+ClipGradByValue, ClipGradByNorm = modern.ClipGradByValue, modern.ClipGradByNorm
+ClipGradByGlobalNorm = modern.ClipGradByGlobalNorm
 
 
 class _Filtered(modern.ClipGradBase):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 from oarlock.core.tensor import Parameter, Tensor
@@ -24,3 +25,13 @@ def _get_var(name: str, program: Any = None) -> Tensor:
 def grad_var_name(var_name: str) -> str:
     """Return the name under which a variable's gradient is fetched."""
     return var_name + GRADIENT_SUFFIX
+
+
+def _in_legacy_dygraph() -> bool:
+    """Paddle 2.3 and 2.4 had two engines for dygraph. Programs take the branch for the newer one."""
+    return False
+
+
+def _test_eager_guard(place: Any = None) -> contextlib.AbstractContextManager[None]:
+    """Do nothing, since there is one engine."""
+    return contextlib.nullcontext()

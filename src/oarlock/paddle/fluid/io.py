@@ -102,6 +102,7 @@ def save_inference_model(
     params_filename: str | None = None,
     export_for_deployment: bool = True,
     program_only: bool = False,
+    clip_extra: bool = True,
 ) -> list[str]:
     """Write the part of a Program that computes `target_vars`, as `__model__` and its weights. Return their names."""
     program = getattr(main_program, "_program", main_program) or static.default_main_program()

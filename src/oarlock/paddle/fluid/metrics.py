@@ -165,20 +165,20 @@ class DetectionMAP:
         self._threshold, self._averaging = overlap_threshold, (background_label, ap_version == "11point")
         self._total = DetectionTally()
         offsets = [sequence_offsets(x, "DetectionMAP") for x in (input, gt_label)]
-        inputs = [input, gt_label, gt_box, None if evaluate_difficult else gt_difficult, *offsets]
+        inputs = [None if evaluate_difficult else gt_difficult, input, gt_label, gt_box, *offsets]
         outputs = [Variable([1], dtypes.float32) for _ in range(2)]
         action = Routine(self._update, "detection_map", effect=True)
         self.cur_map, self.accum_map = current_builder("DetectionMAP").emit(action, inputs, {}, outputs)
 
-    def _update(self, *inputs: Any) -> list[Tensor]:
-        found, labels, boxes, is_hard, *offsets = (None if x is None else x.numpy() for x in inputs)
-        is_ignored = np.zeros(len(labels), bool) if is_hard is None else is_hard.ravel() != 0
+    def _update(self, is_hard: Tensor | None, *inputs: Tensor) -> list[Tensor]:
+        found, labels, boxes, *offsets = (x.numpy() for x in inputs)
+        is_ignored = (np.zeros(len(labels)) if is_hard is None else is_hard.numpy().ravel()) != 0
         truths = [np.split(x, offsets[1][1:-1]) for x in (labels.ravel().astype(int), boxes, is_ignored)]
         batch = DetectionTally()
-        for image in zip(np.split(found, offsets[0][1:-1]), *truths, strict=True):
-            batch.add_image(*image, self._threshold)
+        for rows, classes, true_boxes, skipped in zip(np.split(found, offsets[0][1:-1]), *truths, strict=True):
+            batch.add_image(rows, classes, true_boxes, skipped, self._threshold)
         self._total.add(batch)
-        return [from_numpy(np.float32([x.mean_average_precision(*self._averaging)])) for x in (batch, self._total)]
+        return [from_numpy(np.full(1, x.mean_average_precision(*self._averaging), "f")) for x in (batch, self._total)]
 
     def get_map_var(self) -> tuple[Tensor, Tensor]:
         """Return the variables to fetch: the batch's figure and the overall one."""

@@ -132,7 +132,8 @@ class SGDOptimizer(Optimizer, modern.SGD):
 class MomentumOptimizer(
     Optimizer,
     modern.Momentum,
-    arguments="learning_rate momentum parameter_list use_nesterov regularization grad_clip name",
+    arguments="learning_rate momentum parameter_list use_nesterov regularization grad_clip name multi_precision "
+    "rescale_grad",
 ):
     """Gradient descent with a velocity, optionally Nesterov's."""
 

@@ -13,6 +13,8 @@ from .structures import assert_same_structure, convert_to_list, flatten, is_sequ
 def __getattr__(name: str) -> Any:
     if name == "Checkpoint":
         return importlib.import_module(f"{__name__}.resume").Checkpoint
+    if name == "Ploter":
+        return importlib.import_module(f"{__name__}.plot").Ploter
     if not name.startswith("__") and importlib.util.find_spec(f"{__name__}.{name}"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"Oarlock has no paddle.utils.{name}.")

@@ -40,6 +40,7 @@ _HOMES = {
     ".nn": "BatchNorm BilinearTensorProduct Conv2D Conv2DTranspose Conv3D Conv3DTranspose Dropout Embedding GRUUnit "
     "GroupNorm InstanceNorm LayerNorm Linear NCE NLLLoss PRelu Pool2D",
     ".parallel": "DataParallel Env ParallelEnv prepare_context",
+    "oarlock.paddle.amp": "AmpScaler amp_guard",
     "oarlock.paddle.jit": "ProgramTranslator TracedLayer TranslatedLayer declarative dygraph_to_static_func",
     "oarlock.paddle.nn": "Flatten SpectralNorm",
 }
@@ -50,6 +51,6 @@ __all__ = [*[name for name, value in globals().items() if callable(value) and na
 def __getattr__(name: str) -> Any:
     if name in _HOME_OF:
         return getattr(importlib.import_module(_HOME_OF[name], __name__), name)
-    if f".{name}" in _HOMES:
+    if f".{name}" in _HOMES or name == "io":
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"Oarlock has no paddle.fluid.dygraph.{name}.")

@@ -30,7 +30,8 @@ _HOMES = {
     ".metric_op": "accuracy auc mean_iou",
     ".nn": "adaptive_pool2d adaptive_pool3d add_position_encoding affine_channel affine_grid deformable_conv dropout "
     "embedding fc fsp_matrix grid_sampler group_norm image_resize image_resize_short inplace_abn interpolate lrn "
-    "pool2d pool3d resize_bilinear resize_nearest resize_trilinear shuffle_channel",
+    "pool2d pool3d resize_bilinear "
+    "resize_linear resize_nearest resize_trilinear shuffle_channel",
     ".previews": "addcmul addmm allclose arange clamp cross dist dot elementwise_equal flip full full_like "
     "index_select kron log1p logsumexp meshgrid nonzero randint randn randperm roll t trace tril triu",
     ".recurrent": "beam_search beam_search_decode dynamic_gru dynamic_lstm dynamic_lstmp gru_unit lstm lstm_unit",
@@ -47,13 +48,15 @@ _HOMES = {
     "oarlock.capture.arrays": "array_length create_array",
     "oarlock.paddle": "abs acos asin atan bmm cast ceil clip cos cosh create_parameter diag_embed erf exp floor "
     "index_sample linspace log multiplex reciprocal round rsqrt scatter_nd shard_index sign sin sinh slice sqrt "
-    "square tanh transpose",
+    "square tanh transpose "
+    "unbind",
     "oarlock.paddle.fluid.layer_helper": "LayerHelper",
     "oarlock.paddle.nn.decode": "BeamSearchDecoder Decoder dynamic_decode",
     "oarlock.paddle.nn.functional": "gather_tree log_loss pixel_shuffle sequence_mask softmax_with_cross_entropy "
     "square_error_cost temporal_shift unfold",
     "oarlock.paddle.nn.rnn": "birnn rnn",
     "oarlock.paddle.static": "Print Variable create_global_var",
+    "oarlock.paddle.static.callouts": "Assert",
     "oarlock.paddle.static.nn": "batch_norm bilinear_tensor_product case cond continuous_value_model conv2d "
     "conv2d_transpose conv3d conv3d_transpose data_norm instance_norm layer_norm lod_append lod_reset nce prelu "
     "py_func row_conv sequence_concat sequence_conv sequence_enumerate sequence_expand sequence_expand_as "

@@ -112,7 +112,9 @@ def sum(x: Any) -> Tensor:
     return sums(x)
 
 
-def cumsum(x: Tensor, axis: int | None = None, exclusive: bool | None = None, reverse: bool | None = None) -> Tensor:
+def cumsum(
+    x: Tensor, axis: int | None = None, exclusive: bool | None = None, reverse: bool | None = None, name: Any = None
+) -> Tensor:
     """Return running sums along `axis`, by default the last. With `exclusive`, each leaves its own element out."""
     axis = -1 if axis is None else axis
     if reverse:

@@ -279,6 +279,7 @@ class DynamicRNN(_Recurrence):
         return partial(self._joined_nested, lists, step)
 
     def _joined_nested(self, lists: list[Tensor], step: Tensor) -> Tensor:
+        assert self._offsets is not None
         rows, inner = Variable([-1, *step.shape[1:]], step.dtype, not step.dtype.is_inexact), []
         if len(lists) == 1:
             self._tracer.emit(stepping.join_steps, [*lists, self._offsets], {}, rows)

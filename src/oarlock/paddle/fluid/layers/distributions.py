@@ -27,14 +27,16 @@ class Uniform(_OfNumbers, modern.Uniform):  # type: ignore[misc]
     """Flat from `low` up to, but not including, `high`."""
 
     def __init__(self, low: Any, high: Any) -> None:
-        super().__init__(*self._parameters(low, high))
+        low, high = self._parameters(low, high)
+        super().__init__(low, high)
 
 
 class Normal(_OfNumbers, modern.Normal):  # type: ignore[misc]
     """The Gaussian with mean `loc` and standard deviation `scale`."""
 
     def __init__(self, loc: Any, scale: Any) -> None:
-        super().__init__(*self._parameters(loc, scale))
+        loc, scale = self._parameters(loc, scale)
+        super().__init__(loc, scale)
 
 
 class Categorical:

@@ -249,6 +249,7 @@ def _linear_resize(resample: str, default_format: str) -> Callable[..., Tensor]:
 
 
 resize_bilinear, resize_trilinear = _linear_resize("bilinear", "NCHW"), _linear_resize("trilinear", "NCDHW")
+resize_linear = _linear_resize("linear", "NCW")
 
 
 def resize_nearest(

@@ -80,7 +80,9 @@ def range(start: Any, end: Any, step: Any, dtype: Any, name: Any = None) -> Tens
     return paddle.arange(*[x.reshape([]) if isinstance(x, Tensor) else x for x in (start, end, step)], dtype)
 
 
-def eye(num_rows: Any, num_columns: Any = None, batch_shape: Any = None, dtype: Any = "float32") -> Tensor:
+def eye(
+    num_rows: Any, num_columns: Any = None, batch_shape: Any = None, dtype: Any = "float32", name: Any = None
+) -> Tensor:
     """Return an identity matrix, repeated over `batch_shape`."""
     matrix = paddle.eye(num_rows, num_columns, dtype)
     return paddle.tile(matrix, [*batch_shape, 1, 1]) if batch_shape else matrix
