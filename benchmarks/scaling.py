@@ -3,7 +3,7 @@
     python benchmarks/scaling.py                 # through shared memory
     sudo python benchmarks/scaling.py --tcp      # two network namespaces, joined by a virtual cable, play two hosts
 
-Each takes about a minute.
+Each takes about a minute on two idle cores.
 """
 
 import argparse

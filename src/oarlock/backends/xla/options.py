@@ -11,7 +11,7 @@ from oarlock.ir.graph import Graph
 
 # Narrowing casts must round, and a run must repeat exactly.
 _EXACT = {"xla_allow_excess_precision": False, "xla_gpu_exclude_nondeterministic_ops": True}
-# On Zen 5 the CPU's older code generator takes half the time, and its code is as fast.
+# On Zen 3 the CPU's older code generator compiles in half the time, and a ResNet-50 step is as fast as plain JAX's.
 _QUICK: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
 # Unoptimised code takes a third of the time, and for few elements the call costs more than the code does.
 _QUICKEST: dict[str, Any] = _QUICK | {
