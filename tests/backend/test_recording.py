@@ -8,6 +8,7 @@ import pytest
 from oarlock import paddle
 from oarlock.backends.cpu import pool, timing
 from oarlock.core.recording import freeze, recorded
+from oarlock.core.state import state
 
 nn = paddle.nn
 
@@ -31,6 +32,16 @@ def test_ctrl_c_during_a_plan_keeps_all_of_its_results(monkeypatch):
     monkeypatch.undo()
     np.testing.assert_allclose(x.numpy(), np.tanh(3), rtol=1e-6)
     np.testing.assert_allclose((y - alias).numpy(), 3 * np.tanh(3), rtol=1e-6)
+
+
+def test_a_block_that_never_got_to_exit_is_ended_by_the_next():
+    x = paddle.ones([4])
+    recorded().__enter__()
+    x.add_(x)
+    with pytest.raises(KeyboardInterrupt), recorded():
+        x.add_(x)
+        raise KeyboardInterrupt
+    assert x.tolist() == [2] * 4 and state.recording is None
 
 
 @paddle.no_grad()

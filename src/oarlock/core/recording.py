@@ -49,6 +49,8 @@ class Recording:
     """A queue of calls. Results are numbered from 0 upwards and inputs from -1 downwards."""
 
     last_plan: Executable | None = None
+    # Set by the `recorded` block that owns it.
+    block: weakref.ref[recorded] | None = None
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -265,16 +267,22 @@ class recorded:
     A tensor that the block changes in place is overwritten where it lies, if nothing else holds its old contents.
     """
 
-    __slots__ = ("options", "is_outermost")
+    __slots__ = ("options", "is_outermost", "__weakref__")
 
     def __init__(self, options: Options = Options()) -> None:  # noqa: B008
         self.options = options
 
     def __enter__(self) -> Recording:
         recording = state.recording
+        if recording.__class__ is Recording and recording.block and recording.block() is None:
+            # Ctrl-C came just as its block's `__exit__` was entered, where no `try` can catch it.
+            recording.flush()
+            recording = state.recording = None
         self.is_outermost = recording is None
         if recording is None:
-            recording = state.recording = Recording(self.options)
+            recording = Recording(self.options)
+            recording.block = _reference(self)
+            state.recording = recording
         return recording
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
