@@ -52,6 +52,9 @@ def test_old_habits_still_work(release, wanted):
         (AttributeError("module 'numpy' has no attribute 'int'."), "3.3", "--paddle 2.4"),
         (IndexError("too many indices for array: array is 0-dimensional"), "2.6", "--paddle 2.4"),
         (IndexError("too many indices for array: array is 0-dimensional"), "2.4", None),
+        (ModuleNotFoundError(name="paddle.warp"), "3.3", "Oarlock has no paddle.warp."),
+        (ImportError("cannot import name 'X' from 'x'", name="oarlock.paddle.nn"), "3.3", "has no paddle.nn.X."),
+        (ModuleNotFoundError(name="paddleseg"), "3.3", None),
         (ValueError("something else"), "3.3", None),
     ],
 )

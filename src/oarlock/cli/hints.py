@@ -1,4 +1,4 @@
-"""Follows an uncaught error that looks like a mismatch of Paddle releases with a line that names the flag."""
+"""Follows an uncaught error that comes of a missing name, or of the wrong Paddle release, with a line of advice."""
 
 import re
 import sys
@@ -13,9 +13,22 @@ _OLD_MODE = "before Paddle 2.0 programs started in static mode. For such code, u
 _NEW_MODE = "this ran as Paddle 1.8, which starts in static mode. For newer code, use `oarlock run --paddle 2.4`."
 
 
+def _lacking(error: BaseException) -> str | None:
+    """Return the name of Paddle's that an import did not find. Python words these errors, and hides ours."""
+    module = (error.name or "").removeprefix("oarlock.") if isinstance(error, ImportError) else ""
+    if module.partition(".")[0] != "paddle":
+        return None
+    if isinstance(error, ModuleNotFoundError):
+        return module
+    member = re.match(r"cannot import name '(\w+)' from '", str(error))
+    return f"{module}.{member[1]}" if member else None
+
+
 def hint_for(error: BaseException, release: _release.Release) -> str | None:
-    """Return advice, if another release would not have raised `error`. NumPy words some of these errors."""
+    """Return advice, if a name is lacking or another release would not have raised `error`."""
     message = f"{type(error).__name__}: {error}"
+    if name := _lacking(error):
+        return f"Oarlock has no {name}. `oarlock check` lists the names that a project needs and Oarlock lacks."
     if not release.scalars_are_1d:
         if re.match(r"IndexError: .*(array is 0-dimensional|0-D)", message):
             return _OLD_SCALARS

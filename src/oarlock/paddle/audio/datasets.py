@@ -13,7 +13,7 @@ from oarlock.paddle.dataset import common
 from oarlock.paddle.io import Dataset
 from oarlock.paddle.utils.download import get_path_from_url
 
-_FEATURES = {
+_FEATURES: dict[str, Any] = {
     "raw": None,
     "spectrogram": features.Spectrogram,
     "melspectrogram": features.MelSpectrogram,
