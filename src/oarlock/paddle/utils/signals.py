@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import signal
 import threading
@@ -25,7 +26,9 @@ class HeldSignals:
     def __init__(self, impatient: bool) -> None:
         self.number: int | None = None
         self.can_leave = False
-        self._is_impatient, self._is_reminded, self._heard_at = impatient, False, 0.0
+        self._is_impatient, self._is_reminded = impatient, False
+        # When this process had the signal. Another rank may have set `number` before that.
+        self._heard_at: float | None = None
         self._handlers: dict[int, Any] = {}
         self._reminding: tuple[threading.Event, threading.Thread] | None = None
 
@@ -54,7 +57,7 @@ class HeldSignals:
     def obey(self) -> NoReturn:
         """Do what the signal would have done: run the program's own handler, then raise."""
         self.stop_reminding()
-        number, self.number = self.number or signal.SIGINT, None
+        number, self.number, self._heard_at = self.number or signal.SIGINT, None, None
         if callable(handler := self._handlers.get(number)) and handler is not signal.default_int_handler:
             handler(number, None)
         raise (KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)) from None
@@ -63,12 +66,14 @@ class HeldSignals:
         if os.getpid() != self._process:  # A forked worker inherits this handler, but reaches no safe point.
             signal.signal(number, self._handlers[number])
             signal.raise_signal(number)
-        elif self.number is None:
-            self.number, self._heard_at = number, time.monotonic()
+        elif self._heard_at is None:
+            # A handler can be interrupted by itself, and must not raise before its thread can be ended.
+            now, self._heard_at, self.number = time.monotonic(), math.inf, number
             if self._is_impatient:
                 ended = threading.Event()
                 (thread := threading.Thread(target=self._remind, args=[number, ended], daemon=True)).start()
                 self._reminding = ended, thread
+            self._heard_at = now
         # A launcher such as `timeout` passes on a signal that the whole group has had, so one can arrive twice.
         elif time.monotonic() - self._heard_at >= GRACE_SECONDS:
             is_reminder, self._is_reminded = self._is_reminded, False
@@ -79,6 +84,7 @@ class HeldSignals:
 
     def _remind(self, number: int, ended: threading.Event) -> None:
         """Only a signal wakes the main thread from every kind of wait. It repeats, since Overdue may get caught."""
+        main_thread = threading.main_thread().ident or 0
         while not ended.wait(GRACE_SECONDS):
             self._is_reminded = True
-            signal.pthread_kill(threading.main_thread().ident or 0, number)
+            signal.pthread_kill(main_thread, number)
