@@ -17,6 +17,7 @@ ONCE_HARMFUL = [
     ("segments.segment_mean", 6),
     ("segments.sample_neighbors", 535709),
     ("creation.zeros", 535712),
+    ("shapes.expand", 807917),
     ("linalg.lu.2", 7),
     ("recurrent.gru", 7),
     ("images.conv1d_transpose", 7),

@@ -58,7 +58,11 @@ class Array:
         if Placement.has_devices and placement.current is not None:
             return placement.current.upload(values, spec)
         array = Array.empty(spec)
-        array.view()[...] = values
+        target = array.view()
+        if target.size > 1 << 20 and 0 in spec.strides:  # An expanded axis is stored once, however long it is.
+            once = tuple(slice(None if stride else 1) for stride in spec.strides)
+            target, values = target[once], np.broadcast_to(values, spec.shape)[once]
+        target[...] = values
         return array
 
     @property
