@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -153,6 +153,7 @@ class Tensor:
         return values.item(*index)
 
     def tolist(self) -> Any:
+        """Return the elements as nested lists of Python numbers, or the one number of a 0-D tensor."""
         return self._array.view().tolist()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -232,7 +233,6 @@ class Parameter(Tensor):
         self.stop_gradient = not trainable
 
 
-AnyTensor = TypeVar("AnyTensor", bound=Tensor)
 _new = object.__new__
 
 

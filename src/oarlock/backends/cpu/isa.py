@@ -30,11 +30,6 @@ class Isa(NamedTuple):
         return self.vector_bytes // 4
 
     @property
-    def accumulators(self) -> int:
-        """How many vector registers a kernel can give to running sums."""
-        return self.tile_rows[-1] * len(self.tile_rows)
-
-    @property
     def has_masks(self) -> bool:
         """Whether a store can cheaply leave some lanes out."""
         return self.vector_bytes == 64

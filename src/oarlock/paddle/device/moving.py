@@ -54,6 +54,7 @@ def _device_of(x: Tensor) -> Any:
 
 
 def place_of_tensor(x: Tensor) -> Place:
+    """Return the place of the device that holds `x`."""
     return place_of(_device_of(x)) if Placement.has_devices else current_place()
 
 

@@ -119,10 +119,14 @@ class _MissingPlace(Place):
 
 
 class XPUPlace(_MissingPlace):
+    """A Kunlun XPU, for which Oarlock has no back end."""
+
     _kind = "xpu"
 
 
 class CustomPlace(_MissingPlace):
+    """A plug-in device, for which Oarlock has no back end."""
+
     _kind = "custom"
 
 

@@ -221,4 +221,5 @@ def get_version() -> str:
 
 
 def get_num_bytes_of_data_type(dtype: Any) -> int:
+    """Return the size of one element of a `DataType`."""
     return np.dtype(dtype.name.lower()).itemsize

@@ -30,10 +30,12 @@ MASTER_SUFFIX = "_fp32_master_0"
 
 
 def is_parameter(var: Any) -> bool:
+    """Tell whether `var` is a parameter."""
     return isinstance(var, Parameter)
 
 
 def is_persistable(var: Any) -> bool:
+    """Tell whether `var` keeps its value between runs, and so belongs in a checkpoint."""
     return bool(var.persistable)
 
 

@@ -49,6 +49,7 @@ def default_startup_program() -> Program:
 
 
 def current_builder(function: str) -> Any:
+    """Return what builds the current Program, or say that `function` needs static mode."""
     if state.tracer is None:
         raise AssertionError(f"{function} works only in static mode. Call paddle.enable_static() first.")
     return state.tracer

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import TypeVar
 
 from oarlock.paddle import nn
+from oarlock.paddle.serialization import load
+from oarlock.paddle.utils.download import get_weights_path_from_url
 
 _HAPI = "https://paddle-hapi.bj.bcebos.com/models/"
 _CLAS = "https://paddle-imagenet-models-name.bj.bcebos.com/dygraph/"
@@ -57,9 +59,6 @@ def with_weights(model: Network, name: str, pretrained: bool) -> Network:
         return model
     if name not in PUBLISHED:
         raise ValueError(f"there are no published weights for {name}. Pass pretrained=False.")
-    from oarlock.paddle.serialization import load
-    from oarlock.paddle.utils.download import get_weights_path_from_url
-
     address, md5 = PUBLISHED[name]
     model.set_state_dict(load(get_weights_path_from_url(f"{address}.pdparams", md5)))
     return model
