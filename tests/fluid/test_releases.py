@@ -27,7 +27,10 @@ with fluid.dygraph.guard():
 print("%.1f" % value, float(value * 2), f"{value:.2f}", repr(value), type(np.mean(value)).__name__)
 print(type(pickle.loads(pickle.dumps(value))).__name__, type(value + np.ones(2)).__name__)
 assert np.reshape(np.fromstring(b"ab", np.uint8), newshape=[2, 1]).tolist() == [[97], [98]]
+with fluid.dygraph.guard():
+    assert (loss * fluid.dygraph.to_variable(np.ones(1))).dtype == loss.dtype
 if not fluid.in_dygraph_mode():
+    assert (fluid.data("rows", [None, 5, 4]) / fluid.data("scales", [None, 5])).shape == (-1, 5, 4)
     mask = fluid.data("mask", [None, 3])
     assert mask and fluid.layers.create_parameter([1], "float32")
     try:

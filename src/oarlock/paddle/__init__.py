@@ -47,5 +47,6 @@ def __getattr__(name: str) -> Any:
 _aliases.install()
 if _release.current().scalars_are_1d:
     __getattr__("_one_element").install()
+    __getattr__("_old_operators").install(_release.current())
 if _release.current().starts_static:
     __getattr__("enable_static")()

@@ -10,9 +10,8 @@ from oarlock.paddle._release import Release
 from oarlock.paddle.nn import Layer
 
 from .dygraph.base import BackwardStrategy
-from .layers.arithmetic import elementwise_floordiv
 
-_backward, _divide = Tensor.backward, Tensor.__truediv__  # type: ignore[attr-defined]
+_backward = Tensor.backward  # type: ignore[attr-defined]
 
 
 def _leaves_under(loss: Tensor) -> list[Tensor]:
@@ -30,12 +29,6 @@ def backward(loss: Tensor, backward_strategy: Any = None, retain_graph: bool = F
     for leaf in _leaves_under(loss):
         autograd.clear_gradient(leaf, False)
     _backward(loss, None if isinstance(backward_strategy, BackwardStrategy) else backward_strategy, retain_graph)
-
-
-def divide(x: Tensor, y: Any) -> Tensor:
-    """Divide. Integers give integers, rounded towards zero."""
-    are_integers = x.dtype.is_integer and (y.dtype.is_integer if isinstance(y, Tensor) else isinstance(y, int))
-    return elementwise_floordiv(x, y) if are_integers else _divide(x, y)
 
 
 def sublayers(layer: Layer, include_sublayers: bool = True, *, include_self: bool = False) -> list[Layer]:
@@ -61,7 +54,6 @@ def install(release: Release) -> None:
     if not release.starts_static:
         Layer.sublayers = sublayers_in_2  # type: ignore[method-assign, assignment]
         return
-    for name, member in {"backward": backward, "__truediv__": divide, "__floordiv__": elementwise_floordiv}.items():
-        setattr(Tensor, name, member)
+    Tensor.backward = backward  # type: ignore[attr-defined]
     for name, method in {"sublayers": sublayers, "set_dict": set_dict, "load_dict": set_dict}.items():
         setattr(Layer, name, method)
