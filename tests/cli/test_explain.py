@@ -9,8 +9,10 @@ import sys
 
 import pytest
 
+from oarlock.backends.cpu.timing import Sample
 from oarlock.cli import doctor
 from oarlock.cli.main import main
+from oarlock.cli.report.witness import Kernel
 
 SCRIPT = """
 import oarlock
@@ -55,13 +57,21 @@ def test_the_page_names_layers_lines_and_causes(page):
         "linear_grad",
         "bfloat16",
         "2 runs",
-        "MiB without the passes",
+        "KiB without the passes",
         "float32[6, 12] and not float32[4, 12]",
         "a value was read",
         "det has no kernel",
         "Eager operators",
     ):
         assert expected in text
+
+
+def test_one_slow_run_does_not_change_a_kernels_time():
+    samples = [Sample("loop", seconds, 0, 0, ()) for seconds in (1.0, 500.0, 1.0, 1.0)]
+    kernel = Kernel(samples[0], [])
+    for sample in samples:
+        kernel.add(sample)
+    assert kernel.seconds == 4.0
 
 
 def test_users_text_stays_text(page):
@@ -94,7 +104,7 @@ def test_clearing_the_cache_removes_only_kernels(tmp_path, monkeypatch, capsys):
         (tmp_path / name).write_text("x")
     main(["cache"])
     main(["cache", "clear"])
-    assert [line.split(",")[0] for line in capsys.readouterr().out.splitlines()] == ["2 kernels", "0 kernels"]
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == ["2", "0"]
     assert os.listdir(tmp_path) == ["notes.txt"]
 
 

@@ -1,4 +1,4 @@
-"""`oarlock cache`: shows or clears the compiled kernels on disk."""
+"""`oarlock cache`: shows or clears the compiled kernels and plans on disk."""
 
 import argparse
 import os
@@ -14,7 +14,8 @@ def describe() -> str:
     folder, sizes = code_cache.directory(), [status.st_size for status, _ in code_cache.entries()]
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     warning = "" if nearest.is_dir() and os.access(nearest, os.W_OK) else " (not writable, so nothing is kept)"
-    return f"{len(sizes)} kernels, {sum(sizes) / 2**20:.1f} of {code_cache.LIMIT_BYTES >> 20} MiB, in {folder}{warning}"
+    used = f"{sum(sizes) / 2**20:.1f} of {code_cache.LIMIT_BYTES >> 20} MiB"
+    return f"{len(sizes)} kernels and plans, {used}, in {folder}{warning}"
 
 
 def run(args: argparse.Namespace) -> int:

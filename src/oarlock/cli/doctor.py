@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
         ("Threads", pool.Pool.threads),
         ("Devices", f"cpu{', ' * bool(accelerators)}{accelerators}; tensors start on {select.device}"),
         ("Extras", ", ".join(f"{extra}: {_version(package)}" for extra, package in extras.items())),
-        ("Kernel cache", cache.describe()),
+        ("Cache", cache.describe()),
         ("Peak", f"{peak.peak_flops() / 1e9:.0f} GFLOP/s in float32, {peak.peak_bandwidth() / 1e9:.0f} GB/s"),
     ):
         print(f"{label:13} {value}", flush=True)

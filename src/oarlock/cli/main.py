@@ -14,7 +14,7 @@ COMMANDS = {
     "run": "run a Python program with `paddle` meaning Oarlock",
     "explain": "run a Python program, and write a page on the kernels, time and memory of its steps",
     "doctor": "show what this machine offers, and test the kernels on it",
-    "cache": "show or clear the compiled kernels on disk",
+    "cache": "show or clear the compiled kernels and plans on disk",
     "launch": "run a program on several ranks, which train together over MPI",
     "demo": "train, evaluate and use a digit classifier",
     "check": "list the Paddle names that a project uses and Oarlock lacks, and the release that fits",

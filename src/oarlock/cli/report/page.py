@@ -11,7 +11,7 @@ from pathlib import Path
 from oarlock.backends.cpu import isa, peak, pool
 from oarlock.cli.report.footprint import footprints
 from oarlock.cli.report.sites import Site
-from oarlock.cli.report.witness import Kernel, Step, Witness
+from oarlock.cli.report.witness import Kernel, Step, Witness, counted
 
 _STEPS_IN_FULL, _LAYERS_IN_SIGHT, _MOST_INCIDENTS = 6, 12, 300
 
@@ -25,7 +25,7 @@ def render(witness: Witness, title: str) -> str:
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
         "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">",
         f"<title>{escape(title)}</title><style>{Path(__file__).with_name('page.css').read_text('utf-8')}</style>",
-        f"<h1>{escape(title)}</h1><p>{pool.Pool.threads} threads with {isa.chosen().name}.",
+        f"<h1>{escape(title)}</h1><p>{counted(pool.Pool.threads, 'thread')} with {isa.chosen().name}.",
         f"Peak: {flops / 1e9:.0f} GFLOP/s, and {bandwidth / 1e9:.0f} GB/s from memory,",
         "which a loop can pass when its data are in cache.</p>",
     ]
@@ -45,13 +45,13 @@ def render(witness: Witness, title: str) -> str:
 
 
 def _time(seconds: float) -> str:
-    return (
-        f"{seconds:.2f} s"
-        if seconds >= 1
-        else f"{seconds * 1e3:.2f} ms"
-        if seconds >= 1e-3
-        else f"{seconds * 1e6:.0f} µs"
-    )
+    if seconds >= 1:
+        return f"{seconds:.2f} s"
+    return f"{seconds * 1e3:.2f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} µs"
+
+
+def _size(nbytes: int) -> str:
+    return f"{nbytes / 2**20:,.1f} MiB" if nbytes >= 2**20 else f"{nbytes / 2**10:.1f} KiB"
 
 
 def _source(site: Site) -> str:
@@ -66,23 +66,22 @@ def _row(*cells: str, tag: str = "div", style: str = "row") -> str:
 
 
 def _step(step: Step, flops: float, bandwidth: float) -> Iterator[str]:
-    runs = step.runs or 1
+    runs, total = step.runs or 1, step.seconds
     if step.key is None:
-        yield f"<h2>Eager operators: {_time(step.seconds)} in all</h2>"
+        yield f"<h2>Eager operators: {_time(total)} in all</h2>"
         yield "<p>These ran one at a time. <code>oarlock.compile</code> or <code>to_static</code> would fuse them.</p>"
     else:
-        times = f"{_time(step.seconds / runs)} a run, {runs} run{'s' * (runs > 1)}"
-        yield f"<h2>A plan of {len(step.kernels)} kernels: {times}</h2>"
+        times = f"{_time(total / runs)} a run, {counted(runs, 'run')}"
+        yield f"<h2>A plan of {counted(len(step.kernels), 'kernel')}: {times}</h2>"
         yield f"<p>{_source(step.site)}</p>"
         yield _memory_chart(*footprints(step.key))
 
     def cells(kernels: Sequence[Kernel]) -> tuple[str, str, str]:
         seconds = sum(kernel.seconds for kernel in kernels)
         ideal = sum(k.runs * max(k.sample.flops / flops, k.sample.traffic / bandwidth) for k in kernels)
-        share = seconds / step.seconds
         return (
             _time(seconds / runs),
-            f'<span class="bar" style="width:{5 * seconds / longest:.2f}rem"></span>{share:.1%}',
+            f'<span class="bar" style="width:{5 * seconds / longest:.2f}rem"></span>{seconds / total:.1%}',
             f"{ideal / seconds:.0%}" if ideal else "",
         )
 
@@ -96,7 +95,7 @@ def _step(step: Step, flops: float, bandwidth: float) -> Iterator[str]:
     for at, (site, kernels) in enumerate(ordered):
         if at == _LAYERS_IN_SIGHT:
             yield f"<details><summary>{len(ordered) - at} more</summary>"
-        name = site.layer or (kernels[0].uses[0].name if kernels[0].uses else "Other work")
+        name = site.layer or _forward_operators(kernels) or "Other work"
         yield "<details>" + _row(escape(name) + _halves(kernels), _source(site), *cells(kernels), tag="summary")
         for kernel in sorted(kernels, key=lambda kernel: -kernel.seconds):
             operators = " + ".join(dict.fromkeys(use.name for use in kernel.uses))
@@ -105,6 +104,11 @@ def _step(step: Step, flops: float, bandwidth: float) -> Iterator[str]:
             )
         yield "</details>"
     yield "</details>" * (len(ordered) > _LAYERS_IN_SIGHT)
+
+
+def _forward_operators(kernels: Sequence[Kernel]) -> str:
+    """Name a line that is in no layer by the operators that it calls."""
+    return ", ".join(sorted({kernel.uses[0].name.removesuffix("_grad") for kernel in kernels if kernel.uses}))
 
 
 def _halves(kernels: Sequence[Kernel]) -> str:
@@ -121,7 +125,7 @@ def _memory_chart(with_passes: list[int], without: list[int]) -> str:
             f"{1000 * at / max(len(heights) - 1, 1):.0f},{99 - 97 * y / top:.1f}" for at, y in enumerate(heights)
         )
         lines.append(f'<polyline class="{style}" points="{points}"/>')
-        legend.append(f'<span class="{style}">{max(curve) / 2**20:,.1f} MiB {style} the passes</span>')
+        legend.append(f'<span class="{style}">{_size(max(curve))} {style} the passes</span>')
     chart = (
         f'<svg viewBox="0 0 1000 100" preserveAspectRatio="none" role="img" aria-label="Memory">{"".join(lines)}</svg>'
     )

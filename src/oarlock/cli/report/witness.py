@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import statistics
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -21,6 +22,7 @@ from oarlock.ir.layout import Spec
 
 # Beyond this many different plans, further ones are only counted.
 _MOST_STEPS = 200
+_TIMES_KEPT = 31
 
 
 class Use(NamedTuple):
@@ -35,11 +37,18 @@ class Use(NamedTuple):
 class Kernel:
     sample: timing.Sample
     uses: Sequence[Use]
-    seconds: float = 0.0
     runs: int = 0
+    latest: list[float] = field(default_factory=list)
 
     def add(self, sample: timing.Sample) -> None:
-        self.seconds, self.runs = self.seconds + sample.seconds, self.runs + 1
+        self.runs += 1
+        self.latest.append(sample.seconds)
+        del self.latest[:-_TIMES_KEPT]
+
+    @property
+    def seconds(self) -> float:
+        """The time of all its runs, at the median. One run that another process held up would swamp a mean."""
+        return self.runs * statistics.median_low(self.latest)
 
 
 @dataclass
@@ -60,6 +69,10 @@ class Incident(NamedTuple):
     kind: str
     site: Site
     cause: str
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _use(call: Call, site: Site) -> Use:
@@ -155,9 +168,7 @@ class Witness:
         uses, self._queued, site = self._queued[-len(_calls(key)) :], [], self._sites.here()
         self._last_key[site] = key
         if is_early:
-            self.note(
-                "Capture break", f"a value was read, so the {len(uses)} operators before it ran as a plan of their own"
-            )
+            self.note("Capture break", f"a value was read, which ended a plan of {counted(len(uses), 'operator')}")
         with timing.timed() as samples:
             results = plan.run(inputs)
         if key not in self.steps and len(self.steps) >= _MOST_STEPS:
@@ -165,6 +176,7 @@ class Witness:
             return results
         step = self.steps.setdefault(key, Step(site, key))
         step.runs += 1
+        # Counted from the end, because only the first run starts by packing its weights.
         for at, sample in enumerate(reversed(samples)):
             step.kernels.setdefault(at, Kernel(sample, [uses[i] for i in sample.origins if i < len(uses)])).add(sample)
         return results
