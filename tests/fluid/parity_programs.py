@@ -281,3 +281,29 @@ def raw_kernels(k, L):
         ops.concat([k.x(2, 1), k.x(2, 2)], "axis", 1),
         ops.iou_similarity(k.boxes(3), k.boxes(2), "box_normalized", True),
     ]
+
+
+@in_dygraph
+def layers_and_rates_built_by_hand(k, L):
+    fluid, net = k.fluid, k.fluid.Layer()
+    inner = net.add_sublayer("inner", fluid.Linear(2, 2))
+    gain = net.add_parameter("gain", net.create_parameter([2]))
+    decay = fluid.dygraph.CosineDecay(0.5, 1, 4)
+    assert isinstance(decay, fluid.dygraph.learning_rate_scheduler.LearningRateDecay)
+    optimizer = fluid.optimizer.SGD(decay, k.built(net).parameters(), fluid.regularizer.L2DecayRegularizer(0.1))
+    for _ in range(3):
+        loss = L.mean(L.square(inner(k.fixed(3, 2)) * gain))
+        loss.backward()
+        optimizer.minimize(loss)
+        net.clear_gradients()
+    counts = [len(net.sublayers()), fluid.dygraph.ParallelEnv().nranks, *L.utils.convert_to_list(3, 2, "size")]
+    return gain * 1.0, k.given(counts + L.utils.pack_sequence_as([0, 0], [int(L.utils.is_sequence({})), 5]))
+
+
+@without_gradients
+def random_lod_tensor(k, L):
+    words, fluid = k.tags(3, (2, 1)), k.fluid
+    k.feed[words.name] = fluid.create_random_int_lodtensor([[3, 2]], [1], fluid.CPUPlace(), 2, 2)
+    assert isinstance(k.feed[words.name], fluid.LoDTensor)
+    assert not fluid.io.is_persistable(words)
+    return L.embedding(words, [3, 2])
