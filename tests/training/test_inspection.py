@@ -136,6 +136,19 @@ def test_operators_are_counted_by_precision(capsys):
     assert ["matmul", "0", "1", "0", "0"] in rows and ["exp", "0", "0", "1", "0"] in rows
 
 
+def test_the_profilers_views_choose_its_tables(capsys):
+    with (
+        profiler.Profiler(on_trace_ready=lambda _: None) as watching,
+        profiler.RecordEvent("forward", profiler.TracerEventType.Forward),
+    ):
+        paddle.ones([3]).exp()
+    watching.summary(views=profiler.SummaryView.UDFView)
+    head, row = (line.split() for line in capsys.readouterr().out.splitlines())
+    assert (head[0], row[:2], row[-1]) == ("Region", ["forward", "1"], "100.0%")
+    with pytest.raises(ValueError, match="time_unit is 'h'"):
+        watching.summary(time_unit="h")
+
+
 def test_the_profiler_records_the_scheduled_steps(tmp_path, capsys):
     schedule = profiler.make_scheduler(closed=1, ready=0, record=2, repeat=2)
     x, export = paddle.ones([3]), profiler.export_chrome_tracing(tmp_path)

@@ -18,6 +18,19 @@ from oarlock.formats import atomic
 ProfilerState = enum.Enum("ProfilerState", "CLOSED READY RECORD RECORD_AND_RETURN", start=0)
 ProfilerTarget = enum.Enum("ProfilerTarget", "CPU GPU XPU CUSTOM_DEVICE", start=0)
 SortedKeys = enum.Enum("SortedKeys", "CPUTotal CPUAvg CPUMax CPUMin GPUTotal GPUAvg GPUMax GPUMin", start=0)
+SummaryView = enum.Enum(
+    "SummaryView",
+    "DeviceView OverView ModelView DistributedView KernelView OperatorView MemoryView MemoryManipulationView UDFView",
+    start=0,
+)
+TracerEventType = enum.Enum(
+    "TracerEventType",
+    "Operator Dataloader ProfileStep CudaRuntime Kernel Memcpy Memset UserDefined OperatorInner Forward Backward"
+    " Optimization Communication PythonOp PythonUserDefined DygraphKernelLaunch StaticKernelLaunch",
+    start=0,
+)
+# The profilers that are recording now.
+_recording: set[Profiler] = set()
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -46,17 +59,21 @@ def export_chrome_tracing(dir_name: str, worker_name: str | None = None) -> Call
 class RecordEvent(contextlib.ContextDecorator):
     """A named region of the trace: a block, a decorated function, or from `begin` to `end`."""
 
-    def __init__(self, name: str, event_type: Any = None) -> None:
-        self.name = name
+    def __init__(self, name: str, event_type: TracerEventType = TracerEventType.PythonUserDefined) -> None:
+        self.name, self.event_type = name, event_type
         self._began: list[float] = []
 
     def begin(self) -> RecordEvent:
+        """Open the region."""
         self._began.append(time.perf_counter())
         return self
 
     def end(self, *error: object) -> None:
+        """Close the region that was opened last."""
         if self._began:
-            observers.notify(observers.Event(self.name, (), (), self._began.pop(), time.perf_counter()))
+            began, ended = self._began.pop(), time.perf_counter()
+            for profiler in list(_recording):
+                profiler._add(self.name, self.event_type, began, ended, {})
 
     __enter__, __exit__ = begin, end
 
@@ -73,7 +90,9 @@ class Profiler:
         record_shapes: bool = False,
         profile_memory: bool = False,
         timer_only: bool = False,
-        **devices_only: Any,
+        emit_nvtx: bool = False,
+        custom_device_types: Sequence[str] = (),
+        with_flops: bool = False,
     ) -> None:
         if isinstance(scheduler, Sequence):
             scheduler = make_scheduler(closed=scheduler[0], ready=0, record=scheduler[1] - scheduler[0], repeat=1)
@@ -97,9 +116,12 @@ class Profiler:
             details["input_shapes"] = [x.spec.shape for x in event.operands if hasattr(x, "spec")]
         if self.profile_memory:
             details["result_bytes"] = sum(y.nbytes for y in event.results)
-        times = {"ts": event.began * 1e6, "dur": (event.ended - event.began) * 1e6}
+        self._add(event.name, TracerEventType.Operator, event.began, event.ended, details)
+
+    def _add(self, name: str, kind: TracerEventType, began: float, ended: float, details: dict[str, Any]) -> None:
+        times = {"ts": began * 1e6, "dur": (ended - began) * 1e6}
         place = {"pid": os.getpid(), "tid": threading.get_native_id()}
-        self._trace.append({"name": event.name, "ph": "X", **times, **place, "args": details})
+        self._trace.append({"name": name, "cat": kind.name, "ph": "X", **times, **place, "args": details})
 
     def _is_recording(self) -> bool:
         return self.current_state in (ProfilerState.RECORD, ProfilerState.RECORD_AND_RETURN)
@@ -108,6 +130,7 @@ class Profiler:
         was_recording, is_due = self._is_recording(), self.current_state is ProfilerState.RECORD_AND_RETURN
         self.current_state = ProfilerState.CLOSED if self.timer_only else state
         observers.watch(self, self._note if self._is_recording() else None)
+        (_recording.add if self._is_recording() else _recording.discard)(self)
         if is_due or (was_recording and not self._is_recording()):
             self.on_trace_ready(self)
         if self._is_recording() and (is_due or not was_recording):
@@ -149,14 +172,30 @@ class Profiler:
         op_detail: bool = True,
         thread_sep: bool = False,
         time_unit: str = "ms",
-        views: Any = None,
+        views: SummaryView | Sequence[SummaryView] | None = None,
     ) -> None:
-        """Print the latest trace's calls and times by name."""
-        durations = collections.defaultdict(list)
+        """Print the latest trace's calls and times by name: a table of operators, and one of marked regions."""
+        if time_unit not in _PER_SECOND:
+            raise ValueError(f"Profiler.summary: time_unit is {time_unit!r}, not one of {', '.join(_PER_SECOND)}.")
+        wanted = [views] if isinstance(views, SummaryView) else views or list(SummaryView)
+        tables: dict[str, dict[str, list[float]]] = {}
+        for view, title in ((SummaryView.OperatorView, "Operator"), (SummaryView.UDFView, "Region")):
+            if view in wanted or SummaryView.OverView in wanted:
+                tables[title] = collections.defaultdict(list)
         for event in self._trace:
-            name = f"{event['name']} (thread {event['tid']})" if thread_sep else event["name"]
-            durations[name].append(event["dur"] * _PER_SECOND[time_unit] / 1e6)
-        rows = [(sum(d), sum(d) / len(d), max(d), min(d), len(d), name) for name, d in durations.items()]
-        print(f"{'Name':32}{'Calls':>8}", *[f"{f'{title} {time_unit}':>12}" for title in "Total Mean Max Min".split()])
-        for *times, calls, name in sorted(rows, key=lambda row: row[sorted_by.value % 4], reverse=True):
-            print(f"{name:32}{calls:8}", *[f"{each:12.3f}" for each in times])
+            if (table := tables.get("Operator" if event["cat"] == "Operator" else "Region")) is not None:
+                name = f"{event['name']} (thread {event['tid']})" if thread_sep else event["name"]
+                table[name].append(event["dur"] * _PER_SECOND[time_unit] / 1e6)
+        texts = [_table(title, table, sorted_by, time_unit) for title, table in tables.items() if table]
+        print("\n\n".join(texts) or "The profiler recorded nothing for these views.")
+
+
+def _table(title: str, durations: dict[str, list[float]], sorted_by: SortedKeys, unit: str) -> str:
+    rows = [(sum(d), sum(d) / len(d), max(d), min(d), len(d), name) for name, d in durations.items()]
+    total, width = sum(row[0] for row in rows) or 1, max(map(len, [title, *durations]))
+    heads = "".join(f"{f'{head} {unit}':>13}" for head in ("Total", "Mean", "Max", "Min"))
+    lines = [f"{title:{width}}{'Calls':>8}{heads}{'Share':>8}"]
+    # The keys for a GPU follow those for the CPU, and sort in the same way.
+    for *times, calls, name in sorted(rows, key=lambda row: row[sorted_by.value % 4], reverse=True):
+        lines.append(f"{name:{width}}{calls:8}{''.join(f'{each:13.3f}' for each in times)}{times[0] / total:8.1%}")
+    return "\n".join(lines)
