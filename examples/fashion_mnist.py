@@ -1,4 +1,4 @@
-"""Trains a small CNN on Fashion-MNIST, exports it, and serves the export.
+"""Trains or fine-tunes a small CNN on Fashion-MNIST, exports it, and serves the export.
 
     oarlock run examples/fashion_mnist.py --data /usr/share/datasets/fashion-mnist
 
@@ -34,6 +34,8 @@ def main():
     parser.add_argument("--data", help="a folder with the four gzipped IDX files (default: download them)")
     parser.add_argument("--out", type=Path, default=Path("fashion"), help="where checkpoints, logs and the export go")
     parser.add_argument("--epochs", type=int, default=8)
+    parser.add_argument("--weights", help="a .pdparams file to fine-tune, such as an earlier run's best_model.pdparams")
+    parser.add_argument("--rate", type=float, default=2e-3, help="the first learning rate (default: %(default)s)")
     args = parser.parse_args()
 
     paddle.seed(0)
@@ -45,7 +47,9 @@ def main():
     test = load(args.data, "test")
 
     net = nn.Sequential(block(1, 32), block(32, 64), nn.Flatten(), nn.Dropout(0.2), nn.Linear(64 * 7 * 7, 10))
-    rate = paddle.optimizer.lr.CosineAnnealingDecay(2e-3, args.epochs * -(-cut // BATCH))
+    if args.weights:
+        net.set_state_dict(paddle.load(args.weights))
+    rate = paddle.optimizer.lr.CosineAnnealingDecay(args.rate, args.epochs * -(-cut // BATCH))
     model = paddle.Model(net, paddle.static.InputSpec([None, 1, 28, 28], name="image"))
     optimizer = paddle.optimizer.AdamW(rate, parameters=net.parameters())
     model.prepare(optimizer, nn.CrossEntropyLoss(), paddle.metric.Accuracy())
