@@ -54,9 +54,13 @@ def main():
     optimizer = paddle.optimizer.AdamW(rate, parameters=net.parameters())
     model.prepare(optimizer, nn.CrossEntropyLoss(), paddle.metric.Accuracy())
     callbacks = [paddle.callbacks.EarlyStopping("acc", patience=3), paddle.callbacks.TensorBoard(args.out / "log")]
-    history = model.fit(
-        train, validation, BATCH, args.epochs, verbose=1, save_dir=args.out, callbacks=callbacks, resume=True
-    )
+    try:
+        history = model.fit(
+            train, validation, BATCH, args.epochs, verbose=1, save_dir=args.out, callbacks=callbacks, resume=True
+        )
+    except KeyboardInterrupt:
+        print(f"\nStopped. The same command carries on from {args.out}.")
+        raise SystemExit(130) from None
     print("Validation accuracy by epoch:", *[f"{accuracy:.2%}" for accuracy in history["eval_acc"]])
 
     model.load(args.out / "best_model")
