@@ -191,27 +191,35 @@ class GradScaler:
         self._scale.advance(new_init_loss_scaling)
 
     def get_incr_ratio(self) -> float:
+        """Return the factor that raises the scale."""
         return self._incr_ratio
 
     def set_incr_ratio(self, new_incr_ratio: float) -> None:
+        """Set the factor that raises the scale, above 1."""
         self._incr_ratio = self._checked("incr_ratio", new_incr_ratio, 1)
 
     def get_decr_ratio(self) -> float:
+        """Return the factor that lowers the scale."""
         return self._decr_ratio
 
     def set_decr_ratio(self, new_decr_ratio: float) -> None:
+        """Set the factor that lowers the scale, between 0 and 1."""
         self._decr_ratio = self._checked("decr_ratio", new_decr_ratio, 0, 1)
 
     def get_incr_every_n_steps(self) -> int:
+        """Return how many steps without an overflow it takes to raise the scale."""
         return self._incr_every_n_steps
 
     def set_incr_every_n_steps(self, new_incr_every_n_steps: int) -> None:
+        """Set how many steps without an overflow it takes to raise the scale."""
         self._incr_every_n_steps = self._checked("incr_every_n_steps", new_incr_every_n_steps, 0)
 
     def get_decr_every_n_nan_or_inf(self) -> int:
+        """Return how many overflows it takes to lower the scale."""
         return self._decr_every_n_nan_or_inf
 
     def set_decr_every_n_nan_or_inf(self, new_decr_every_n_nan_or_inf: int) -> None:
+        """Set how many overflows it takes to lower the scale."""
         self._decr_every_n_nan_or_inf = self._checked("decr_every_n_nan_or_inf", new_decr_every_n_nan_or_inf, 0)
 
 

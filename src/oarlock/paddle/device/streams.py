@@ -21,13 +21,16 @@ class Event:
     _time: float | None = None
 
     def __init__(self, *options: Any, **named_options: Any) -> None: ...
-    def synchronize(self) -> None: ...
+    def synchronize(self) -> None:
+        """Do nothing, since `record` has already waited for the device."""
 
     def record(self, stream: Stream | None = None) -> None:
+        """Wait for the stream's device, and note the time."""
         (stream or current_stream()).synchronize()
         self._time = time.perf_counter()
 
     def query(self) -> bool:
+        """Return True, since `record` has already waited for the device."""
         return True
 
     def elapsed_time(self, end_event: Event) -> float:
@@ -47,17 +50,23 @@ class Stream:
     def device(self) -> Any:
         return as_place(self._place)
 
-    def wait_event(self, event: Event) -> None: ...
-    def wait_stream(self, stream: Stream) -> None: ...
+    def wait_event(self, event: Event) -> None:
+        """Do nothing, since a device's work runs in order."""
+
+    def wait_stream(self, stream: Stream) -> None:
+        """Do nothing, since a device's work runs in order."""
 
     def synchronize(self) -> None:
+        """Wait until the device has finished its work."""
         synchronize(self._place)
 
     def query(self) -> bool:
+        """Wait for the device, and return True."""
         self.synchronize()
         return True
 
     def record_event(self, event: Event | None = None) -> Event:
+        """Record `event`, or a new one, and return it."""
         event = event or Event()
         event.record(self)
         return event

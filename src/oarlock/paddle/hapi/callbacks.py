@@ -27,25 +27,54 @@ class Callback:
         self.model, self.params = None, {}
 
     def set_params(self, params: dict[str, Any]) -> None:
+        """Receive the run's settings, such as `epochs`, `steps` and `verbose`."""
         self.params = params
 
     def set_model(self, model: Any) -> None:
+        """Receive the `Model` that is running."""
         self.model = model
 
-    def on_train_begin(self, logs: Logs = None) -> None: ...
-    def on_train_end(self, logs: Logs = None) -> None: ...
-    def on_eval_begin(self, logs: Logs = None) -> None: ...
-    def on_eval_end(self, logs: Logs = None) -> None: ...
-    def on_predict_begin(self, logs: Logs = None) -> None: ...
-    def on_predict_end(self, logs: Logs = None) -> None: ...
-    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None: ...
-    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None: ...
-    def on_train_batch_begin(self, step: int, logs: Logs = None) -> None: ...
-    def on_train_batch_end(self, step: int, logs: Logs = None) -> None: ...
-    def on_eval_batch_begin(self, step: int, logs: Logs = None) -> None: ...
-    def on_eval_batch_end(self, step: int, logs: Logs = None) -> None: ...
-    def on_predict_batch_begin(self, step: int, logs: Logs = None) -> None: ...
-    def on_predict_batch_end(self, step: int, logs: Logs = None) -> None: ...
+    def on_train_begin(self, logs: Logs = None) -> None:
+        """Called as `fit` starts, also when it resumes."""
+
+    def on_train_end(self, logs: Logs = None) -> None:
+        """Called after the last epoch, or an early stop."""
+
+    def on_eval_begin(self, logs: Logs = None) -> None:
+        """Called before each evaluation, in `fit` or `evaluate`."""
+
+    def on_eval_end(self, logs: Logs = None) -> None:
+        """Called after each evaluation, with its loss and metrics in `logs`."""
+
+    def on_predict_begin(self, logs: Logs = None) -> None:
+        """Called as `predict` starts."""
+
+    def on_predict_end(self, logs: Logs = None) -> None:
+        """Called after the last batch of `predict`."""
+
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        """Called before an epoch's first batch. Epochs count from 0."""
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        """Called after an epoch's last batch, and before its evaluation."""
+
+    def on_train_batch_begin(self, step: int, logs: Logs = None) -> None:
+        """Called before each training batch. Steps count from 0 in each epoch."""
+
+    def on_train_batch_end(self, step: int, logs: Logs = None) -> None:
+        """Called after each training batch, with its loss and the metrics so far in `logs`."""
+
+    def on_eval_batch_begin(self, step: int, logs: Logs = None) -> None:
+        """Called before each batch of an evaluation."""
+
+    def on_eval_batch_end(self, step: int, logs: Logs = None) -> None:
+        """Called after each batch of an evaluation."""
+
+    def on_predict_batch_begin(self, step: int, logs: Logs = None) -> None:
+        """Called before each batch of `predict`."""
+
+    def on_predict_batch_end(self, step: int, logs: Logs = None) -> None:
+        """Called after each batch of `predict`."""
 
 
 class CallbackList:

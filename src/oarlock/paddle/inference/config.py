@@ -56,6 +56,7 @@ class Config:
             self.set_model(model, params)
 
     def set_model(self, model: Any, params: Any = None) -> None:
+        """Name the model by its folder, or by the paths of its program and its parameters."""
         paths = ("", os.fspath(model), os.fspath(params or "")) if params is not None else (os.fspath(model), "", "")
         self._folder, self._program, self._params = paths
         self._buffers = None
@@ -118,6 +119,7 @@ class Config:
         )
 
     def pass_builder(self) -> Config:
+        """Return this Config, which also accepts the calls that edit Paddle's list of passes."""
         return self
 
     def all_passes(self) -> list[str]:
@@ -128,6 +130,7 @@ class Config:
         return "cpu" if self._gpu is None else f"gpu:{self._gpu}"
 
     def summary(self) -> str:
+        """Return the model, device and precision as text."""
         precision = "bfloat16" if self.mkldnn_bfloat16_enabled() else "as saved"
         return (
             f"model: {self._program or self._folder or 'in memory'}\ndevice: {self._device()}\nprecision: {precision}"

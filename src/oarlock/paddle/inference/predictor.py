@@ -47,6 +47,7 @@ class Tensor:
         self._asked_shape = list(shape)
 
     def copy_from_cpu(self, data: np.ndarray) -> None:
+        """Set this input from a NumPy array."""
         if not isinstance(data, np.ndarray):
             raise TypeError(f"copy_from_cpu: {self.name()} takes a NumPy array, not {type(data).__name__}.")
         self.share_external_data(data)
@@ -56,17 +57,21 @@ class Tensor:
         self._value.tensor, self._asked_shape = plain_tensor(data), None
 
     def copy_to_cpu(self) -> np.ndarray:
+        """Return the value as a new NumPy array."""
         if self._value.tensor is None:
             raise RuntimeError(f"copy_to_cpu: {self.name()} has no value yet. Run the predictor first.")
         return np.array(self._value)
 
     def shape(self) -> list[int]:
+        """Return the shape set by `reshape`, or else the value's, or else the declared one."""
         return self._asked_shape or list((self._variable if self._value.tensor is None else self._value.tensor).shape)
 
     def type(self) -> Any:
+        """Return the elements' `DataType`."""
         return DataType[self._variable.dtype.name.upper()]
 
     def lod(self) -> list[list[int]]:
+        """Return, for each level, the offsets at which its sequences start and end."""
         return self._value.lod()
 
     def set_lod(self, lod: Sequence[Sequence[int]]) -> None:
@@ -119,15 +124,19 @@ class Predictor:
         self._outputs = {y.name: Tensor(y) for y in self._job.fetch_list}
 
     def get_input_names(self) -> list[str]:
+        """Return the inputs' names, in the order in which `run` takes them."""
         return list(self._inputs)
 
     def get_output_names(self) -> list[str]:
+        """Return the outputs' names, in the order in which `run` returns them."""
         return [y.name for y in self._job.fetch_list]
 
     def get_input_handle(self, name: str) -> Tensor:
+        """Return the handle through which an input is set before `run`."""
         return _handle(self._inputs, name, "input")
 
     def get_output_handle(self, name: str) -> Tensor:
+        """Return the handle through which an output is read after `run`."""
         return _handle(self._outputs, name, "output")
 
     def run(self, inputs: Sequence[Any] | None = None) -> Any:
@@ -210,6 +219,7 @@ class PredictorPool:
         self._predictors = [first, *[first.clone() for _ in range(size - 1)]]
 
     def retrieve(self, index: int) -> Predictor:
+        """Return the pool's predictor at `index`."""
         return self._predictors[index]
 
     retrive = retrieve  # Paddle 2's spelling.

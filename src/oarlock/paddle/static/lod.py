@@ -64,6 +64,7 @@ class LoDTensor:
         return self.tensor is not None
 
     def lod(self) -> list[list[int]]:
+        """Return, for each level, the offsets at which its sequences start and end."""
         return [list(level) for level in self._offsets]
 
     def set_lod(self, lod: Sequence[Sequence[int]]) -> None:
@@ -74,9 +75,11 @@ class LoDTensor:
         self._offsets = offsets
 
     def recursive_sequence_lengths(self) -> list[list[int]]:
+        """Return, for each level, the lengths of its sequences."""
         return [np.diff(level).tolist() for level in self._offsets]
 
     def set_recursive_sequence_lengths(self, recursive_sequence_lengths: Sequence[Sequence[int]]) -> None:
+        """Divide the rows into sequences, given their lengths at each level."""
         self.set_lod([[0, *itertools.accumulate(level)] for level in recursive_sequence_lengths])
 
     def has_valid_recursive_sequence_lengths(self) -> bool:

@@ -46,24 +46,30 @@ class Scope:
         return self._variables.get(name) or self._variables.setdefault(name, ScopeVariable())
 
     def find_var(self, name: str) -> ScopeVariable | None:
+        """Return the variable from this scope or the nearest one around it, or None."""
         return self._variables.get(name) or (None if self._parent is None else self._parent.find_var(name))
 
     def local_var_names(self) -> list[str]:
+        """Return the names in this scope, without those of the scopes around it."""
         return list(self._variables)
 
     def size(self) -> int:
+        """Count the variables in this scope alone."""
         return len(self._variables)
 
     def erase(self, names: Sequence[str]) -> None:
+        """Remove these variables from this scope, skipping any that it lacks."""
         for name in names:
             self._variables.pop(name, None)
 
     def new_scope(self) -> Scope:
+        """Return an empty scope that can see this one's variables."""
         child = Scope()
         child._parent = self
         return child
 
     def has_value(self, name: str) -> bool:
+        """Tell whether `find_var` finds the variable, and it has been set."""
         found = self.find_var(name)
         return found is not None and found._is_initialized()
 
