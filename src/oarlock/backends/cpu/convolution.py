@@ -96,6 +96,9 @@ class Convolutions:
             )
         ]
         widths, pieces = tuple(map(_margins, axes, dy.shape[2:], overhangs)), []
+        # Under a very long stride most phases meet no tap, and a piece of zeros for each would take minutes to plan.
+        if is_sparse := math.prod(map(len, axes)) > 64 + math.prod(weight.shape[2:]):
+            axes = [[phase for phase in phases if phase.taps] for phases in axes]
         for phases in itertools.product(*axes):
             firsts, counts, taps, starts, steps = zip(*phases)
             piece = prims.full((*node.shape[:2], *counts), 0, node.dtype)
@@ -106,6 +109,11 @@ class Convolutions:
                 corner = [start + before for start, (before, _) in zip(starts, widths)]
                 piece = self._correlate(dy, filters, Window((1,) * rank, widths, steps, window.groups), counts, corner)
             pieces.append((piece, ((0, 1), (0, 1), *zip(firsts, window.stride))))
+        if is_sparse:
+            result = prims.full(node.shape, 0, node.dtype)
+            for piece, region in pieces:
+                result = prims.place(result, piece, region, layout.channels_last(node.ndim))
+            return result if pieces else result.copy(layout.channels_last(node.ndim))
         if len(pieces) == 1 and pieces[0][0].strides == node.strides:
             return pieces[0][0]
         return prims.assemble(node.shape, pieces, layout.channels_last(node.ndim))
