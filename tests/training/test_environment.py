@@ -17,11 +17,13 @@ def test_only_the_cpu_can_be_chosen():
 
 
 def test_memory_is_counted_and_given_back():
-    before, x = device.memory_allocated(), paddle.zeros([1 << 20])
-    assert device.max_memory_allocated() >= device.memory_allocated() >= before + 3_000_000
+    before, x = device.memory_allocated(), paddle.zeros([1 << 23])
+    assert device.max_memory_allocated() >= device.memory_allocated() >= before + 30_000_000
+    held = device.memory_reserved()
     del x
     device.empty_cache()
-    assert device.memory_reserved() == device.memory_allocated() < before + 1_000_000
+    # A huge page at either end may be shared with a tensor that lives on.
+    assert device.memory_reserved() <= held - 28_000_000 and device.memory_allocated() < before + 1_000_000
 
 
 def test_streams_and_events():

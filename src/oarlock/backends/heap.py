@@ -13,7 +13,9 @@ PAGE = 1 << 21
 _REGION_BYTES = 1 << 30
 
 
-class _Region:
+class Region:
+    """A mapping on huge pages."""
+
     def __init__(self, size: int) -> None:
         pages = -(-size // PAGE)
         self.mapping = mmap.mmap(-1, (pages + 1) * PAGE, access=mmap.ACCESS_COPY)
@@ -33,7 +35,7 @@ class Heap:
     """Callers hold a lock. An interruption may lose a stretch, but never hands one out twice."""
 
     def __init__(self) -> None:
-        self._regions: list[_Region] = []
+        self._regions: list[Region] = []
         self.carved = 0
 
     @property
@@ -50,9 +52,9 @@ class Heap:
         ]
         if not fits and may_grow:
             try:
-                self._regions.append(_Region(max(size, _REGION_BYTES)))
+                self._regions.append(Region(max(size, _REGION_BYTES)))
             except OSError:  # Address space is limited.
-                self._regions.append(_Region(size))
+                self._regions.append(Region(size))
             return self.take(size, True)
         if not fits:
             return None

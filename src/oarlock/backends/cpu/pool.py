@@ -13,8 +13,10 @@ from oarlock.backends import limits
 from oarlock.backends.allocator import Buffer, size_class
 from oarlock.backends.cpu import code_cache, isa, runner
 from oarlock.backends.cpu.launch import SCRATCH_BYTES
+from oarlock.backends.heap import Region
 
 _MOST_THREADS = 256
+_spare_regions: list[Region] = []
 
 
 def default_threads() -> int:
@@ -40,17 +42,16 @@ def _python_function(name: str, result: Any, *parameters: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
-def _for_good(size: int) -> Buffer:
-    """Return memory that outlives the interpreter, as workers do."""
-    buffer = Buffer(size_class(size))
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(buffer))
-    return buffer
+def _for_good(memory: Any) -> Any:
+    """Let memory outlive the interpreter, as workers do."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(memory))
+    return memory
 
 
 @functools.cache
 def _start(threads: int) -> int:
     """Return the address of a pool of this size. The calling thread takes the first seat."""
-    memory, address = _for_good(8 * (runner.FIRST_SEAT + threads * runner.SEAT_WORDS)).block
+    memory, address = _for_good(Buffer(size_class(8 * (runner.FIRST_SEAT + threads * runner.SEAT_WORDS)))).block
     words = memory.view("int64")
     words[:] = 0
     libc, python = ctypes.CDLL(None), ctypes.pythonapi
@@ -62,20 +63,35 @@ def _start(threads: int) -> int:
         seat = runner.FIRST_SEAT + number * runner.SEAT_WORDS
         lock = _python_function("PyThread_allocate_lock", pointer)()
         _python_function("PyThread_acquire_lock", ctypes.c_int, pointer, ctypes.c_int)(lock, 1)
-        words[seat + runner.LOCK : seat + runner.NUMBER + 1] = lock, _for_good(SCRATCH_BYTES).block[1], address, number
+        scratch = _for_good(Region(SCRATCH_BYTES))
+        words[seat + runner.LOCK : seat + runner.NUMBER + 1] = lock, scratch.address, address, number
         # If the system refuses a thread, the others take its tasks.
         _python_function("PyThread_start_new_thread", ctypes.c_ulong, pointer, pointer)(_code()[1], address + 8 * seat)
     return address
+
+
+class _Lease:
+    """A caller's scratch. Most of it is never touched, so it is kept apart from the memory counted for tensors."""
+
+    # As for a Buffer, the finalizer is a built-in call, which cannot swallow a KeyboardInterrupt.
+    __slots__ = ("region", "__del__")
+
+    def __init__(self) -> None:
+        try:
+            self.region = _spare_regions.pop()
+        except IndexError:
+            self.region = Region(8 * runner.FRAME_WORDS + SCRATCH_BYTES)
+        self.__del__ = functools.partial(_spare_regions.append, self.region)
 
 
 class Frame:
     """The memory of whoever runs a plan."""
 
     def __init__(self) -> None:
-        self.memory = Buffer(size_class(8 * runner.FRAME_WORDS + SCRATCH_BYTES))
-        self.address = self.memory.block[1]
+        self._lease = _Lease()
+        self.address = self._lease.region.address
         # The number of the check that failed in the last plan, or 0, and the value that it failed on.
-        self.status = self.memory.block[0].view("int64")[:2]
+        self.status = self._lease.region.memory.view("int64")[:2]
 
 
 class _Caller(Frame, threading.local):
