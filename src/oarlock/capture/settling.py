@@ -35,10 +35,13 @@ def _result(op: Instruction, known: dict[int, np.ndarray]) -> Any:
         return given[0]
     if name in ("concat", "stack") and op.outputs[0].ndim == 1:  # type: ignore[union-attr]
         return np.concatenate([np.ravel(x) for x in given])  # type: ignore[arg-type]
-    if name == "getitem" and len(key := op.attrs["key"]) == 1 and given[0].ndim == 1:  # type: ignore[union-attr]
-        if all(part is None or isinstance(part, int) for part in nest.leaves(key)) and key[0] is not None:
-            return given[0][slice(*key[0]) if isinstance(key[0], tuple) else key[0]]  # type: ignore[index]
+    if name == "getitem" and given[0].ndim == 1 and _is_one_plain_index(key := op.attrs["key"]):  # type: ignore[union-attr]
+        return given[0][slice(*key[0]) if isinstance(key[0], tuple) else key[0]]  # type: ignore[index]
     return None
+
+
+def _is_one_plain_index(key: Any) -> bool:
+    return len(key) == 1 and key[0] is not None and all(isinstance(part, int | None) for part in nest.leaves(key))
 
 
 def _with_sizes(attr: Any, known: dict[int, np.ndarray], inside: bool = False) -> Any:

@@ -184,7 +184,8 @@ def fill_polygon(corners: np.ndarray, size: int) -> np.ndarray:
     first, last = edges[:, edge]
     is_steep = np.less(*abs(last - first).T)
     is_backwards = np.where(is_steep, *(first > last).T[::-1])[:, None]
-    (x, y), (dx, dy) = np.where(is_backwards, last, first).T, np.where(is_backwards, first - last, last - first).T
+    start, end = np.where(is_backwards, (last, first), (first, last))
+    (x, y), (dx, dy) = start.T, (end - start).T
     run = before[column] - x
     shallow = np.trunc(y + dy / dx * (run + (dy < 0)) + 0.5)
     rise = (run + 0.5) * dy / dx

@@ -23,7 +23,6 @@ _addresses: dict[tuple[str, tuple[str, ...]], tuple[int, ...]] = {}
 
 class Counts:
     compiled = 0
-    read_from_disk = 0
 
 
 def directory() -> Path:
@@ -50,7 +49,6 @@ def load_by_key(key: str, names: tuple[str, ...]) -> tuple[int, ...] | None:
         return _addresses[key, names]
     if (code := read(key)) is None:
         return None
-    Counts.read_from_disk += 1
     return _link(key, code, names)
 
 
@@ -94,7 +92,8 @@ def _write(path: Path, code: bytes) -> None:
     except BaseException:
         os.unlink(draft)
         raise
-    if path.name.startswith("00"):  # One write in 256 pays for listing the directory.
+    # Names are random, so about one write in every 4 MiB pays for listing the directory.
+    if int(path.name[:2], 16) <= len(code) >> 14:
         trim(LIMIT_BYTES)
 
 
