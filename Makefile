@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint setup lock
+.PHONY: demo test test-xla lint setup lock
 
 demo: $(READY)
 	$(BIN)/oarlock demo $(ARGS)
@@ -12,6 +12,9 @@ demo: $(READY)
 # Many tests start another Python, which is twice as quick with bytecode kept.
 test: $(READY)
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+test-xla: $(READY)
+	OARLOCK_DEVICE=xla:cpu $(MAKE) test ARGS=tests/ops
 
 lint: $(READY)
 	$(BIN)/ruff check .

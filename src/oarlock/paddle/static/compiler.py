@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from oarlock.backends import world
 from oarlock.backends.select import Options
 from oarlock.paddle.device import CPUPlace, CUDAPlace, XPUPlace, as_place
 from oarlock.paddle.framework.flags import flag
@@ -38,6 +39,8 @@ class BuildStrategy:
 
     def options(self) -> Options:
         """Return the switches for the passes, as this strategy and the flags now set them."""
+        if self.sync_batch_norm and world.from_environment().size > 1:
+            raise NotImplementedError("BuildStrategy: in place of sync_batch_norm, use paddle.nn.SyncBatchNorm.")
         frees = flag("FLAGS_eager_delete_tensor_gb") >= 0 and flag("FLAGS_memory_fraction_of_eager_deletion") > 0
         shares = frees if self.memory_optimize is None else bool(self.memory_optimize)
         return Options(reuse_in_place=bool(self.enable_inplace), share_buffers=shares)
