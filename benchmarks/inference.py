@@ -103,11 +103,15 @@ def race(args, name, prefix, shape, folder):
         ("paddle", args.paddle, prefix),
         ("onnxruntime", sys.executable, onnx),
     )
-    lines = [
-        child(python, args.threads, "lap", who, path, shape, args.threads, args.seconds)
-        for who, python, path in entrants
+    # Rounds are interleaved and each entrant keeps its best, so that a slow spell of the machine decides nothing.
+    rounds = [
+        [
+            child(python, args.threads, "lap", who, path, shape, args.threads, args.seconds)
+            for who, python, path in entrants
+        ]
+        for _ in range(args.rounds)
     ]
-    ours, *rivals = results = [line and json.loads(line) for line in lines]
+    ours, *rivals = results = [min(map(json.loads, filter(None, lines)), default=None) for lines in zip(*rounds)]
     finished = [rival for rival in rivals if rival]
     if not ours or not finished:
         raise SystemExit(f"{name}: Oarlock and at least one rival must run.")
@@ -126,7 +130,8 @@ def main():
     parser.add_argument("--alone", action="store_true", help="time only Oarlock")
     parser.add_argument("--only", default="", help="run the models whose names contain this")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--seconds", type=float, default=3.0, help="for each contestant on each model")
+    parser.add_argument("--seconds", type=float, default=1.0, help="for each contestant in each round")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--call", type=json.loads, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.call:
