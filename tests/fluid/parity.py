@@ -4,12 +4,16 @@
 the names of cases may follow. So this file and the cases keep to Python 3.7.
 """
 
+import contextlib
 import importlib
+import io
 import json
 import re
 import sys
+import tempfile
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -135,9 +139,62 @@ def run_dygraph(fluid, case, gradients=True):
         return found
 
 
+class Script(Kit):
+    """Serves a case that runs its own Programs, and returns a dict of arrays and of plain values."""
+
+    def __init__(self, fluid, folder):
+        super().__init__(fluid)
+        self.folder, self.printed, self.exe = Path(folder), io.StringIO(), fluid.Executor(fluid.CPUPlace())
+        self.paddle = sys.modules[fluid.__name__.rpartition(".")[0]]
+
+    def module(self, path):
+        return importlib.import_module(f"{self.paddle.__name__}.{path}")
+
+    def start(self):
+        """Run the startup program, and give the parameters values that depend on their names."""
+        self.exe.run(self.fluid.default_startup_program())
+        for x in self.fluid.default_main_program().global_block().all_parameters():
+            held = self.fluid.global_scope().find_var(x.name).get_tensor()
+            held.set(self.first_value(x.name, x.shape), self.fluid.CPUPlace())
+
+    def run(self, *fetched, program=None):
+        return self.exe.run(program, self.feed, list(fetched))
+
+    def spread(self, draws):
+        """Stand for random draws by quantiles, which any generator gives roughly alike."""
+        quantiles = np.percentile(draws, [1, 10, 30, 50, 70, 90, 99])
+        return _Roughly(["roughly " + digest(draws)[0], *np.round([np.linalg.norm(quantiles), *quantiles], 4).tolist()])
+
+
+class _Roughly(list):
+    pass
+
+
+def _fact(value):
+    if isinstance(value, _Roughly):
+        return value
+    return digest(value) if isinstance(value, np.ndarray) else [ascii(value)]
+
+
+def run_script(fluid, case, gradients=False):
+    main, startup = fluid.Program(), fluid.Program()
+    with contextlib.ExitStack() as stack:
+        enter = stack.enter_context
+        for guard in (fluid.program_guard(main, startup), fluid.unique_name.guard(), fluid.scope_guard(fluid.Scope())):
+            enter(guard)
+        kit = Script(fluid, enter(tempfile.TemporaryDirectory()))
+        kit.patch = lambda *args: enter(mock.patch.object(*args))
+        enter(contextlib.redirect_stdout(kit.printed))
+        enter(mock.patch("socket.getaddrinfo", side_effect=AssertionError("a case must not download")))
+        return {name: _fact(value) for name, value in case(kit, fluid.layers).items()}
+
+
 def all_cases():
     """Return each case with its modes, and whether its gradients count."""
-    modules = [importlib.import_module("parity_" + name) for name in ("cases", "detection", "programs")]
+    modules = [
+        importlib.import_module("parity_" + name)
+        for name in ("cases", "detection", "programs", "names", "datasets", "scripts")
+    ]
     return modules[0].CASES
 
 
@@ -148,7 +205,7 @@ def record(names):
     for name, (case, modes, gradients) in all_cases().items():
         if name in names or not names:
             try:
-                table[name] = (run_static if "static" in modes else run_dygraph)(fluid, case, gradients)
+                table[name] = globals()["run_" + modes[0]](fluid, case, gradients)
             except Exception as error:
                 print(name, "failed:", str(error)[-400:])
     rows = [f'"{name}":' + json.dumps(table[name], separators=",:") for name in all_cases() if name in table]

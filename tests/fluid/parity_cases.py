@@ -19,6 +19,10 @@ def without_gradients(case):
     static(case, gradients=False)
 
 
+def script(case):
+    add("script", False, **{case.__name__: case})
+
+
 def each(names, make):
     return {name: lambda k, L, name=name: make(k, getattr(L, name)) for name in names.split()}
 

@@ -279,3 +279,8 @@ def test_a_borrowed_logger_writes_each_line_once(capsys):
         logger = fluid.log_helper.get_logger("old", "INFO", "> %(message)s")
     logger.info("hello")
     assert capsys.readouterr().err == "> hello\n"
+
+
+def test_the_eager_classes_sort_tensors_as_paddle_2_6_does():
+    weight, classes = dygraph.Linear(1, 1).weight, (fluid.core.eager.Tensor, fluid.framework.EagerParamBase)
+    assert [[isinstance(x, kind) for kind in classes] for x in (weight, weight * 2)] == [[True, True], [True, False]]

@@ -38,7 +38,8 @@ def test_matches_paddle(part):
         assert found.keys() == record[name].keys(), (name, mode)
         for key, (kind, *sums) in record[name].items():
             assert found[key][0] == kind, (name, mode, key)
-            assert found[key][1:] == pytest.approx(sums, abs=1e-4 * sums[0] + 2e-5), (name, mode, key)
+            tolerance = (0.03 if kind.startswith("roughly") else 1e-4) * sum(sums[:1]) + 2e-5
+            assert found[key][1:] == pytest.approx(sums, abs=tolerance), (name, mode, key)
 
 
 def test_every_layer_has_a_case_or_a_test_of_its_own():

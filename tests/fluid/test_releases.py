@@ -16,6 +16,9 @@ import numpy as np
 import paddle
 import paddle.fluid as fluid
 
+version = paddle.version
+assert paddle.__version__ == version.full_version == f"{version.major}.{version.minor}.{version.patch}"
+assert version.rc == "0" and version.commit.startswith("oarlock-")
 print(paddle.__version__, fluid.in_dygraph_mode())
 with fluid.dygraph.guard():
     net = fluid.dygraph.Linear(1, 1)

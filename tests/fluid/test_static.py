@@ -191,6 +191,17 @@ def test_the_profiler_times_a_runs_operators(exe, tmp_path, capsys):
     assert names.count("linear") == 1 and "linear" in capsys.readouterr().out
 
 
+def test_the_profiler_counts_only_between_start_and_stop(exe, tmp_path):
+    _, loss = regression(exe)
+    losses(exe, loss, 1)
+    fluid.profiler.start_profiler("All")
+    losses(exe, loss, 2)
+    fluid.profiler.stop_profiler("ave", tmp_path / "trace")
+    assert [event["name"] for event in json.loads((tmp_path / "trace").read_text())["traceEvents"]].count("linear") == 2
+    with pytest.raises(ValueError, match="'CPU', 'GPU' or 'All'"):
+        fluid.profiler.start_profiler("cpu")
+
+
 def test_memory_usage_grows_with_the_batch(exe):
     layers.fc(layers.data("x", [256]), 1024, bias_attr=False)
     assert fluid.contrib.memory_usage(fluid.default_main_program(), 1024) == (1, 6, "MB")

@@ -143,7 +143,7 @@ _TABLE = [
     ("fluid.contrib.mixed_precision", "decorator fp16_lists", "static.amp"),
     ("fluid.incubate", "data_generator", "distributed.fleet.data_generator"),
     ("fluid.incubate.fleet", "collective", "fluid.job"),
-    ("fluid.incubate.fleet.base", "role_maker", "distributed.fleet"),
+    ("fluid.incubate.fleet.base", "role_maker", "fluid.job distributed.fleet"),
     ("fluid.incubate.fleet.parameter_server", "distribute_transpiler", "fluid.job"),
     ("fluid", "unique_name", "utils.unique_name"),
     ("fluid", "dataloader", "io"),

@@ -1,4 +1,4 @@
-"""The members that fluid's tensors and Programs had, and today's lack. Importing fluid adds them."""
+"""The members that fluid's tensors, Programs and enums had, and today's lack. Importing fluid adds them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ from oarlock.capture.evaluation import TRAINING
 from oarlock.capture.program import Block
 from oarlock.capture.variable import Variable
 from oarlock.core.tensor import Tensor
-from oarlock.paddle import static
+from oarlock.formats.tensor_stream import CODES
+from oarlock.ir.dtypes import DType
+from oarlock.paddle import inference, static
 from oarlock.paddle.base.core import VarDesc
 from oarlock.paddle.static.builder import GRADIENT_SUFFIX
 from oarlock.paddle.static.modes import labelled
@@ -52,7 +54,17 @@ def _append_op(
         append_op(type, resolved(inputs), resolved(outputs), attrs, **options)
 
 
+def _numbered(names: str) -> dict[str, Any]:
+    """Let `int` give an enum's members Paddle's numbers, which count from 0 in this order."""
+    return {"__int__": lambda member: names.split().index(member.name)}
+
+
 _MEMBERS: dict[type, dict[str, Any]] = {
+    DType: {"__int__": lambda dtype: CODES[dtype.numpy]},
+    inference.DataType: _numbered("FLOAT32 INT64 INT32 UINT8 INT8 FLOAT16 BOOL FLOAT64"),
+    inference.PrecisionType: _numbered("Float32 Int8 Half Bfloat16"),
+    static.BuildStrategy.ReduceStrategy: _numbered("AllReduce Reduce"),
+    static.BuildStrategy.GradientScaleStrategy: _numbered("CoeffNumDevice One Customized"),
     Tensor: {
         "lod_level": 0,
         "desc": property(_description),

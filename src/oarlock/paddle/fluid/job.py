@@ -5,10 +5,13 @@ from __future__ import annotations
 import copy
 from typing import Any
 
+from oarlock.backends import world
 from oarlock.paddle import static
 from oarlock.paddle.distributed import fleet as modern
 
 from . import io
+
+Role, UserDefinedRoleMaker = modern.Role, modern.UserDefinedRoleMaker
 
 
 class DistributedStrategy(modern.DistributedStrategy):
@@ -16,7 +19,23 @@ class DistributedStrategy(modern.DistributedStrategy):
 
     def __init__(self) -> None:
         super().__init__()
-        self.exec_strategy = static.ExecutionStrategy()
+        self.exec_strategy, self.nccl_comm_num = static.ExecutionStrategy(), 1
+
+
+class PaddleCloudRoleMaker(modern.PaddleCloudRoleMaker):
+    """Tells a trainer its place in the job, even before `fleet.init`."""
+
+    def generate_role(self) -> None:
+        """Do nothing. Each answer is read from the environment when it is asked for."""
+
+    def worker_index(self) -> int:
+        return world.from_environment().rank
+
+    def worker_num(self) -> int:
+        return world.from_environment().size
+
+    def is_first_worker(self) -> bool:
+        return self.role == modern.Role.WORKER and self.worker_index() == 0
 
 
 class Fleet(modern.Fleet):
