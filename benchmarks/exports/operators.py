@@ -1,5 +1,9 @@
 """Saves each row of the tests' operator table as a model. `python operators.py FOLDER [NAME...]` works as `layers.py`
-does, with a name for each file of rows. Rows that are random, or that Paddle has no operators for, are left out."""
+does, with a name for each file of rows. Rows that are random, or that Paddle has no operators for, are left out.
+
+Paddle's predictor takes and gives complex numbers only as pairs of reals. A row that is refused on complex inputs is
+tried again on their real parts.
+"""
 
 import importlib
 import re
@@ -19,20 +23,26 @@ from oarlock import paddle  # noqa: E402
 from oarlock.capture import liveness  # noqa: E402
 
 
-def save(row, folder):
-    trial, static = op_table.Trial(row, op_table.single_precision).prepare(), paddle.static
+def as_pairs(x):
+    return np.stack([x.real, x.imag], -1) if np.iscomplexobj(x) else x
+
+
+def save(row, folder, precision):
+    trial, static = op_table.Trial(row, precision).prepare(), paddle.static
     paddle.enable_static()
     try:
         with static.program_guard(program := static.Program(), static.Program()):
-            xs = [static.data(f"x{at}", trial.declared_shape(x), x.dtype) for at, x in enumerate(trial.arrays)]
-            ys = list(map(paddle.assign, row.call(row.function, xs)))
+            fed = list(map(as_pairs, trial.arrays))
+            xs = [static.data(f"x{at}", trial.declared_shape(x), x.dtype) for at, x in enumerate(fed)]
+            given = [paddle.as_complex(x) if np.iscomplexobj(array) else x for x, array in zip(xs, trial.arrays)]
+            ys = [y.as_real() if paddle.is_complex(y) else paddle.assign(y) for y in row.call(row.function, given)]
         is_for_training = str(program.clone(for_test=True)) != str(program)
         if not xs or not ys or is_for_training or any(map(liveness.is_random, program.global_block().walk())):
             return
         static.save_inference_model(folder / "model", xs, ys, program=program)
     finally:
         paddle.disable_static()
-    groups = {"x": trial.arrays, "y": trial.results}
+    groups = {"x": fed, "y": map(as_pairs, trial.results)}
     np.savez(folder / "io.npz", **{f"{role}{at}": x for role, group in groups.items() for at, x in enumerate(group)})
 
 
@@ -43,11 +53,13 @@ def main(folder, *names):
         tables = vars(importlib.import_module(f"test_{name}")).values()
         for at, row in enumerate(row for table in tables for row in getattr(table, "rows", ()) if row.traces):
             place = Path(folder, f"{name}-{at}-{re.sub(r'[^a-z0-9_]', '_', row.name)}")
-            try:
-                save(row, place)
-            except UserWarning as warning:
-                obstacles.update(line.split()[0].strip(":") for line in str(warning).splitlines()[1:])
-                shutil.rmtree(place)
+            for precision in (op_table.single_precision, lambda x: op_table.single_precision(x).real):
+                try:
+                    save(row, place, precision)
+                    break
+                except UserWarning as warning:
+                    obstacles.update(line.split()[0].strip(":") for line in str(warning).splitlines()[1:])
+                    shutil.rmtree(place)
     print(f"Left out, because of: {', '.join(sorted(obstacles))}")
 
 

@@ -70,6 +70,51 @@ def test_functions_on_open_sizes(tmp_path, function):
     check(tmp_path, function, [None, 3], floats(4, 3), -floats(2, 3))
 
 
+def factors_and_solutions(x):
+    square, linalg = x.T @ x - x[0], paddle.linalg
+    factors = linalg.svd(x), linalg.qr(x), linalg.eigh(square, "U"), linalg.lu_unpack(*linalg.lu(x))
+    return factors, linalg.pinv(x), linalg.slogdet(square), linalg.triangular_solve(square, x.T, transpose=True)
+
+
+def spectra(x):
+    z = paddle.fft.rfft(x, axis=0)
+    solved = paddle.linalg.solve(z.T @ z.conj() + paddle.eye(3) * 1j, z.T)
+    return paddle.fft.irfft(z * z / (z + 2j), axis=0), paddle.fft.irfft(z, 5), z.exp().abs(), solved.as_real()
+
+
+def pooled_boxes(x):
+    boxes = paddle.to_tensor([[0.0, 0, 2, 1], [1, 0, 2, 3], [8, 8, 9, 9]])
+    images, counts = paddle.stack([x, -x]).unsqueeze(1), paddle.to_tensor([1, 2], "int32")
+    return paddle.vision.ops.roi_pool(images, boxes, counts, 2)
+
+
+@pytest.mark.parametrize("function", [factors_and_solutions, spectra, pooled_boxes])
+def test_operators_that_run_in_numpy(tmp_path, function):
+    check(tmp_path, function, [None, 3], floats(4, 3), floats(5, 3))
+
+
+def test_the_matrix_exponential_squares_each_matrix_as_often_as_it_needs(tmp_path):
+    check(tmp_path, lambda x: paddle.linalg.matrix_exp(paddle.stack([x * 2, x / 50])), [3, 3], floats(3, 3))
+
+
+def test_a_static_rnn_becomes_a_loop(tmp_path):
+    paddle.enable_static()
+    try:
+        with paddle.static.program_guard(program := paddle.static.Program()):
+            x, rnn = paddle.static.data("x", [None, 2, 3]), paddle.fluid.layers.StaticRNN()
+            with rnn.step():
+                row = rnn.step_input(x)
+                total = rnn.memory(shape=[-1, 3], batch_ref=row)
+                rnn.update_memory(total, total + row)
+                rnn.step_output(total + row)
+            paddle.static.save_inference_model(tmp_path / "net", [x], [rnn()], program=program)
+    finally:
+        paddle.disable_static()
+    theirs, x = from_bytes(envelope.split((tmp_path / "net.pdmodel").read_bytes())[1], b"").program, floats(4, 2, 3)
+    with on_reference():
+        np.testing.assert_allclose(nest.leaves(schedule.run(theirs, [x]))[0].numpy(), x.numpy().cumsum(0), atol=1e-6)
+
+
 def test_recurrent_layers_become_loops(tmp_path):
     assert "while" in check(tmp_path, nn.GRU(3, 2, direction="bidirect").eval(), [None, None, 3], floats(2, 4, 3))
 
@@ -85,7 +130,12 @@ class Counter(nn.Layer):
 
 @pytest.mark.parametrize(
     ("model", "reason"),
-    [(lambda x: paddle.linalg.svdvals(x), r"svdvals \(at .*test_saving_for_paddle"), (Counter(), "its updates of")],
+    [
+        (lambda x: paddle.histogram(x), r"histogram \(at .*test_saving_for_paddle"),
+        (lambda x: paddle.linalg.svdvals(x * 1j), "svdvals .* for complex numbers"),
+        (lambda x: paddle.fft.fft(x), "its complex inputs or outputs"),
+        (Counter(), "its updates of"),
+    ],
 )
 def test_what_paddle_cannot_run_is_named_and_still_saved(tmp_path, capsys, model, reason):
     with pytest.warns(UserWarning, match=rf"(?s)net.pdmodel is saved.*{reason}") as caught:

@@ -33,6 +33,12 @@ def lower_call(
     is_host = isinstance(operator, HostOperator)
     if is_host and rule is None:
         raise Unsupported("it runs in NumPy, and has no counterpart here")
+    if operator.name not in scope.target.take_complex and any(
+        isinstance(x, Spec) and x.dtype.is_complex for x in specs
+    ):
+        if is_host:
+            raise Unsupported("it has no counterpart here for complex numbers")
+        rule = None
     if operator.is_random:
         arguments, specs = [0, *arguments], [int, *specs]
 

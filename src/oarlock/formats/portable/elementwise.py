@@ -11,7 +11,7 @@ from oarlock.ir.dtypes import DType
 from oarlock.ir.value import COMPARISONS, Value
 
 _SAME_NAME = "add sub mul div neg abs pow sqrt exp log tanh erf sin cos tan asin acos atan sinh cosh asinh acosh atanh"
-_NODES = {name: name.title() for name in f"{_SAME_NAME} floor ceil".split()}
+_NODES = {name: name.title() for name in f"{_SAME_NAME} floor ceil real imag complex".split()}
 _NODES |= {"maximum": "Max", "minimum": "Min", "rint": "Round", "eq": "Equal", "lt": "Less", "le": "LessOrEqual"}
 _LOGIC = ("and", "or", "xor", "not")
 

@@ -18,7 +18,7 @@ from oarlock.ir import dtypes, layout
 from oarlock.ir.dims import Dim
 from oarlock.ir.dtypes import DType
 
-NUMBER_TYPES = {bool: dtypes.bool_, int: dtypes.int64, float: dtypes.float64}
+NUMBER_TYPES = {bool: dtypes.bool_, int: dtypes.int64, float: dtypes.float64, complex: dtypes.complex128}
 
 
 class Held(NamedTuple):
@@ -64,6 +64,8 @@ class Frame:
         self.views: Any = outer.views.new_child() if outer else collections.ChainMap()
         # The variables that may be, or share memory with, others in ways that only a run can tell.
         self.entangled: set[int] = outer.entangled if outer else set()
+        # For each list of an RNN's steps, the tensor whose rows they are.
+        self.stepped: dict[int, Held] = outer.stepped if outer else {}
 
     def define(self, variable: Tensor, held: Held) -> None:
         self.values[id(variable)] = held

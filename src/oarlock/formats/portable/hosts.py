@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -83,6 +84,24 @@ def _bincount(y: Spec, x: Value, weights: Value | None, *, least: Any) -> Value:
 def _repeated_positions(y: Spec, counts: Value, size: Value, *, total: int | None) -> Value:
     each = counting(size.astype(dtypes.int64)) * 0 + counts
     return owners(offsets_from(each), counting(each.sum()))
+
+
+@rule("matrix_exp")
+def _matrix_exp(y: Spec, x: Value) -> Value:
+    """Halve each matrix until its norm is under 1/4, where a short series is exact in float64, and square it back."""
+    x, size = x.astype(dtypes.float64), x.shape[-1]
+    norm = abs(x).sum(-1, keepdim=True).max(-2, keepdim=True)
+    halvings = prims.where((norm > 0.125) & (norm < math.inf), prims.ceil(prims.log2(norm)) + 3, 1)
+    small, identity = x / number(2, x.dtype) ** halvings, prims.iota(size, 0, 2).eq(prims.iota(size)).astype(x.dtype)
+    series = identity.broadcast_to(x.shape)
+    for power in range(12, 0, -1):
+        series = identity + prims.matmul(small, series) / power
+
+    def squared(matrices: Value, turn: Value, turns: Value) -> list[Value]:
+        return [prims.where(turn < turns, prims.matmul(matrices, matrices), matrices)]
+
+    turns = counting(halvings.max().astype(dtypes.int64))
+    return prims.scan(squared, [series], [turns], [halvings])[0].select(0, turns.shape[0]).astype(y.dtype)
 
 
 @rule("prior_box")

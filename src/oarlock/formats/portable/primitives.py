@@ -11,7 +11,7 @@ import numpy as np
 
 from oarlock.backends import reference
 from oarlock.capture import nest, sizes
-from oarlock.formats.portable import elementwise
+from oarlock.formats.portable import complexes, elementwise
 from oarlock.formats.portable.scope import Kind, Scope, Unsupported
 from oarlock.ir import dims, dtypes
 from oarlock.ir.dims import Dim
@@ -26,6 +26,8 @@ _RULES: dict[str, Rule] = {}
 
 def lower(scope: Scope, graph: Graph, arguments: Sequence[Any]) -> list[str]:
     """Return the names of the outputs. An argument is a name or a Python number."""
+    if scope.target.take_complex and any(x.dtype.is_complex for x in (*graph.inputs, *graph.nodes)):
+        graph = complexes.split(graph)
     values: dict[Value, Any] = {
         x: given if isinstance(given, str) else np.asarray(given, x.dtype.numpy)
         for x, given in zip(graph.inputs, arguments)

@@ -188,3 +188,46 @@ def _apply_to_list(frame: Frame, op: Instruction) -> Held:
         "ConcatFromSequence", frame.read(op.inputs[0]).name, axis=axis, new_axis=int(name != "concat")
     )
     return like(op.outputs[0], frame.scope.op("ReduceSum", joined, [0], keepdims=0) if name == "add_n" else joined)  # type: ignore[arg-type]
+
+
+# The steps of a StaticRNN. Its input stays whole, and the list of the steps is only the count of those taken.
+
+
+def _stepped(frame: Frame, steps: Any) -> Held:
+    if id(steps) not in frame.stepped:
+        raise Unsupported("its steps are those of ragged sequences")
+    return frame.stepped[id(steps)]
+
+
+@_rule("list_steps")
+def _list_steps(frame: Frame, op: Instruction) -> Held:
+    x, offsets = op.inputs
+    if offsets is not None:
+        raise Unsupported("its steps are those of ragged sequences")
+    frame.stepped[id(op.outputs[0])] = frame.read(x)
+    return frame.read(0)
+
+
+@_rule("has_steps")
+def _has_steps(frame: Frame, op: Instruction) -> Held:
+    length = frame.scope.scalar(_stepped(frame, op.inputs[0]).shape[0])
+    return Held(frame.scope.op("Less", frame.read(op.inputs[0]).name, length), dtypes.bool_)
+
+
+@_rule("take_step")
+def _take_step(frame: Frame, op: Instruction) -> Held:
+    scope, x, taken = frame.scope, _stepped(frame, op.inputs[0]), frame.read(op.inputs[0])
+    frame.replace(op.inputs[0], taken._replace(name=scope.op("Add", taken.name, scope.scalar(1))))
+    return like(op.outputs[0], scope.op("Gather", x.name, taken.name))  # type: ignore[arg-type]
+
+
+@_rule("put_step")
+def _put_step(frame: Frame, op: Instruction) -> None:
+    items, value = map(frame.read, op.inputs)
+    frame.replace(op.inputs[0], items._replace(name=frame.scope.op("SequenceInsert", items.name, value.name)))
+
+
+@_rule("join_steps")
+def _join_steps(frame: Frame, op: Instruction) -> Held:
+    joined = frame.scope.op("ConcatFromSequence", frame.read(op.inputs[0]).name, axis=0, new_axis=1)
+    return like(op.outputs[0], joined)  # type: ignore[arg-type]

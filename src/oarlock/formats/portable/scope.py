@@ -24,6 +24,8 @@ class Target(NamedTuple):
 
     rules: Mapping[str, Callable[..., Any]]
     lacks: tuple[DType, ...] = ()
+    # The operators whose rules take complex numbers. A format with none has no complex types.
+    take_complex: frozenset[str] = frozenset()
 
 
 class Kind(NamedTuple):
@@ -107,7 +109,7 @@ class Scope:
         return self._stored_names[key]
 
     def check_type(self, dtype: DType) -> None:
-        if dtype.is_complex or dtype in self.target.lacks:
+        if (dtype.is_complex and not self.target.take_complex) or dtype in self.target.lacks:
             raise Unsupported(f"the format cannot calculate in {dtype.name}")
 
     def cast(self, x: str, dtype: DType) -> str:

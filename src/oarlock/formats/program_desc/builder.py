@@ -34,6 +34,8 @@ class Ref:
     # What it is only a reshape of, and what it is with the last two axes swapped.
     source: Ref | None = None
     swapped: Ref | None = None
+    # The real and imaginary parts that it was made of.
+    parts: tuple[Ref, Ref] | None = None
 
     @property
     def ndim(self) -> int:
@@ -116,6 +118,8 @@ class Builder:
 
     def _new_constant(self, array: np.ndarray) -> Ref:
         dtype = dtypes.as_dtype(array.dtype)
+        if dtype.is_complex:
+            return self.complex(self._new_constant(array.real), self._new_constant(array.imag))
         y = self._doubles(array) if dtype is dtypes.float64 else self._listed(array, dtype)
         y.items = array.tolist() if array.ndim == 1 and dtype.is_integer else None
         y.fill = array.flat[0].item() if array.size and (array == array.flat[0]).all() else None
@@ -147,6 +151,11 @@ class Builder:
         if x.dtype is dtype:
             return x
         return self.op("cast", x, (dtype, x.shape), in_dtype=code(x.dtype), out_dtype=code(dtype), use_mkldnn=False)
+
+    def complex(self, real: Ref, imag: Ref) -> Ref:
+        y = self.op("complex", {"X": real, "Y": imag}, (dtypes.promote(real.dtype, dtypes.complex64), real.shape))
+        y.parts = real, imag
+        return y
 
     def binary(self, kind: str, x: Ref, y: Any, dtype: DType | None = None) -> Ref:
         y = y if isinstance(y, Ref) else self.constant(y, x.dtype)

@@ -14,14 +14,14 @@ from oarlock.core.tensor import Parameter, Tensor
 from oarlock.formats.paddle_program import Block, Op, Var
 from oarlock.formats.portable.program import Model, NotPortable, lower
 from oarlock.formats.portable.scope import Body, Kind, Node, Target, Unsupported
-from oarlock.formats.program_desc import messages, nodes, operators
+from oarlock.formats.program_desc import algebra, messages, nodes, operators
 from oarlock.formats.program_desc.builder import Builder, Ref, unknown
 from oarlock.ir import dtypes
 from oarlock.ir.dims import Dim
 
 REFUSAL = "Only Oarlock runs this model, because of:"
 _MOST_AXES = 6
-_TARGET = Target(operators.RULES, (dtypes.float16, dtypes.bfloat16))
+_TARGET = Target(operators.RULES | algebra.RULES, (dtypes.float16, dtypes.bfloat16), algebra.TAKE_COMPLEX)
 
 
 def _shape(sizes: Sequence[Any]) -> tuple[int, ...]:
@@ -253,6 +253,8 @@ def encode(program: Program, weights: Mapping[str, Tensor]) -> bytes:
     """Return the ProgramDesc, which declares all these weights, or raise NotPortable."""
     if any(program.offsets_of(x) for x in program.inputs):
         raise NotPortable("its inputs are sequences with LoD, whose operators Paddle 3 no longer has.")
+    if any(x.dtype.is_complex for x in liveness.tensors_in([program.inputs, program.outputs])):
+        raise NotPortable("its complex inputs or outputs. Pass pairs of reals, with as_complex and as_real.")
     _require_stateless(program)
     model = lower(program, _TARGET)
     writer = _Writer(model, weights)

@@ -42,6 +42,10 @@ def _reduction(kind: str) -> Callable[..., Ref]:
     return reduce
 
 
+def _part(kind: str, at: int) -> Callable[..., Ref]:
+    return lambda b, x: x.parts[at] if x.parts else b.op(kind, x, (dtypes.real_type(x.dtype), x.shape))
+
+
 _SAME_NAME = "abs sqrt exp log tanh erf sin cos tan asin acos atan sinh cosh asinh acosh atanh floor ceil sign relu"
 RULES |= {name.title(): _unary(name) for name in f"{_SAME_NAME} sigmoid softmax".split()}
 RULES |= {"LogSoftmax": _unary("log_softmax"), "Not": _unary("logical_not"), "BitwiseNot": _unary("bitwise_not")}
@@ -55,6 +59,7 @@ RULES |= {f"Reduce{name.title()}": _reduction(f"reduce_{name}") for name in ("su
 for _kind, _type in {"Equal": "equal", "Less": "less_than", "LessOrEqual": "less_equal"}.items():
     RULES[_kind] = _binary(_type, dtypes.bool_)
 
+RULES |= {"Real": _part("real", 0), "Imag": _part("imag", 1), "Complex": Builder.complex}
 rule("Identity")(lambda b, x: x)
 rule("Cast")(lambda b, x, *, to: b.cast(x, to))
 rule("Where")(Builder.where)

@@ -22,7 +22,7 @@ from oarlock.ops.spatial import is_channels_last, per_axis, resolve_padding, to_
 RULES: dict[str, Rule] = {}
 
 
-def _call(kind: str, inputs: dict[str, Any], outputs: dict[str, tuple[Any, Any]], /, **attrs: Any) -> list[Value]:
+def call(kind: str, inputs: dict[str, Any], outputs: dict[str, tuple[Any, Any]], /, **attrs: Any) -> list[Value]:
     """Each input is a Value, None, or last of all a list of sizes. Each output has its shape and dtype."""
     given = {slot: x for slot, x in inputs.items() if x is not None}
     values, lists = ([x for x in given.values() if isinstance(x, Value) is flag] for flag in (True, False))
@@ -33,7 +33,7 @@ def _call(kind: str, inputs: dict[str, Any], outputs: dict[str, tuple[Any, Any]]
 
 def _activation(kind: str, **fixed: Any) -> Rule:
     def apply(y: Spec, x: Value, **attrs: Any) -> Value | None:
-        return _call(kind, {"X": x}, {"Out": (x.shape, x.dtype)}, **fixed, **attrs)[0] if are_float32(x) else None
+        return call(kind, {"X": x}, {"Out": (x.shape, x.dtype)}, **fixed, **attrs)[0] if are_float32(x) else None
 
     return apply
 
@@ -50,7 +50,7 @@ def _group_norm(y: Spec, x: Value, weight: Any, bias: Any, *, groups: Any, epsil
     inputs = {"X": x, "Scale": weight.reshape((-1,)), "Bias": bias.reshape((-1,))}
     outputs = {"Y": (x.shape, x.dtype), "Mean": ((1, 1), x.dtype), "Variance": ((1, 1), x.dtype)}
     attrs = {"groups": groups or weight.size, "epsilon": float(epsilon), "data_layout": "NCHW"}
-    return to_format(_call("group_norm", inputs, outputs, **attrs)[0], data_format)
+    return to_format(call("group_norm", inputs, outputs, **attrs)[0], data_format)
 
 
 @rule("argmax", RULES)
@@ -58,7 +58,7 @@ def _argmax(y: Spec, x: Value, *, axis: Any, keepdim: bool, dtype: dtypes.DType)
     if axis is None or not x.ndim or not are_float32(x):
         return None
     attrs = {"axis": np.int64(one_axis(axis, x.ndim)), "keepdims": bool(keepdim), "flatten": False, "dtype": 3}
-    return _call("arg_max", {"X": x}, {"Out": (y.shape, dtypes.int64)}, **attrs)[0].astype(dtype)
+    return call("arg_max", {"X": x}, {"Out": (y.shape, dtypes.int64)}, **attrs)[0].astype(dtype)
 
 
 @rule("argsort", RULES)
@@ -66,7 +66,7 @@ def _argsort(y: Spec, x: Value, *, axis: Any, descending: bool) -> Value:
     if not x.ndim:
         return hosts.number(0)
     attrs = {"axis": one_axis(axis, x.ndim), "descending": bool(descending), "stable": True}
-    return _call("argsort", {"X": x}, {"Out": (x.shape, x.dtype), "Indices": (x.shape, y.dtype)}, **attrs)[1]
+    return call("argsort", {"X": x}, {"Out": (x.shape, x.dtype), "Indices": (x.shape, y.dtype)}, **attrs)[1]
 
 
 @rule("tile", RULES)
@@ -75,13 +75,13 @@ def _tile(y: Spec, x: Value, *, times: Any) -> Value | None:
     if not repeats or not x.ndim or x.dtype.itemsize < 4:
         return None
     inputs, known = {"X": x, "repeat_times_tensor*": repeats}, [-1 if isinstance(n, Dim) else n for n in repeats]
-    return _call("tile", inputs, {"Out": (y.shape, y.dtype)}, repeat_times=known)[0]
+    return call("tile", inputs, {"Out": (y.shape, y.dtype)}, repeat_times=known)[0]
 
 
 @rule("embedding", RULES)
 def _embedding(y: Spec, ids: Value, weight: Value, *, padding: int | None = None) -> Value | None:
     inputs, skipped = {"Ids": ids.astype(dtypes.int64), "W": weight}, np.int64(-1 if padding is None else padding)
-    return _call("lookup_table_v2", inputs, {"Out": (y.shape, y.dtype)}, padding_idx=skipped)[0] if ids.ndim else None
+    return call("lookup_table_v2", inputs, {"Out": (y.shape, y.dtype)}, padding_idx=skipped)[0] if ids.ndim else None
 
 
 def _channels_first(y: Spec, data_format: str) -> tuple[Any, ...]:
@@ -109,7 +109,7 @@ def _pool(kind: str, y: Spec, x: Value, geometry: Any, exclusive: bool = True) -
     }
     flags = {"ceil_mode": bool(ceil_mode), "exclusive": exclusive, "global_pooling": False, "adaptive": is_adaptive}
     inputs, outputs = {"X": x.unsqueeze(*[2] * extra)}, {"Out": ((*shape[:2], *[1] * extra, *shape[2:]), x.dtype)}
-    [pooled] = _call(f"pool{rank + extra}d", inputs, outputs, pooling_type=kind, **attrs, **flags)
+    [pooled] = call(f"pool{rank + extra}d", inputs, outputs, pooling_type=kind, **attrs, **flags)
     return to_format(pooled.reshape(shape), data_format)
 
 
@@ -140,13 +140,13 @@ def _interpolate(
     attrs |= {"align_corners": bool(options.get("align_corners")), "align_mode": options.get("align_mode", 0)}
     inputs = {"X": x, "SizeTensor*": None if is_scaled else counts}
     outputs = {"Out": ((*x.shape[:2], *counts), x.dtype)}
-    [resized] = _call(f"{mode}_interp_v2", inputs, outputs, interp_method=mode, data_layout="NCHW", **attrs)
+    [resized] = call(f"{mode}_interp_v2", inputs, outputs, interp_method=mode, data_layout="NCHW", **attrs)
     return to_format(resized, data_format)
 
 
 @rule("grid_sample", RULES)
 def _grid_sample(y: Spec, x: Value, grid: Value, **attrs: Any) -> Value:
-    return _call("grid_sampler", {"X": x, "Grid": grid}, {"Output": (y.shape, y.dtype)}, **attrs)[0]
+    return call("grid_sampler", {"X": x, "Grid": grid}, {"Output": (y.shape, y.dtype)}, **attrs)[0]
 
 
 @rule("deform_conv2d", RULES)
@@ -160,27 +160,38 @@ def _deform_conv2d(
     attrs |= {"paddings": [before for before, _ in pairs], "groups": groups, "im2col_step": 1}
     attrs["deformable_groups"] = offset.shape[1] // (2 * weight.shape[2] * weight.shape[3])
     inputs = {"Input": x, "Offset": offset, "Filter": weight, "Mask": mask}
-    [result] = _call("deformable_conv" + "_v1" * (mask is None), inputs, {"Output": (y.shape, y.dtype)}, **attrs)
+    [result] = call("deformable_conv" + "_v1" * (mask is None), inputs, {"Output": (y.shape, y.dtype)}, **attrs)
     return result if bias is None else result + bias.reshape((-1, 1, 1))
 
 
-def _counts(counts: Value | None) -> Value | None:
-    return None if counts is None else counts.astype(dtypes.int32)
+def _counts(counts: Value | None, boxes: Value) -> Value:
+    """Return how many of the boxes each image has."""
+    return prims.full((1,), boxes.shape[0], dtypes.int32) if counts is None else counts.astype(dtypes.int32)
 
 
 @rule("roi_average", RULES)
 def _roi_average(y: Spec, x: Value, boxes: Value, counts: Any, *, bins: Any, scale: float, sampling: Any) -> Value:
-    counts = prims.full((1,), boxes.shape[0], dtypes.int32) if counts is None else _counts(counts)
+    counts = _counts(counts, boxes)
     attrs: dict[str, Any] = {"pooled_height": bins[0], "pooled_width": bins[1], "spatial_scale": float(scale)}
     attrs |= dict(zip(("sampling_ratio", "aligned"), sampling)) if sampling else {"output_channels": y.shape[1]}
     inputs = {"X": x, "ROIs": boxes, "RoisNum": counts}
-    return _call("roi_align" if sampling else "psroi_pool", inputs, {"Out": (y.shape, y.dtype)}, **attrs)[0]
+    return call("roi_align" if sampling else "psroi_pool", inputs, {"Out": (y.shape, y.dtype)}, **attrs)[0]
+
+
+@rule("roi_argmax", RULES)
+def _roi_argmax(y: Spec, x: Value, boxes: Value, counts: Any, *, bins: Any, scale: float) -> Value:
+    inputs = {"X": x, "ROIs": boxes.astype(x.dtype), "RoisNum": _counts(counts, boxes)}
+    outputs = {"Out": (y.shape, x.dtype), "Argmax": (y.shape, y.dtype)}
+    attrs = {"pooled_height": bins[0], "pooled_width": bins[1], "spatial_scale": float(scale)}
+    in_image = call("roi_pool", inputs, outputs, **attrs)[1]
+    images = hosts.owners(hosts.offsets_from(inputs["RoisNum"]), prims.iota(boxes.shape[0]))
+    return prims.where(in_image < 0, -1, in_image + images.reshape((-1, 1, 1, 1)) * (x.shape[2] * x.shape[3]))
 
 
 @rule("nms", RULES)
 def _nms(y: Spec, *inputs: Any, **attrs: Any) -> Value:
     def suppress(boxes: Value, threshold: float) -> Value:
-        return _call("nms", {"Boxes": boxes}, {"KeepBoxesIdxs": ([None], y.dtype)}, iou_threshold=float(threshold))[0]
+        return call("nms", {"Boxes": boxes}, {"KeepBoxesIdxs": ([None], y.dtype)}, iou_threshold=float(threshold))[0]
 
     return hosts.suppressed(suppress, *inputs, **attrs)
 
@@ -189,16 +200,15 @@ def _detections(kind: str, inputs: dict[str, Any], counts_slot: str, limits: Any
     floor, per_class, per_image, background = limits
     outputs = {"Out": ([None, 6], inputs["BBoxes"].dtype), "Index": ([None, 1], dtypes.int32)}
     attrs |= {"score_threshold": float(floor), "nms_top_k": per_class, "keep_top_k": per_image}
-    return _call(kind, inputs, outputs | {counts_slot: ([None], dtypes.int32)}, background_label=background, **attrs)
+    return call(kind, inputs, outputs | {counts_slot: ([None], dtypes.int32)}, background_label=background, **attrs)
 
 
 @rule("multiclass_nms", RULES)
 def _multiclass_nms(
     y: Spec, boxes: Value, scores: Value, counts: Any, *, limits: Any, threshold: float, eta: float, normalized: bool
 ) -> list[Value]:
-    if scores.ndim == 2 and counts is None:
-        counts = prims.full((1,), boxes.shape[0], dtypes.int32)
-    inputs = {"BBoxes": boxes, "Scores": scores, "RoisNum": _counts(counts)}
+    counts = _counts(counts, boxes) if scores.ndim == 2 or counts is not None else None
+    inputs = {"BBoxes": boxes, "Scores": scores, "RoisNum": counts}
     attrs = {"nms_threshold": float(threshold), "nms_eta": float(eta), "normalized": bool(normalized)}
     return _detections("multiclass_nms3", inputs, "NmsRoisNum", limits, **attrs)
 
@@ -224,42 +234,47 @@ def _generate_proposals(
     outputs["RpnRoisNum"] = [None], dtypes.int32
     limits = {"pre_nms_topN": before, "post_nms_topN": after, "pixel_offset": bool(attrs["pixel"])}
     numbers = {"nms_thresh": float(threshold), "min_size": float(attrs["min_size"]), "eta": float(attrs["eta"])}
-    return _call("generate_proposals_v2", given, outputs, **limits, **numbers)
+    return call("generate_proposals_v2", given, outputs, **limits, **numbers)
 
 
 @rule("cumprod", RULES)
 def _cumprod(y: Spec, x: Value, *, axis: Any) -> Value:
-    return _call("cumprod", {"X": x}, {"Out": (y.shape, y.dtype)}, dim=one_axis(axis, x.ndim))[0] if x.ndim else x
+    return call("cumprod", {"X": x}, {"Out": (y.shape, y.dtype)}, dim=one_axis(axis, x.ndim))[0] if x.ndim else x
 
 
-def _same_meaning(kind: str, slots: str = "X", result: str = "Out", **fixed: Any) -> Rule:
+def same_meaning(kind: str, slots: str = "X", result: str = "Out", **fixed: Any) -> Rule:
     def apply(y: Spec, *inputs: Value, **attrs: Any) -> Value:
         given = {slot: x.astype(y.dtype) for slot, x in zip(slots.split(), inputs)}
-        return _call(kind, given, {result: (y.shape, y.dtype)}, **fixed, **attrs)[0]
+        return call(kind, given, {result: (y.shape, y.dtype)}, **fixed, **attrs)[0]
 
     return apply
 
 
-RULES |= {name: _same_meaning(name) for name in ("lgamma", "digamma", "erfinv")}
-RULES |= {name: _same_meaning(name, "x", "out") for name in ("i0", "i0e", "i1", "i1e")}
-RULES |= {"inverse": _same_meaning("inverse", "Input", "Output"), "det": _same_meaning("determinant", "Input")}
-RULES |= {"cholesky": _same_meaning("cholesky", upper=False), "solve": _same_meaning("solve", "X Y")}
+RULES |= {name: same_meaning(name) for name in ("lgamma", "digamma", "erfinv")}
+RULES |= {name: same_meaning(name, "x", "out") for name in ("i0", "i0e", "i1", "i1e")}
+rule("polygamma", RULES)(lambda y, x, *, order: same_meaning("polygamma", "x", "out")(y, x, n=order))
+
+
+@rule("logcumsumexp", RULES)
+def _logcumsumexp(y: Spec, x: Value, *, axis: Any, reverse: bool = False) -> Value:
+    flags = {"flatten": False, "exclusive": False, "reverse": reverse}
+    return same_meaning("logcumsumexp")(y, x, axis=one_axis(axis, x.ndim), **flags) if x.ndim else x
 
 
 @rule("viterbi_decode", RULES)
 def _viterbi_decode(y: Spec, potentials: Value, transitions: Value, lengths: Value, *, ends: bool) -> list[Value]:
     inputs = {"Input": potentials, "Transition": transitions, "Length": lengths.astype(dtypes.int64)}
     outputs = {"Scores": (y.shape, y.dtype), "Path": ([*y.shape, None], dtypes.int64)}
-    return _call("viterbi_decode", inputs, outputs, include_bos_eos_tag=bool(ends))
+    return call("viterbi_decode", inputs, outputs, include_bos_eos_tag=bool(ends))
 
 
 @rule("distribute_fpn_proposals", RULES)
 def _distribute_proposals(
     y: Spec, boxes: Value, counts: Any, *, levels: Sequence[int], level: int, scale: float, pixel: int
 ) -> list[Value]:
-    counts = prims.full((1,), boxes.shape[0], dtypes.int32) if counts is None else _counts(counts)
+    counts = _counts(counts, boxes)
     outputs = {"RestoreIndex": (y.shape, y.dtype)} | {f"MultiFpnRois {at}": ([None, 4], boxes.dtype) for at in levels}
     outputs |= {f"MultiLevelRoIsNum {at}": (counts.shape, dtypes.int32) for at in levels}
     attrs = {"min_level": levels[0], "max_level": levels[-1], "refer_level": level, "refer_scale": int(scale)}
     inputs = {"FpnRois": boxes, "RoisNum": counts}
-    return _call("distribute_fpn_proposals", inputs, outputs, pixel_offset=bool(pixel), **attrs)
+    return call("distribute_fpn_proposals", inputs, outputs, pixel_offset=bool(pixel), **attrs)

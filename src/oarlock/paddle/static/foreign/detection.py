@@ -7,6 +7,7 @@ from typing import Any
 from oarlock import paddle
 from oarlock.core.state import state
 from oarlock.core.tensor import Tensor
+from oarlock.ops import regions
 
 from ..nn.sequence import with_offsets
 from .table import Numbers, rule
@@ -116,7 +117,7 @@ def nms(boxes: Tensor, threshold: float = 1.0) -> Tensor:
     return paddle.vision.ops.nms(boxes, threshold)
 
 
-@rule("roi_align roi_pool")
+@rule("roi_align roi_pool", "Out Argmax")
 def roi_pool(
     x: Tensor,
     rois: Tensor,
@@ -128,10 +129,12 @@ def roi_pool(
     spatial_scale: float = 1.0,
     sampling_ratio: int = -1,
     aligned: bool = False,
-) -> Tensor:
-    sampling = (sampling_ratio, aligned) if type == "roi_align" else ()
-    function = getattr(paddle.vision.ops, type)
-    return function(x, rois, _counts(rois, rois_num), (pooled_height, pooled_width), spatial_scale, *sampling)
+) -> Tensor | tuple[Tensor, Tensor]:
+    counts, bins = _counts(rois, rois_num), (pooled_height, pooled_width)
+    if type == "roi_align":
+        return paddle.vision.ops.roi_align(x, rois, counts, bins, spatial_scale, sampling_ratio, aligned)
+    places = regions.roi_argmax(x, rois, counts, bins=bins, scale=spatial_scale)
+    return regions.roi_pick(x, places), paddle.where(places < 0, places, places % (x._shape[2] * x._shape[3]))
 
 
 @rule("deformable_conv deformable_conv_v1")

@@ -11,7 +11,7 @@ from oarlock.paddle.nn import functional as F
 from .table import Number, Numbers, Tensors, rule
 
 
-@rule("erfinv inverse is_empty lgamma digamma i0 i0e i1 i1e")
+@rule("erfinv inverse is_empty lgamma digamma i0 i0e i1 i1e real imag conj angle as_real as_complex")
 def of_one(x: Tensor, *, type: str) -> Tensor:
     return getattr(paddle, type)(x)
 
@@ -26,19 +26,14 @@ def diagonal(x: Tensor, *, type: str, offset: int = 0, axis1: int = 0, axis2: in
     return getattr(paddle, type)(x, offset, axis1, axis2)
 
 
-@rule("determinant det")
-def determinant(x: Tensor) -> Tensor:
-    return paddle.linalg.det(x)
+@rule("polygamma")
+def polygamma(x: Tensor, n: int) -> Tensor:
+    return paddle.polygamma(x, n)
 
 
-@rule("cholesky")
-def cholesky(x: Tensor, upper: bool = False) -> Tensor:
-    return paddle.linalg.cholesky(x, upper)
-
-
-@rule("solve")
-def solve(x: Tensor, y: Tensor) -> Tensor:
-    return paddle.linalg.solve(x, y)
+@rule("logcumsumexp")
+def logcumsumexp(x: Tensor, axis: int = -1, flatten: bool = False) -> Tensor:
+    return paddle.logcumsumexp(x, None if flatten else axis)
 
 
 @rule("lerp")
