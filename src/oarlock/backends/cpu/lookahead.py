@@ -23,7 +23,7 @@ def line_pusher(isa: Isa, itemsize: int, along_depth: bool, side_by_side: int) -
     start, source, lines, count, depths, depth = code.parameters
     per_line = LINE_BYTES // itemsize
     walks = [(lines, count, 1 if along_depth else side_by_side), (depths, depth, per_line if along_depth else 1)]
-    # A panel has its depths one after another, so it too is walked along them.
+    # Contiguous lines, which come a cache line at a time, are walked across. Anything else is walked along its depth.
     (outer, outers, outer_step), (inner, inners, inner_step) = (
         walks if along_depth or side_by_side != per_line else walks[::-1]
     )
