@@ -1,5 +1,6 @@
 """Ctrl-C while a plan runs."""
 
+import gc
 import multiprocessing
 import random
 import signal
@@ -85,6 +86,8 @@ def test_ctrl_c_at_any_moment_is_raised_and_leaves_a_whole_step():
 
     xs, rng = [paddle.zeros([3]) for _ in range(8)], random.Random(0)
     step()
+    # Python discards an interruption that lands in a collector's callback, and Hypothesis installs one.
+    callbacks, gc.callbacks[:] = gc.callbacks[:], []
     before = signal.signal(signal.SIGPROF, signal.default_int_handler)
     try:
         for _ in range(100):
@@ -95,3 +98,4 @@ def test_ctrl_c_at_any_moment_is_raised_and_leaves_a_whole_step():
             assert len(np.unique([x.numpy() for x in xs])) == 1
     finally:
         signal.signal(signal.SIGPROF, before)
+        gc.callbacks[:] = callbacks
