@@ -9,7 +9,7 @@ from oarlock.backends.cpu import grouped_kernels as kernels
 from oarlock.backends.cpu.contraction import strided, sum_parts
 from oarlock.backends.cpu.grouped_kernels import Axis
 from oarlock.backends.cpu.isa import Isa
-from oarlock.backends.cpu.launch import Launch, Operand
+from oarlock.backends.cpu.launch import Launch, operands_of
 from oarlock.ir import dims, dtypes, layout, prims
 from oarlock.ir.dims import ceil_div
 from oarlock.ir.layout import Shape, Spec
@@ -105,7 +105,7 @@ def weight_gradient(x: Value, dy: Value, window: Window, weight: Shape) -> Value
 
 def plan_lanewise(step: Invocation, isa: Isa, threads: int) -> Launch:
     work: _Work = step.node.attrs[0]
-    a, b, c = (*map(Operand.of, step.operands), Operand(step.results[0]))
+    a, b, c = operands_of(step)
     across, strips, block = work.axes[-1], work.strips, work.part
     sweep = work.pixels, across.taps, across.stride, across.dilation
     if block is None:

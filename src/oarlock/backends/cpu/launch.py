@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from oarlock.backends.cpu import code_cache
 from oarlock.backends.cpu.builder import Function, Register
 from oarlock.backends.cpu.isa import Isa
-from oarlock.passes.schedule import Access, Storage
+from oarlock.passes.schedule import Access, Invocation, Storage
 
 FIRST_OPERAND = 2
 # A thread's scratch is what any kernel may use, and then what passes along a chain of them.
@@ -46,6 +46,11 @@ class Launch(NamedTuple):
     # The last launch of a scan's step says how many launches to repeat, and how often in all.
     repeats: tuple[int, Any] = (0, 0)
     origins: tuple[int, ...] = ()
+
+
+def operands_of(step: Invocation) -> tuple[Operand, ...]:
+    """Return where a primitive with a kernel of its own finds its operands, and then where its result goes."""
+    return *map(Operand.of, step.operands), Operand(step.results[0])
 
 
 def new_kernel() -> Function:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from oarlock.backends.cpu import tiling
 from oarlock.backends.cpu.isa import Isa
-from oarlock.backends.cpu.launch import Launch, Operand
+from oarlock.backends.cpu.launch import Launch, Operand, operands_of
 from oarlock.backends.cpu.offsets import Dimension, Group, as_words, extent
 from oarlock.backends.cpu.tile_driver import Choice, Sizes, tile_driver
 from oarlock.ir import dims
@@ -30,7 +30,7 @@ class Contraction(NamedTuple):
 
 
 def plan_tiles(step: Invocation, isa: Isa, threads: int) -> Launch:
-    return launch_tiles(step.node.attrs[0], (*map(Operand.of, step.operands), Operand(step.results[0])), isa, threads)
+    return launch_tiles(step.node.attrs[0], operands_of(step), isa, threads)
 
 
 def launch_tiles(work: Contraction, operands: Sequence[Operand], isa: Isa, threads: int) -> Launch:

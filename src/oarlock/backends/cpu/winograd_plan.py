@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from oarlock.backends.cpu.chain import Stage, plan_chain
 from oarlock.backends.cpu.isa import Isa
-from oarlock.backends.cpu.launch import Launch, Operand
+from oarlock.backends.cpu.launch import Launch, Operand, operands_of
 from oarlock.backends.cpu.offsets import Dimension
 from oarlock.backends.cpu.tile_plan import Contraction, launch_tiles
 from oarlock.backends.cpu.tiling import choose_columns
@@ -94,7 +94,7 @@ def _launch_transform(isa: Isa, work: Transform, operands: Sequence[Operand], bl
 
 def plan_transform(step: Invocation, isa: Isa, threads: int) -> Launch:
     work: Transform = step.node.attrs[0]
-    operands, block = (Operand.of(step.operands[0]), Operand(step.results[0])), ceil_div(1024, work.channels)
+    operands, block = operands_of(step), ceil_div(1024, work.channels)
     return _launch_transform(isa, work, operands, block, ceil_div(math.prod(work.grid), block))
 
 
@@ -153,7 +153,7 @@ class _Stages:
 
 def plan_chained(step: Invocation, isa: Isa, threads: int) -> Launch:
     work: Chained = step.node.attrs[0]
-    operands, tiles = (*map(Operand.of, step.operands), Operand(step.results[0])), math.prod(work.grid)
+    operands, tiles = operands_of(step), math.prod(work.grid)
     if work.part is None:
         chunk = dims.lift(_tiles_in_chunk, tiles, work.channels + work.outputs, threads)
         stages = _Stages(isa, work, chunk, operands).forward()
