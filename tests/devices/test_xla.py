@@ -141,10 +141,10 @@ def test_work_follows_its_operands_and_gradients_come_back():
     assert nn.Linear(2, 2).to("cpu").weight.place.is_cpu_place()
 
 
-def new_model():
+def new_model(**options):
     paddle.seed(0)
     model = paddle.Model(nn.Sequential(nn.Linear(3, 8), nn.ReLU(), nn.Dropout(0.2), nn.Linear(8, 2)))
-    model.prepare(paddle.optimizer.Adam(0.1, parameters=model.parameters()), nn.CrossEntropyLoss())
+    model.prepare(paddle.optimizer.Adam(0.1, parameters=model.parameters()), nn.CrossEntropyLoss(), **options)
     return model
 
 
@@ -163,6 +163,17 @@ def test_a_step_is_one_executable_that_overwrites_its_state(runs):
     with pytest.raises(ValueError, match="7 is out of range"):
         model.train_batch(BATCH[0], np.array([0, 7, 1, 0]))
     assert bits(model.parameters()) == before
+
+
+def test_a_step_with_loss_scaling_is_one_executable_that_skips_overflows(runs):
+    model = new_model(amp_configs={"level": "O1", "init_loss_scaling": 8.0})
+    model.train_batch(*BATCH)
+    before = bits(model.parameters())
+    runs.clear()
+    model.train_batch(BATCH[0] * 1e6, BATCH[1])
+    assert bits(model.parameters()) == before and model._scaler.state_dict()["scale"] == 4
+    model.train_batch(*BATCH)
+    assert bits(model.parameters()) != before and len(runs) == 2 and len(runs[0]._donors) >= 12
 
 
 def test_a_checkpoint_resumes_exactly_on_its_device_and_closely_on_another():

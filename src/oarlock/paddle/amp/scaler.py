@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import enum
+import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from oarlock.core import autograd
+from oarlock.core.mutation import set_data
+from oarlock.core.operator import operator
 from oarlock.core.recording import recorded
 from oarlock.core.state import state, using
-from oarlock.core.tensor import Tensor
-from oarlock.ir import dtypes
+from oarlock.core.tensor import Tensor, from_numpy
+from oarlock.ir import dtypes, prims
+from oarlock.ir.value import Value
 from oarlock.ops import optimizers
 from oarlock.paddle.optimizer.base import Pairs
-from oarlock.paddle.optimizer.slots import Counter
+
+from . import skipping
 
 _FLOAT32 = np.finfo(np.float32)
 _SETTINGS = ("incr_ratio", "decr_ratio", "incr_every_n_steps", "decr_every_n_nan_or_inf", "use_dynamic_loss_scaling")
@@ -35,6 +40,36 @@ def _parameters_of(optimizer: Any) -> list[Tensor]:
     return [param for each in listed for param in (each["params"] if isinstance(each, dict) else [each])]
 
 
+@using(tracer=None)
+def _number(value: Any, dtype: dtypes.DType) -> Tensor:
+    return from_numpy(np.full(1, value, dtype.numpy))
+
+
+@using(tracer=None)
+def _store(target: Tensor, value: Any) -> None:
+    set_data(target, _number(value, target.dtype))
+
+
+@operator(narrow=False)
+def inverse_loss_scaling(scale: Value, *, dtype: dtypes.DType) -> Value:
+    return 1 / scale.reshape(()).astype(dtype)
+
+
+@operator(narrow=False)
+def update_loss_scaling(overflowed: Value, scale: Value, good: Value, bad: Value, *settings: Value) -> list[Value]:
+    """Return the next scale, and the lengths of the runs of good and of bad steps."""
+    incr_ratio, decr_ratio, incr_every, decr_every = settings
+    run = prims.where(overflowed, bad, good) + 1
+    is_due = prims.where(overflowed, run >= decr_every, run >= incr_every)
+    wide = scale.astype(dtypes.float64)
+    moved = prims.where(overflowed, wide * decr_ratio, wide * incr_ratio)
+    # At zero or infinity the scale could never recover.
+    moves = is_due & (moved >= float(_FLOAT32.tiny)) & (moved <= float(_FLOAT32.max))
+    run = prims.where(is_due, 0, run)
+    scale = prims.where(moves, moved.astype(scale.dtype), scale)
+    return [scale, prims.where(overflowed, 0, run), prims.where(overflowed, run, 0)]
+
+
 class GradScaler:
     """Multiplies the loss by a scale and divides the gradients by it. A step whose gradients overflow is skipped."""
 
@@ -49,9 +84,8 @@ class GradScaler:
         use_dynamic_loss_scaling: bool = True,
     ) -> None:
         self._enable, self._use_dynamic_loss_scaling = bool(enable), bool(enable and use_dynamic_loss_scaling)
-        # These three are tensors so that a Program can hold and save them.
-        self._scale = Counter(1, dtypes.float32)
-        self._good_steps, self._bad_steps = Counter(0, dtypes.int32), Counter(0, dtypes.int32)
+        self._scale = _number(1, dtypes.float32)
+        self._good_steps, self._bad_steps = _number(0, dtypes.int32), _number(0, dtypes.int32)
         self.set_init_loss_scaling(init_loss_scaling if enable else 1.0)
         self.set_incr_ratio(incr_ratio)
         self.set_decr_ratio(decr_ratio)
@@ -59,7 +93,9 @@ class GradScaler:
         self.set_decr_every_n_nan_or_inf(decr_every_n_nan_or_inf)
         # For each optimizer met since the last update: how far it is, and whether its gradients overflowed.
         self._progress: dict[int, tuple[OptimizerState, Any]] = {}
-        self._found_inf = self._cache_founf_inf = False  # PaddleNLP reads the second, in Paddle's spelling.
+        # Whether the last step was skipped, as a bool or a tensor. PaddleNLP reads the second, in Paddle's spelling.
+        self._found_inf: Any = False
+        self._cache_founf_inf: Any = False
 
     def scale(self, var: Any) -> Any:
         """Return the loss, or a list of losses, times the scale."""
@@ -69,15 +105,17 @@ class GradScaler:
             raise TypeError(f"GradScaler.scale: the loss must be a tensor, not {type(var).__name__}.")
         return optimizers.scale_loss(var, self._scale) if self._enable else var
 
-    def _unscaled(self, pairs: Pairs) -> tuple[Pairs, Any]:
+    def _unscaled(self, pairs: Pairs, is_queued: bool) -> tuple[Pairs, Any]:
         """Return the true gradients, and a flag that is set if any is not finite."""
         if not pairs:
             return pairs, False
         with using(grad_enabled=False, amp=None), recorded():
-            factor = 1 / self._scale.value
-            results = [optimizers.check_finite_and_unscale(grad, factor) for _, grad in pairs]
+            types = dict.fromkeys([grad.dtype for _, grad in pairs])
+            factors = {dtype: inverse_loss_scaling(self._scale, dtype=dtypes.compute_type(dtype)) for dtype in types}
+            results = [optimizers.check_finite_and_unscale(grad, factors[grad.dtype]) for _, grad in pairs]
             overflowed = optimizers.any_of(*[flag for _, flag in results])
-            pairs = [(param, grad) for (param, _), (grad, _) in zip(pairs, results)]
+            gradients = [skipping.after(overflowed, grad) if is_queued else grad for grad, _ in results]
+            pairs = [(param, grad) for (param, _), grad in zip(pairs, gradients)]
             del results
         return pairs, overflowed
 
@@ -90,9 +128,10 @@ class GradScaler:
         if id(optimizer) in self._progress:
             done = "unscale_" if self._progress[id(optimizer)][0] is OptimizerState.UNSCALED else "step"
             raise RuntimeError(f"GradScaler: {done}() has already been called for this optimizer. Call update() first.")
+        is_queued = skipping.may_queue(optimizer)
         with recorded():
             stored = [param for param in _parameters_of(optimizer) if param._grad is not None]
-            pairs, overflowed = self._unscaled([(param, param._grad) for param in stored])
+            pairs, overflowed = self._unscaled([(param, param._grad) for param in stored], is_queued)
             for param, grad in pairs:
                 autograd.clear_gradient(param)
                 autograd.accumulate(param, grad)
@@ -100,61 +139,67 @@ class GradScaler:
 
     _unscale = unscale_
 
-    def _may_step(self, optimizer: Any) -> bool:
+    def _step(self, optimizer: Any, step: Callable[[], Any]) -> Any:
         if not self._enable:
-            return True
+            return step()
         if self._progress.get(id(optimizer), (None,))[0] is not OptimizerState.UNSCALED:
             self.unscale_(optimizer)
-        self._found_inf = self._cache_founf_inf = bool(self._progress.pop(id(optimizer))[1])
+        _, overflowed = self._progress.pop(id(optimizer))
         if self._use_dynamic_loss_scaling:
-            self._progress[id(optimizer)] = OptimizerState.STEPPED, self._found_inf
-        return not self._found_inf
+            self._progress[id(optimizer)] = OptimizerState.STEPPED, overflowed
+        return self._unless(overflowed, optimizer, step)
+
+    def _unless(self, overflowed: Any, optimizer: Any, step: Callable[[], Any]) -> Any:
+        """Call `step`, which has no effect if the gradients overflowed. A compiled step does not stop to ask."""
+        self._found_inf = self._cache_founf_inf = overflowed
+        if overflowed is not False and skipping.may_queue(optimizer):
+            with skipping.undone_if(overflowed):
+                return step()
+        if not overflowed:
+            return step()
+        if skipping.can_be_undone(optimizer):
+            # A skipped step still makes the optimizer's state, as it does when it is compiled.
+            optimizer._all_slots([param for param, _ in optimizer._stored_gradients(optimizer._parameters())])
+        return None
 
     def step(self, optimizer: Any) -> None:
         """Step the optimizer, unless a gradient overflowed. Call `update` afterwards."""
-        if self._may_step(optimizer):
-            optimizer.step()
+        self._step(optimizer, optimizer.step)
 
     def update(self) -> None:
         """Shrink the scale after overflows, or grow it after enough steps with none."""
         progress, self._progress = self._progress, {}
         if progress:
-            self._adapt(any(overflowed for _, overflowed in progress.values()))
+            self._adapt([overflowed for _, overflowed in progress.values()])
 
     def minimize(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         """`step` and `update` in one. The arguments go to the optimizer's `minimize`."""
-        result = None, None
-        if self._may_step(optimizer):
-            result = optimizer.minimize(*args, **kwargs) if args or kwargs else optimizer.step()
+        step = functools.partial(optimizer.minimize, *args, **kwargs) if args or kwargs else optimizer.step
+        result = self._step(optimizer, step)
         self.update()
-        return result
+        return result or (None, None)
 
     def _apply_gradients(self, optimizer: Any, pairs: Pairs) -> None:
         """`minimize` for scaled gradients that are given and not stored, as in a Program."""
-        pairs, overflowed = self._unscaled(pairs)
-        self._found_inf = bool(overflowed)
-        if not self._found_inf:
-            optimizer._apply_gradients(pairs)
-        self._adapt(self._found_inf)
+        pairs, overflowed = self._unscaled(pairs, skipping.may_queue(optimizer))
+        self._unless(overflowed, optimizer, lambda: optimizer._apply_gradients(pairs))
+        self._adapt([overflowed])
 
-    def _adapt(self, overflowed: bool) -> None:
+    def _adapt(self, flags: list[Any]) -> None:
         if not self._use_dynamic_loss_scaling:
             return
-        run, other = (self._bad_steps, self._good_steps) if overflowed else (self._good_steps, self._bad_steps)
-        other.advance(0)
-        run.advance(run.value + 1)
-        if run.value >= (self._decr_every_n_nan_or_inf if overflowed else self._incr_every_n_steps):
-            run.advance(0)
-            scale = self._scale.value * (self._decr_ratio if overflowed else self._incr_ratio)
-            # At zero or infinity the scale could never recover.
-            if float(_FLOAT32.tiny) <= scale <= float(_FLOAT32.max):
-                self._scale.advance(scale)
+        own = self._scale, self._good_steps, self._bad_steps
+        ratios = float(self._incr_ratio), float(self._decr_ratio)
+        periods = float(self._incr_every_n_steps), float(self._decr_every_n_nan_or_inf)
+        overflowed = optimizers.any_of.run(flags, {}) if flags[1:] else flags[0]
+        for target, result in zip(own, update_loss_scaling.run((overflowed, *own, *ratios, *periods), {})):
+            set_data(target, result)
 
     def state_dict(self) -> dict[str, Any]:
         """Return the scale, the counts and the settings. A disabled scaler has none."""
         if not self._enable:
             return {}
-        counts = {"incr_count": int(self._good_steps.value), "decr_count": int(self._bad_steps.value)}
+        counts = {"incr_count": int(self._good_steps), "decr_count": int(self._bad_steps)}
         return {"scale": self._scale.numpy(), **counts, **{name: getattr(self, "_" + name) for name in _SETTINGS}}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -164,8 +209,8 @@ class GradScaler:
         if missing := [key for key in self.state_dict() if key not in state_dict]:
             raise ValueError(f"GradScaler.load_state_dict: the state has no {missing[0]!r}. Was that scaler disabled?")
         self.set_init_loss_scaling(np.asarray(state_dict["scale"]).item())
-        self._good_steps.advance(state_dict["incr_count"])
-        self._bad_steps.advance(state_dict["decr_count"])
+        _store(self._good_steps, state_dict["incr_count"])
+        _store(self._bad_steps, state_dict["decr_count"])
         vars(self).update({"_" + name: state_dict[name] for name in _SETTINGS})
 
     set_state_dict = load_state_dict
@@ -177,18 +222,21 @@ class GradScaler:
         return value
 
     def is_enable(self) -> bool:
+        """Tell whether the loss is scaled at all."""
         return self._enable
 
     def is_use_dynamic_loss_scaling(self) -> bool:
+        """Tell whether `update` adapts the scale."""
         return self._use_dynamic_loss_scaling
 
     def get_init_loss_scaling(self) -> float:
+        """Return the scale that training started from."""
         return self._init_loss_scaling
 
     def set_init_loss_scaling(self, new_init_loss_scaling: float) -> None:
         """Set the current scale too."""
         self._init_loss_scaling = self._checked("init_loss_scaling", new_init_loss_scaling, 0, float(_FLOAT32.max))
-        self._scale.advance(new_init_loss_scaling)
+        _store(self._scale, new_init_loss_scaling)
 
     def get_incr_ratio(self) -> float:
         """Return the factor that raises the scale."""
