@@ -59,7 +59,6 @@ def main():
             train, validation, BATCH, args.epochs, verbose=1, save_dir=args.out, callbacks=callbacks, resume=True
         )
     except KeyboardInterrupt:
-        print(f"\nStopped. The same command carries on from {args.out}.")
         raise SystemExit(130) from None
     print("Validation accuracy by epoch:", *[f"{accuracy:.2%}" for accuracy in history["eval_acc"]])
 

@@ -75,6 +75,19 @@ def test_a_stopped_fit_resumes_exactly(tmp_path, event, occurrence, options):
     assert fit(tmp_path / "stopped", seed=1, **options) == fit(tmp_path / "unbroken", **options)
 
 
+def test_fit_says_where_it_stopped_and_where_it_resumes(tmp_path, capsys):
+    file = tmp_path / "resume.pdstate"
+    with pytest.raises(KeyboardInterrupt):
+        fit(tmp_path, signal_at("on_train_batch_end", 5))
+    assert capsys.readouterr().out.splitlines()[-1].startswith(f"Stopped. {file} holds the run after step 2 of epoch 2")
+    fit(tmp_path)
+    assert capsys.readouterr().out.splitlines()[:2] == [f"Resuming from {file}, after step 2 of epoch 2.", "Epoch 2/3"]
+    fit(tmp_path)
+    assert "after epoch 3. The run had finished" in capsys.readouterr().out
+    fit(tmp_path, verbose=0)
+    assert not capsys.readouterr().out
+
+
 class Stream(paddle.io.IterableDataset):
     def __iter__(self):
         return map(Points(24, 0.5).__getitem__, range(24))

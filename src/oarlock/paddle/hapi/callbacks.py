@@ -12,7 +12,7 @@ import numpy as np
 
 from oarlock.paddle.optimizer import lr
 
-from .progress import Progress
+from .progress import Progress, say
 
 Logs = Any
 
@@ -121,8 +121,7 @@ class ProgBarLogger(Callback):
         self._passes: list[Progress] = []
 
     def _begin(self, title: str, plan: Logs) -> None:
-        if self.verbose:
-            print(title)
+        say(title, self.verbose)
         self._passes.append(Progress(plan.get("steps"), plan.get("metrics", ()), self.verbose))
 
     def _step(self, step: int, logs: Logs = None) -> None:
@@ -133,8 +132,8 @@ class ProgBarLogger(Callback):
     def _end(self, logs: Logs, title: str | None = None) -> None:
         progress = self._passes.pop()
         progress.show(logs, is_last=True)
-        if title and self.verbose:
-            print(f"{title} samples: {progress.samples}")
+        if title:
+            say(f"{title} samples: {progress.samples}", self.verbose)
 
     on_train_batch_end = on_eval_batch_end = on_predict_batch_end = _step
 
@@ -169,8 +168,7 @@ class ModelCheckpoint(Callback):
         if self.save_dir:
             path = os.path.join(self.save_dir, name)
             self.model.save(path)
-            if self.params.get("verbose"):
-                print(f"save checkpoint at {os.path.abspath(path)}")
+            say(f"save checkpoint at {os.path.abspath(path)}", self.params.get("verbose"))
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         if epoch % self.save_freq == 0:
@@ -264,8 +262,7 @@ class EarlyStopping(_Monitor):
         self.wait_epoch += 1
         if self.wait_epoch >= self.patience:
             self.model.stop_training = True
-            if self.verbose:
-                print(f"Epoch {self.epoch + 1}: Early stopping.")
+            say(f"Epoch {self.epoch + 1}: Early stopping.", self.verbose)
 
 
 class ReduceLROnPlateau(_Monitor):
@@ -306,5 +303,5 @@ class ReduceLROnPlateau(_Monitor):
             if self.wait >= self.patience and optimizer.get_lr() > self.min_lr:
                 optimizer.set_lr(max(optimizer.get_lr() * self.factor, self.min_lr))
                 self.cooldown_counter, self.wait = self.cooldown, 0
-                if self.verbose:
-                    print(f"Epoch {self.epoch + 1}: ReduceLROnPlateau sets the learning rate to {optimizer.get_lr()}.")
+                change = f"ReduceLROnPlateau sets the learning rate to {optimizer.get_lr()}"
+                say(f"Epoch {self.epoch + 1}: {change}.", self.verbose)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from oarlock.paddle.utils.resume import Checkpoint
 from . import ranks
 from .callbacks import CallbackList
 from .memory import Memory
+from .progress import say
 
 RESUME_FILE = "resume.pdstate"
 
@@ -119,6 +121,14 @@ class Plan(NamedTuple):
     save_freq: int
     accumulate: int
     limit: int | None
+    verbose: int
+
+
+def _place(progress: Mapping[str, Any]) -> str:
+    epoch, step = progress["place"]["epoch"], progress["place"]["step"]
+    if step:
+        return f"after step {step} of epoch {epoch + 1}"
+    return f"after epoch {epoch}" if epoch else "at the start"
 
 
 class Fit:
@@ -143,6 +153,18 @@ class Fit:
         self.can_pause = hasattr(train, "set_state_dict") or isinstance(train, Sequence)
 
     def run(self, resume: bool) -> None:
+        try:
+            self._run(resume)
+        except (KeyboardInterrupt, SystemExit):
+            if self.checkpoint and self.checkpoint.progress:
+                fresh_line = "\n" if sys.stdout.isatty() else ""  # The bar may be half drawn.
+                kept = f"{self.checkpoint.path} holds the run {_place(self.checkpoint.progress)}"
+                # A closed pipe must not hide why the run stopped: Ctrl-C also ends a `tee`.
+                with contextlib.suppress(OSError):
+                    say(f"{fresh_line}Stopped. {kept}; resume=True continues from there.", self.plan.verbose)
+            raise
+
+    def _run(self, resume: bool) -> None:
         saved = self.checkpoint.read() if self.checkpoint and resume else None
         self.model.stop_training = False
         with self.checkpoint or contextlib.nullcontext():
@@ -165,6 +187,9 @@ class Fit:
 
     def _restore(self, checkpoint: Checkpoint, saved: dict[str, Any]) -> None:
         vars(self).update(saved["progress"]["place"])
+        is_finished = not self.step and (saved["progress"]["stop_training"] or self._is_over())
+        ending = "The run had finished, so nothing is left to train." if is_finished else ""
+        say(f"Resuming from {checkpoint.path}, {_place(saved['progress'])}. {ending}".rstrip(), self.plan.verbose)
         if self.step and not self.is_evaluating:
             # Callbacks expect this call. It comes first so that whatever it changes is not changed twice.
             self.hooks.call("on_epoch_begin", self.epoch, None)

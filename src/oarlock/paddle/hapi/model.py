@@ -236,7 +236,7 @@ class Model:
         self._averaging(True)  # The ranks must agree on their weights before a checkpoint gives each its own.
         callbacks = [*as_list(callbacks), history := History()]
         hooks = self._callbacks(callbacks, log_freq, verbose, save_freq, epochs=epochs, steps=steps, save_dir=save_dir)
-        plan = loops.Plan(epochs, eval_freq, save_freq, accumulate_grad_batches, num_iters)
+        plan = loops.Plan(epochs, eval_freq, save_freq, accumulate_grad_batches, num_iters, verbose)
         loops.Fit(self, train, held_out, hooks, plan, save_dir).run(resume)
         if self._group is not None:
             self._group.gather(None, "the end of Model.fit")  # So that any rank can read what the first has saved.
@@ -271,11 +271,9 @@ class Model:
         """Return, for each output, its batches; or with `stack_outputs`, one array."""
         loader = loops.as_loader("predict", test_data, batch_size, num_workers)
         outputs = list(zip(*loops.predict(self, loader, self._callbacks(callbacks, 2, verbose))))
-        return (
-            [np.vstack(each) if np.ndim(each[0]) != 1 else np.concatenate(each) for each in outputs]
-            if stack_outputs
-            else outputs
-        )
+        if not stack_outputs:
+            return outputs
+        return [np.concatenate(batches) if np.ndim(batches[0]) == 1 else np.vstack(batches) for batches in outputs]
 
     def _callbacks(self, given: Any, log_freq: int, verbose: int, save_freq: int = 1, **params: Any) -> CallbackList:
         params = {"batch_size": None, "epochs": None, "steps": None, "metrics": self._metrics_name(), **params}

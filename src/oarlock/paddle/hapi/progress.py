@@ -11,8 +11,20 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.backends import world
+
 _WIDTH = 30
 _REDRAW_SECONDS = 0.1
+
+
+def is_first_rank() -> bool:
+    """Tell whether this is the one process of its job that prints and logs."""
+    return world.from_environment().rank == 0
+
+
+def say(line: str, verbose: int) -> None:
+    if verbose and is_first_rank():
+        print(line, flush=True)
 
 
 def _number(value: Any) -> str:
@@ -22,20 +34,27 @@ def _number(value: Any) -> str:
     return f"{value:.4e}" if 0 < abs(value) <= 1e-3 else f"{value:.4f}"
 
 
-def _duration(seconds: float) -> str:
-    return (
-        f"{seconds:.0f}s" if seconds >= 1 else f"{seconds * 1e3:.0f}ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f}us"
-    )
+def _step_time(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:.1f}s"
+    return f"{seconds * 1e3:.0f}ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f}us"
+
+
+def _time_left(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h{minutes % 60:02}m"
+    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
 
 
 class Progress:
     """A terminal gets a bar. Elsewhere `verbose` 1 gives the last line and 2 every line; 3 gives lines anywhere."""
 
     def __init__(self, steps: int | None, names: Sequence[str], verbose: int) -> None:
-        self.steps, self.names, self.verbose = steps, names, verbose
+        self.steps, self.names, self.verbose = steps, names, verbose if is_first_rank() else 0
         self.step = self.samples = self._timed = self._shown = self._length = 0
         self._began = self._drawn = time.perf_counter()
-        self._redraws = verbose in (1, 2) and sys.stdout.isatty()
+        self._redraws = self.verbose in (1, 2) and sys.stdout.isatty()
 
     def count(self, step: int, logs: Mapping[str, Any]) -> None:
         self.step = step + 1
@@ -67,8 +86,8 @@ class Progress:
             line += f" [{('=' * (width * self.step // self.steps) + '>').ljust(width, '.')[:width]}]"
         parts = [f"{name}: {' '.join(map(_number, np.ravel(logs[name])))}" for name in self.names if name in logs]
         if self._redraws and self.steps and self.step < self.steps:
-            parts.append(f"ETA: {(self.steps - self.step) * seconds / self._timed:.0f}s")
-        parts.append(f"{_duration(seconds / self._timed)}/step")
+            parts.append(f"ETA: {_time_left((self.steps - self.step) * seconds / self._timed)}")
+        parts.append(f"{_step_time(seconds / self._timed)}/step")
         if self.verbose > 2:
             parts.append(f"ips: {self.samples / seconds:.1f} samples/sec")
         return " - ".join([line, *parts])

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.backends import world
 from oarlock.formats import event_file
 from oarlock.paddle.utils import try_import
 
 from .callbacks import Callback, Logs
+from .progress import is_first_rank
 
 
 class History(Callback):
@@ -52,7 +52,7 @@ class _Tracker(Callback):
 
     def _report(self, logs: Logs, mode: str, step: int) -> None:
         names = [name for name in self.params["metrics"] if name in logs]
-        if world.from_environment().rank == 0:
+        if is_first_rank():
             self._write({f"{mode}/{name}": float(np.ravel(logs[name])[0]) for name in names}, mode, step)
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
@@ -102,13 +102,14 @@ class WandbCallback(_Tracker):
     ) -> None:
         wandb = try_import("wandb")
         options = {"project": project, "entity": entity, "name": name, "dir": dir, "mode": mode, "job_type": job_type}
-        self.run = wandb.run or wandb.init(**options, **kwargs)
+        self.run: Any = (wandb.run or wandb.init(**options, **kwargs)) if is_first_rank() else None
 
     def _write(self, values: dict[str, float], mode: str, step: int) -> None:
         self.run.log({**values, "train/step" if mode == "train" else "epoch": step})
 
     def on_train_end(self, logs: Logs = None) -> None:
-        self.run.finish()
+        if self.run is not None:
+            self.run.finish()
 
 
 class TensorBoard(_Tracker):

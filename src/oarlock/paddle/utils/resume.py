@@ -59,6 +59,8 @@ class Checkpoint:
         self._saved_at = self._next_mark_at = time.monotonic()
         # The state to go back to when a step is left. If there is none, it is the file.
         self._marked: dict[str, Any] | None = None
+        # The progress in the file, once this has written or restored it.
+        self.progress: Mapping[str, Any] | None = None
 
     def save(self, **progress: Any) -> None:
         """Write the state, with plain data such as the epoch, which `load` gives back."""
@@ -78,6 +80,7 @@ class Checkpoint:
             serialization.save(state, self.path)
         if self.group is not None:
             self.group.gather(None, "Checkpoint.save")
+        self.progress = state["progress"]
 
     def mark(self, **progress: Any) -> None:
         """Copy the state in memory, to be saved if a signal cannot wait for the next safe point."""
@@ -118,7 +121,7 @@ class Checkpoint:
             for name, item in sorted(self.objects.items(), key=lambda pair: hasattr(pair[1], "named_sublayers")):
                 _restore(item, saved["objects"][name])
         seeding.restore(saved["random"])
-        self._signals.can_leave, self._marked = True, None
+        self._signals.can_leave, self._marked, self.progress = True, None, saved["progress"]
 
     def load(self, **start: Any) -> dict[str, Any]:
         """Restore everything and return the saved progress. With no file, return `start`."""
@@ -131,6 +134,7 @@ class Checkpoint:
 
     @property
     def is_due(self) -> bool:
+        """Whether it is time to save, or a signal has come. All ranks must ask together."""
         is_late, held = time.monotonic() - self._saved_at >= self.every_seconds, self._signals
         if self.group is None:
             return held.number is not None or is_late

@@ -23,6 +23,7 @@ class UniqueNameGenerator:
     generate = __call__
 
     def clone(self) -> UniqueNameGenerator:
+        """Return a generator that goes on from the same numbers by itself."""
         twin = UniqueNameGenerator(self.prefix)
         twin.ids.update(self.ids)
         return twin
