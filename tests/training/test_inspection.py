@@ -159,7 +159,8 @@ def test_the_profiler_records_the_scheduled_steps(tmp_path, capsys):
             watching.step(num_samples=3)
     traces = [json.loads(path.read_text())["traceEvents"] for path in sorted(tmp_path.iterdir())]
     assert [[event["name"] for event in trace] for trace in traces] == [
-        ["exp", f'step "{step}"', "exp", f'step "{step + 1}"'] for step in (1, 4)
+        [name for step in steps for name in ("exp", f'step "{step}"', f"ProfileStep#{step}")]
+        for steps in ((1, 2), (4, 5))
     ]
     assert traces[0][0]["args"] == {"input_shapes": [[3]]}
     assert watching.step_info("images").endswith(" images/s") and watching.step_info() == ""

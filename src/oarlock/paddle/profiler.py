@@ -15,20 +15,40 @@ from typing import Any
 from oarlock.core import observers
 from oarlock.formats import atomic
 
-ProfilerState = enum.Enum("ProfilerState", "CLOSED READY RECORD RECORD_AND_RETURN", start=0)
-ProfilerTarget = enum.Enum("ProfilerTarget", "CPU GPU XPU CUSTOM_DEVICE", start=0)
-SortedKeys = enum.Enum("SortedKeys", "CPUTotal CPUAvg CPUMax CPUMin GPUTotal GPUAvg GPUMax GPUMin", start=0)
-SummaryView = enum.Enum(
-    "SummaryView",
-    "DeviceView OverView ModelView DistributedView KernelView OperatorView MemoryView MemoryManipulationView UDFView",
-    start=0,
-)
-TracerEventType = enum.Enum(
-    "TracerEventType",
-    "Operator Dataloader ProfileStep CudaRuntime Kernel Memcpy Memset UserDefined OperatorInner Forward Backward"
-    " Optimization Communication PythonOp PythonUserDefined DygraphKernelLaunch StaticKernelLaunch",
-    start=0,
-)
+
+class ProfilerState(enum.Enum):
+    """What a profiler does in a step. After one of RECORD_AND_RETURN it hands over the trace."""
+
+    CLOSED, READY, RECORD, RECORD_AND_RETURN = range(4)
+
+
+class ProfilerTarget(enum.Enum):
+    """A kind of device. Operators are timed wherever they run, so the choice has no effect."""
+
+    CPU, GPU, XPU, CUSTOM_DEVICE = range(4)
+
+
+class SortedKeys(enum.Enum):
+    """The column by which `Profiler.summary` sorts."""
+
+    CPUTotal, CPUAvg, CPUMax, CPUMin, GPUTotal, GPUAvg, GPUMax, GPUMin = range(8)
+
+
+class SummaryView(enum.Enum):
+    """A table of `Profiler.summary`: operators, marked regions (UDFView), or both (OverView). The others are empty."""
+
+    DeviceView, OverView, ModelView, DistributedView, KernelView = range(5)
+    OperatorView, MemoryView, MemoryManipulationView, UDFView = range(5, 9)
+
+
+class TracerEventType(enum.Enum):
+    """The category that an event has in a trace."""
+
+    Operator, Dataloader, ProfileStep, CudaRuntime, Kernel, Memcpy, Memset, UserDefined, OperatorInner = range(9)
+    Forward, Backward, Optimization, Communication, PythonOp, PythonUserDefined = range(9, 15)
+    DygraphKernelLaunch, StaticKernelLaunch = range(15, 17)
+
+
 # The profilers that are recording now.
 _recording: set[Profiler] = set()
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -102,6 +122,7 @@ class Profiler:
         self.current_state, self.step_num = ProfilerState.CLOSED, 0
         self._trace: list[dict[str, Any]] = []
         self._steps: list[tuple[float, int | None]] = []
+        self._began: float | None = None
 
     def __enter__(self) -> Profiler:
         self.start()
@@ -143,7 +164,12 @@ class Profiler:
 
     def step(self, num_samples: int | None = None) -> None:
         """End a step, and begin the next."""
-        self._steps.append((time.perf_counter() - self._began, num_samples))
+        if self._began is None:
+            raise RuntimeError("Profiler.step: call start() first, or use the profiler in a `with` block.")
+        ended = time.perf_counter()
+        if self._is_recording():
+            self._add(f"ProfileStep#{self.step_num}", TracerEventType.ProfileStep, self._began, ended, {})
+        self._steps.append((ended - self._began, num_samples))
         self.step_num += 1
         self.start()
 
@@ -183,6 +209,8 @@ class Profiler:
             if view in wanted or SummaryView.OverView in wanted:
                 tables[title] = collections.defaultdict(list)
         for event in self._trace:
+            if event["cat"] == "ProfileStep":
+                continue
             if (table := tables.get("Operator" if event["cat"] == "Operator" else "Region")) is not None:
                 name = f"{event['name']} (thread {event['tid']})" if thread_sep else event["name"]
                 table[name].append(event["dur"] * _PER_SECOND[time_unit] / 1e6)
