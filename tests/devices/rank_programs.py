@@ -82,6 +82,9 @@ def check_collectives():
     task = dist.irecv(letter := paddle.zeros_like(own), (RANK - 1) % SIZE)
     dist.isend(own, (RANK + 1) % SIZE)
     assert task.wait() and letter.tolist() == rows[RANK - 1].tolist()
+    dist.send_object_list([{"from": RANK}], (RANK + 1) % SIZE)
+    dist.recv_object_list(objects, (RANK - 1) % SIZE)
+    assert objects == [{"from": (RANK - 1) % SIZE}]
     with pytest.raises(RuntimeError, match=r"is in all_reduce SUM of \d float32 elements, but rank \d is in"):
         dist.all_reduce(paddle.ones([RANK + 1]))
 
@@ -144,6 +147,8 @@ def check_fleet(expected):
     assert fleet.get_hybrid_communicate_group().get_data_parallel_world_size() == SIZE // 2
     assert fleet.worker_endpoints()[RANK] == os.environ["PADDLE_CURRENT_ENDPOINT"] and fleet.node_num() == 1
     assert os.environ["FLAGS_selected_gpus"] == str(RANK)  # noqa: SIM112
+    whole = fleet.meta_parallel.ColumnParallelLinear(2, 6)
+    assert dist.build_sharded_state_dict(whole.state_dict())["weight"].local_shape == (2, 6)
     net = fleet.distributed_model(synced())
     assert_agreed(train(net, fleet.distributed_optimizer(momentum(net.parameters()))), expected)
 
@@ -235,7 +240,7 @@ def _spawned(folder):
 
 
 def spawning(folder):
-    dist.spawn(_spawned, (folder,), nprocs=2)
+    dist.spawn(_spawned, (folder,), nprocs=2, join=False)  # The job is dropped, and must still finish.
 
 
 if __name__ == "__main__":

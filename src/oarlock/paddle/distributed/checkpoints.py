@@ -40,8 +40,8 @@ def shard_weight(key: str, weight: Tensor, axis: int, group: Any) -> ShardedWeig
 
 
 def build_sharded_state_dict(state_dict: Any, shard_rules: Any = None, prefix: str = "") -> dict[str, ShardedWeight]:
-    """Describe each weight of a state dict."""
-    return {prefix + key: shard_weight(prefix + key, weight, 0, None) for key, weight in state_dict.items()}
+    """Describe each weight of a state dict. No model is divided here, so `shard_rules` leave each whole."""
+    return {prefix + key: make_replicated_sharded_weight(prefix + key, weight) for key, weight in state_dict.items()}
 
 
 def _leaves(state: Any, prefix: str = "") -> dict[str, tuple[Any, Any]]:

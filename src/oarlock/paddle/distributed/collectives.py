@@ -40,6 +40,7 @@ class Task:
     """A collective that has finished."""
 
     def wait(self) -> bool:
+        """Return True once the operation has finished."""
         return True
 
     is_completed = synchronize = wait
@@ -279,6 +280,33 @@ def send(tensor: Tensor, dst: int = 0, group: Any = None, sync_op: bool = True, 
     """Send a tensor to one rank."""
     _group(group).post(_sent(tensor), dst)
     return Task()
+
+
+@_collective
+def send_object_list(
+    object_list: Sequence[Any], dst: int | None = None, group: Any = None, dst_in_group: int | None = None
+) -> None:
+    """Send copies of some objects to one rank, which is named by its number in the job or in the group."""
+    _group(group).post(copy.deepcopy(list(object_list)), _peer(_group(group), dst, dst_in_group))
+
+
+@_collective
+def recv_object_list(
+    object_list: list[Any], src: int | None = None, group: Any = None, src_in_group: int | None = None
+) -> None:
+    """Replace the list's contents by the next objects that one rank sent."""
+    source = _peer(_group(group), src, src_in_group)
+    for earlier in [task for task in _group(group).expected if task.source == source]:
+        earlier.wait()
+    object_list[:] = _group(group).collect(source)
+
+
+def _peer(group: Group, rank: int | None, position: int | None) -> int:
+    if position is None:
+        return rank or 0
+    if rank is not None:
+        raise ValueError("name the other rank by its number in the job or by its position in the group, not by both.")
+    return group.ranks[position]
 
 
 class _Receiving(Task):

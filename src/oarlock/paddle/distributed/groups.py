@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import copy
+import enum
 import functools
 import importlib
 import importlib.util
@@ -33,6 +34,12 @@ def require_one(what: str, count: Any) -> None:
         raise NotImplementedError(f"Oarlock keeps the whole model in one process on each rank, but {what} is {count}.")
 
 
+class ParallelMode(enum.IntEnum):
+    """What a job divides among its ranks."""
+
+    DATA_PARALLEL, TENSOR_PARALLEL, PIPELINE_PARALLEL, SHARDING_PARALLEL, SEGMENT_PARALLEL = range(5)
+
+
 class ParallelEnv:
     """This process's place in the job, from the variables that a launcher sets."""
 
@@ -49,6 +56,7 @@ class ParallelEnv:
 
 @functools.cache
 def transport() -> Any:
+    """Return the module that talks to MPI. Importing it joins the job, so that waits until now."""
     if not is_available():
         raise RuntimeError(launcher.INSTALL)
     return importlib.import_module("oarlock.paddle.distributed.transport")
@@ -85,6 +93,7 @@ class Group:
         return self
 
     def is_member(self) -> bool:
+        """Tell whether this process is one of the ranks."""
         return self.rank >= 0
 
     def get_group_rank(self, rank: int) -> int:
@@ -92,6 +101,7 @@ class Group:
         return self.ranks.index(rank) if rank in self.ranks else -1
 
     def position_of(self, rank: int) -> int:
+        """Return the position of one of the job's ranks, which must be a member."""
         if rank not in self.ranks:
             raise ValueError(f"there is no rank {rank} in this group, whose ranks are {self.ranks}.")
         return self.ranks.index(rank)
@@ -138,7 +148,6 @@ class Group:
 
         Each element is folded in the order of the ranks, so its bits depend on neither the rank nor its position.
         """
-
         purpose += f" of {flat.size} {flat.dtype.name} elements"
         if flat.nbytes <= _ONE_ROUND_BYTES or self.nranks == 1:
             first, *rest = self.gather(flat.copy(), purpose)

@@ -41,6 +41,7 @@ class ProcessMesh:
         return self.dim_names.index(dim) if isinstance(dim, str) else dim
 
     def get_dim_size(self, dim: int | str) -> int:
+        """Return the number of ranks along an axis, given by name or position."""
         return self.shape[self._axis(dim)]
 
     def get_rank_by_dim_and_process_id(self, dim: int | str, process_id: int) -> int:
@@ -55,23 +56,31 @@ class ProcessMesh:
         return turned if index is None else turned[index]
 
     def get_group(self, dim_name: str | None = None) -> Group:
+        """Return the group of this mesh's one rank."""
         _require_local(self)
-        return init_parallel_env()
+        everyone = init_parallel_env()
+        return everyone if everyone.nranks == 1 else Group(0, -1, [everyone.rank])
 
 
-ReduceType = enum.Enum("ReduceType", "kRedSum kRedMax kRedMin kRedProd kRedAvg kRedAny kRedAll", start=0)
+class ReduceType(enum.Enum):
+    """How the parts of a `Partial` tensor combine."""
+
+    kRedSum, kRedMax, kRedMin, kRedProd, kRedAvg, kRedAny, kRedAll = range(7)
 
 
 class Placement:
     """How a tensor lies along one axis of a mesh."""
 
     def is_shard(self, dim: int | None = None) -> bool:
+        """Tell whether the tensor is sliced, along `dim` if that is given."""
         return isinstance(self, Shard) and dim in (None, self.dim)
 
     def is_replicated(self) -> bool:
+        """Tell whether each rank has the whole tensor."""
         return isinstance(self, Replicate)
 
     def is_partial(self) -> bool:
+        """Tell whether the ranks' tensors have yet to be combined."""
         return isinstance(self, Partial)
 
 
@@ -82,6 +91,7 @@ class Shard(Placement):
     dim: int
 
     def get_dim(self) -> int:
+        """Return the tensor's axis that is sliced."""
         return self.dim
 
 
@@ -97,6 +107,7 @@ class Partial(Placement):
     kind: ReduceType = ReduceType.kRedSum
 
     def reduce_type(self) -> ReduceType:
+        """Return how the parts combine."""
         return self.kind
 
 

@@ -5,13 +5,11 @@ from __future__ import annotations
 import multiprocessing.spawn
 import os
 import pickle
-import shutil
 import subprocess
 import sys
 import tempfile
-import weakref
+import threading
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from oarlock.backends import launcher, select
@@ -56,17 +54,25 @@ def spawn(
         raise TypeError(f"spawn: the function and its arguments must be picklable: {error}") from None
     setting = multiprocessing.spawn.get_preparation_data("rank")
     del setting["authkey"]
-    folder = Path(tempfile.mkdtemp(prefix="oarlock-spawn-"))
-    weakref.finalize(job := Job(), shutil.rmtree, folder, True)
-    (folder / "work").write_bytes(pickle.dumps(setting) + work)
-    command = launcher.command(["-c", f"import {__name__} as rank; rank.serve()", str(folder / "work")], nprocs)
-    job._process = subprocess.Popen(command, env=environment)
+    command = launcher.command(["-c", f"import {__name__} as rank; rank.serve()"], nprocs)
+    with tempfile.NamedTemporaryFile(prefix="oarlock-spawn-", delete=False) as file:
+        file.write(pickle.dumps(setting) + work)
+    process = subprocess.Popen([*command, file.name], env=environment)
+    # Python waits for this thread at exit, so the ranks finish even if nobody keeps the job or joins it.
+    threading.Thread(target=_remove_after, args=(process, file.name), name="oarlock-spawn").start()
+    job = Job(process)
     if join:
         job.join()
     return job
 
 
+def _remove_after(process: subprocess.Popen[bytes], path: str) -> None:
+    process.wait()
+    os.unlink(path)
+
+
 def serve() -> None:
+    """Run, as one rank, the function in the file that the command line names."""
     with open(sys.argv[1], "rb") as file:
         multiprocessing.spawn.prepare(pickle.load(file))
         func, args = pickle.load(file)

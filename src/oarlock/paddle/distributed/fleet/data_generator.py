@@ -19,9 +19,11 @@ class DataGenerator:
         self.batch_size_ = batch_size
 
     def generate_sample(self, line: str | None) -> Callable[[], Iterable[Any]]:
+        """Return a generator function of the samples in one raw line."""
         raise NotImplementedError(f"{type(self).__name__} must define generate_sample(line).")
 
     def generate_batch(self, samples: list[Any]) -> Callable[[], Iterator[Any]]:
+        """Return a generator function of the samples to print. Override it to work on a batch at once."""
         return samples.__iter__
 
     def _gen_str(self, line: Iterable[tuple[str, Any]]) -> str:

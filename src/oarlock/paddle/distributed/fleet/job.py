@@ -57,6 +57,8 @@ class DistributedStrategy(_Switches):
 
 
 class Role(enum.IntEnum):
+    """What a process does in a job. Only workers can run here."""
+
     WORKER, SERVER = 1, 2
 
 
@@ -82,16 +84,19 @@ class UtilBase:
     """Collectives on plain numbers and arrays."""
 
     def all_gather(self, input: Any, comm_world: str = "worker") -> list[Any]:
+        """Return every rank's value, in the order of the ranks."""
         gathered: list[Any] = []
         collectives.all_gather_object(gathered, input)
         return gathered
 
     def all_reduce(self, input: Any, mode: str = "sum", comm_world: str = "worker") -> np.ndarray:
+        """Return the sum, mean, maximum or minimum of the ranks' values."""
         if mode not in ("sum", "mean", "max", "min"):
             raise ValueError(f"all_reduce: mode must be 'sum', 'mean', 'max' or 'min', not {mode!r}.")
         return getattr(np, mode)(self.all_gather(input), axis=0)
 
     def barrier(self, comm_world: str = "worker") -> None:
+        """Wait until every rank has come here."""
         collectives.barrier()
 
     def get_file_shard(self, files: Sequence[str]) -> list[str]:
@@ -99,6 +104,7 @@ class UtilBase:
         return [files[at] for at in np.array_split(range(len(files)), groups.get_world_size())[groups.get_rank()]]
 
     def print_on_rank(self, message: str, rank_id: int) -> None:
+        """Print `message` if this is the rank `rank_id`."""
         if groups.get_rank() == rank_id:
             print(message)
 
@@ -135,20 +141,25 @@ class Fleet:
         return self
 
     def get_hybrid_communicate_group(self) -> topology.HybridCommunicateGroup:
+        """Return this rank's groups, which `init` made."""
         if not hasattr(self, "_hcg"):
             raise AttributeError("fleet has no groups yet. Call fleet.init() first.")
         return self._hcg
 
     def get_hybrid_parallel_topology(self) -> topology.CommunicateTopology:
+        """Return the grid of ranks, which `init` made."""
         return self.get_hybrid_communicate_group().topology()
 
     def worker_index(self) -> int:
+        """Return this process's rank."""
         return groups.get_rank()
 
     def worker_num(self) -> int:
+        """Return the number of ranks."""
         return groups.get_world_size()
 
     def local_rank(self) -> int:
+        """Return this process's position among the ranks on its machine."""
         return world.from_environment().local_rank
 
     def node_num(self) -> int:
@@ -156,25 +167,31 @@ class Fleet:
         return len(set(self.util.all_gather(socket.gethostname())))
 
     def worker_endpoints(self, to_string: bool = False) -> Any:
+        """Return the ranks' names, as a list or joined by commas. They are not addresses."""
         endpoints = groups.ParallelEnv().trainer_endpoints
         return ",".join(endpoints) if to_string else endpoints
 
     def server_num(self) -> int:
+        """Return 0, the number of parameter servers."""
         return 0
 
     def all_reduce(self, input: Any, mode: str = "sum") -> np.ndarray:
+        """Return the sum, mean, maximum or minimum of the ranks' values."""
         return self.util.all_reduce(input, mode)
 
     rank = worker_index
     nranks = world_size = worker_num
 
     def is_first_worker(self) -> bool:
+        """Tell whether this is rank 0."""
         return self.worker_index() == 0
 
     def is_worker(self) -> bool:
+        """Return True: every rank is a worker."""
         return True
 
     def is_server(self) -> bool:
+        """Return False: no rank is a parameter server."""
         return False
 
     def barrier_worker(self) -> None:

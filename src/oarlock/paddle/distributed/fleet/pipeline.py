@@ -43,6 +43,7 @@ class LayerDesc:
         self.layer_func, self.inputs, self.kwargs = layer_func, inputs, kwargs
 
     def build_layer(self, **extra_kwargs: Any) -> nn.Layer:
+        """Make the layer."""
         return build_spec_layer(self.layer_func, *self.inputs, **self.kwargs, **extra_kwargs)
 
 
@@ -100,6 +101,7 @@ class PipelineLayer(nn.Layer):
         return self.add_sublayer(name, built) if isinstance(built, nn.Layer) else built
 
     def get_num_virtual_stages(self) -> int:
+        """Return 1: the stages are never interleaved."""
         return 1
 
     def forward_function(self, start: int, end: int) -> Callable[[Any], Any]:
@@ -168,6 +170,8 @@ class ScheduleNode:
         self.fwd_func, self.name = fwd_func, name
 
     def forward(self, inputs: Any = (), **kwargs: Any) -> Any:
+        """Run the piece, cut off from the history of its inputs."""
+
         def cut(x: Any) -> Any:
             if not isinstance(x, Tensor):
                 return x
@@ -196,9 +200,11 @@ class ScheduleChunk:
         self.nodes = nodes
 
     def forward(self, inputs: Any) -> Any:
+        """Run the nodes from first to last."""
         return functools.reduce(lambda value, node: node.forward(value), self.nodes, inputs)
 
     def backward(self, output_grad: Any) -> Any:
+        """Pass gradients from the last node to the first."""
         return functools.reduce(lambda value, node: node.backward(value), self.nodes[::-1], output_grad)
 
 
@@ -211,6 +217,7 @@ class WeightGradStore:
 
     @classmethod
     def put(cls, func: Callable[[], Any]) -> None:
+        """Add a function to the current batch."""
         cls.cache.append(func)
 
     @classmethod
@@ -227,4 +234,5 @@ class WeightGradStore:
 
     @classmethod
     def clear(cls) -> None:
+        """Drop every batch, unrun."""
         cls.cache, cls.funcs_queue = [], queue.Queue()

@@ -9,13 +9,14 @@ from typing import Any
 from oarlock.core.random import Generator, default_generator
 from oarlock.core.tensor import Tensor
 from oarlock.paddle import nn
-from oarlock.paddle.distributed.groups import get_world_size, require_one
+from oarlock.paddle.distributed.groups import require_one
 
 MODEL_PARALLEL_RNG = "model_parallel_rng"
 
 
 def _alone(group: Any) -> None:
-    require_one("the size of the model-parallel group", get_world_size(group))
+    """With no group it is fleet's model-parallel one, which has one rank however many the job has."""
+    require_one("the size of the model-parallel group", 1 if group is None else group.nranks)
 
 
 class _ParallelLinear(nn.Linear):
@@ -118,7 +119,7 @@ def _mp_allreduce(tensor: Tensor, op: int = 0, group: Any = None, *args: Any, **
 
 def scatter(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """Move a sequence between its whole and its divided form."""
-    return _c_identity(input).clone()
+    return input.clone()
 
 
 all_gather = reduce_scatter = scatter
@@ -139,12 +140,12 @@ def mark_as_sequence_parallel_parameter(parameter: Tensor) -> None:
 
 
 def is_sequence_parallel_parameter(parameter: Tensor) -> bool:
+    """Tell whether the parameter was marked."""
     return getattr(parameter, "sequence_parallel", False)
 
 
 def register_sequence_parallel_allreduce_hooks(model: Any, accumulation_steps: int, *args: Any, **kwargs: Any) -> None:
-    """Have the marked parameters' gradients summed over the group."""
-    _alone(None)
+    """Do nothing: this rank sees the whole sequence, so the marked parameters' gradients are whole too."""
 
 
 class RNGStatesTracker:
@@ -154,19 +155,23 @@ class RNGStatesTracker:
         self.reset()
 
     def reset(self) -> None:
+        """Forget every stream."""
         self.states_: dict[str, Any] = {}
         self.seeds_: set[int] = set()
 
     def add(self, name: str, seed: int) -> None:
+        """Start a stream, whose name and seed must both be new."""
         if name in self.states_ or seed in self.seeds_:
             raise ValueError(f"there is already a random stream called {name!r} or seeded with {seed}.")
         self.states_[name] = Generator(seed).state
         self.seeds_.add(seed)
 
     def get_states_tracker(self) -> dict[str, Any]:
+        """Return each stream's state, by name."""
         return dict(self.states_)
 
     def set_states_tracker(self, states: dict[str, Any]) -> None:
+        """Put back what `get_states_tracker` returned."""
         self.states_ = dict(states)
 
     @contextlib.contextmanager

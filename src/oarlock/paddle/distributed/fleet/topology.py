@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import enum
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from oarlock.paddle.distributed import groups
+from oarlock.paddle.distributed.groups import ParallelMode
 
 _AXES = ("data", "pipe", "sharding", "sep", "context", "model")
 _HYBRID_PARALLEL_GROUP: HybridCommunicateGroup | None = None
-
-
-class ParallelMode(enum.IntEnum):
-    DATA_PARALLEL, TENSOR_PARALLEL, PIPELINE_PARALLEL, SHARDING_PARALLEL, SEGMENT_PARALLEL = range(5)
 
 
 class CommunicateTopology:
@@ -27,17 +23,21 @@ class CommunicateTopology:
         self._grid = np.arange(math.prod(self._dims)).reshape(self._dims)
 
     def get_hybrid_group_names(self) -> list[str]:
+        """Return the names of the axes."""
         return self._parallel_names
 
     def get_dim(self, axis_name: str) -> int:
+        """Return the number of ranks along an axis."""
         return self._dims[self._parallel_names.index(axis_name)]
 
     get_dim_size = get_dim
 
     def world_size(self) -> int:
+        """Return the number of ranks in the grid."""
         return self._grid.size
 
     def get_rank(self, **place: int) -> int:
+        """Return the rank at a place, given as an index for each axis's name."""
         return int(self._grid[tuple(place[name] for name in self._parallel_names)])
 
     def get_axis_list(self, axis_name: str, index: int) -> list[int]:
@@ -74,29 +74,32 @@ class HybridCommunicateGroup:
         _HYBRID_PARALLEL_GROUP = self
 
     def topology(self) -> CommunicateTopology:
+        """Return the grid of ranks."""
         return self._topo
 
     def get_parallel_mode(self) -> ParallelMode:
+        """Tell whether the job divides the optimizer's state, or only the data."""
         return ParallelMode.SHARDING_PARALLEL if "sharding" in self._groups else ParallelMode.DATA_PARALLEL
 
     def get_global_rank(self) -> int:
+        """Return this process's rank in the whole job."""
         return self.global_rank
 
     def get_stage_id(self) -> int:
+        """Return 0: a pipeline has one stage here."""
         return self.stage_id
 
 
-def _method(axis: str, answer: Any) -> Any:
-    return lambda self, *_: answer(self._groups.get(axis, self._alone))
+def _add_getter(axis: str, ending: str, meaning: str, answer: Callable[[groups.Group], Any]) -> None:
+    def getter(self: HybridCommunicateGroup, *_: Any) -> Any:
+        return answer(self._groups.get("data" if axis == "dp_sep" else axis, self._alone))
+
+    getter.__name__, getter.__doc__ = f"get_{axis}_parallel_{ending}", f"Return {meaning} along the {axis} axis."
+    setattr(HybridCommunicateGroup, getter.__name__, getter)
 
 
-_QUESTIONS: dict[str, Any] = {
-    "group": lambda group: group,
-    "rank": lambda group: group.rank,
-    "world_size": lambda group: group.nranks,
-    "group_src_rank": lambda group: group.ranks[0],
-}
 for _axis in (*_AXES, "check", "expert", "moe_sharding", "dp_sep", "pp_mp"):
-    for _question, _answer in _QUESTIONS.items():
-        _along = "data" if _axis == "dp_sep" else _axis
-        setattr(HybridCommunicateGroup, f"get_{_axis}_parallel_{_question}", _method(_along, _answer))
+    _add_getter(_axis, "group", "this rank's group", lambda group: group)
+    _add_getter(_axis, "rank", "this rank's position", lambda group: group.rank)
+    _add_getter(_axis, "world_size", "the number of ranks", lambda group: group.nranks)
+    _add_getter(_axis, "group_src_rank", "the first rank of this one's group", lambda group: group.ranks[0])

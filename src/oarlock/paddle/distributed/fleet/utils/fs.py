@@ -13,6 +13,7 @@ class LocalFS:
     is_file, is_dir, is_exist = map(staticmethod, (os.path.isfile, os.path.isdir, os.path.exists))
 
     def need_upload_download(self) -> bool:
+        """Return False: these files can be used where they lie."""
         return False
 
     def ls_dir(self, fs_path: str) -> tuple[list[str], list[str]]:
@@ -21,12 +22,15 @@ class LocalFS:
         return folders, files
 
     def list_dirs(self, fs_path: str) -> list[str]:
+        """Return the names of the folders in a folder."""
         return self.ls_dir(fs_path)[0]
 
     def mkdirs(self, fs_path: str) -> None:
+        """Make a folder and its parents, unless they are there."""
         os.makedirs(fs_path, exist_ok=True)
 
     def touch(self, fs_path: str, exist_ok: bool = True) -> None:
+        """Make an empty file, or update the time of one that is there."""
         Path(fs_path).touch(exist_ok=exist_ok)
 
     def delete(self, fs_path: str) -> None:
@@ -37,6 +41,7 @@ class LocalFS:
             Path(fs_path).unlink(missing_ok=True)
 
     def rename(self, fs_src_path: str, fs_dst_path: str) -> None:
+        """Give a file or a folder another path."""
         os.rename(fs_src_path, fs_dst_path)
 
     def mv(self, src_path: str, dst_path: str, overwrite: bool = False, test_exists: bool = False) -> None:
