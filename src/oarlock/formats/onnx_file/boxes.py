@@ -5,9 +5,17 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from oarlock.formats.portable import hosts
-from oarlock.formats.portable.hosts import best, number, places_of, rows_of
+from oarlock.formats.portable import detection
 from oarlock.formats.portable.operators import Rule, node, results, rule
+from oarlock.formats.portable.pieces import (
+    best,
+    counting,
+    number,
+    places_of,
+    rows_of,
+    running_total,
+    tally,
+)
 from oarlock.formats.portable.scope import Unsupported
 from oarlock.ir import dims, dtypes, prims
 from oarlock.ir.layout import Spec
@@ -19,12 +27,11 @@ RULES: dict[str, Rule] = {}
 @rule("roi_average", RULES)
 def _roi_align(y: Spec, x: Value, boxes: Value, counts: Value | None, *, bins: Any, scale: float, sampling: Any) -> Any:
     if sampling is None:
-        raise Unsupported("ONNX has no position-sensitive pooling")
-    rows, (samples, aligned) = prims.iota(boxes.shape[0]), sampling
-    images = rows * 0 if counts is None else hosts.owners(hosts.offsets_from(counts.reshape((-1,))), rows)
+        return detection.position_sensitive_pool(y, x, boxes, counts, bins, scale)
+    samples, aligned = sampling
     return node(
         "RoiAlign",
-        [x, boxes, images],
+        [x, boxes, detection.images_of(boxes, counts)],
         (boxes.shape[0], x.shape[1], *bins),
         output_height=bins[0],
         output_width=bins[1],
@@ -34,9 +41,9 @@ def _roi_align(y: Spec, x: Value, boxes: Value, counts: Value | None, *, bins: A
     )
 
 
-def _greedy(boxes: Value, scores: Value, threshold: float, floor: float) -> list[Value]:
+def _greedy(boxes: Value, scores: Value, threshold: float, floor: float, most: int | None = None) -> list[Value]:
     """Return the image, class and box of each survivor, in that order and then best first."""
-    limits = [number(boxes.shape[1]), *[number(limit, dtypes.float32) for limit in (threshold, floor)]]
+    limits = [number(most or boxes.shape[1]), *[number(limit, dtypes.float32) for limit in (threshold, floor)]]
     inputs = [boxes.astype(dtypes.float32), scores.astype(dtypes.float32), *[x.reshape((1,)) for x in limits]]
     [kept] = results("NonMaxSuppression", inputs, [([None, 3], dtypes.int64)])
     return [kept.select(1, column) for column in range(3)]
@@ -47,7 +54,7 @@ def _nms(y: Spec, *inputs: Any, **attrs: Any) -> Value:
     def suppress(boxes: Value, threshold: float) -> Value:
         return _greedy(boxes.unsqueeze(0), -prims.iota(boxes.shape[0], 2, 3), threshold, -math.inf)[2]
 
-    return hosts.suppressed(suppress, *inputs, **attrs)
+    return detection.suppressed(suppress, *inputs, **attrs)
 
 
 def _foreground(scores: Value, background: int) -> Value:
@@ -61,7 +68,7 @@ def _best_of_each(image: Value, score: Value, images: Any, limit: int) -> Value:
     order = best(score, score.shape[0])[1]
     belongs = rows_of(image, order).eq(prims.iota(images, 0, 2))
     if limit >= 0:
-        belongs = belongs & (hosts.running_total(belongs.astype(dtypes.int64), 1) <= limit)
+        belongs = belongs & (running_total(belongs.astype(dtypes.int64), 1) <= limit)
     return rows_of(order, places_of(belongs).select(0, 1))
 
 
@@ -96,16 +103,6 @@ def _multiclass_nms(
     return _detections(boxes, best(kept, kept.shape[0], largest=False)[0], image, label, box, score)
 
 
-def _overlaps(boxes: Value, pixel: int) -> Value:
-    def areas(low: Value, high: Value) -> Value:
-        sides = high - low
-        return prims.where(sides.min(-1) < 0, 0, (sides + pixel).prod(-1))
-
-    low, high = boxes.narrow(1, 0, 2), boxes.narrow(1, 2, 2)
-    shared, own = areas(prims.maximum(low, low.unsqueeze(1)), prims.minimum(high, high.unsqueeze(1))), areas(low, high)
-    return prims.where(shared > 0, shared / (own + own.unsqueeze(1) - shared), 0)
-
-
 @rule("matrix_nms", RULES)
 def _matrix_nms(
     y: Spec, boxes: Value, scores: Value, *, limits: Any, threshold: float, sigma: float | None, normalized: bool
@@ -113,12 +110,12 @@ def _matrix_nms(
     floor, per_class, per_image, background = limits
     scores = _foreground(scores, background)
     (images, classes, count), most = scores.shape, (scores > floor).sum(2).max()
-    rank = hosts.counting(prims.maximum(most if per_class < 0 else prims.minimum(most, per_class), 1))
+    rank = counting(prims.maximum(most if per_class < 0 else prims.minimum(most, per_class), 1))
     leaders, order = best(scores, rank.shape[0])
     ranked = rows_of(boxes.reshape((images * count, 4)), order + prims.iota(images, 0, 3) * count)
 
     def decay(group: Value, place: Value) -> list[Value]:
-        overlap = prims.where(place < place.unsqueeze(1), _overlaps(group, not normalized), 0)
+        overlap = prims.where(place < place.unsqueeze(1), detection.overlaps(group, group, not normalized), 0)
         worst = overlap.max(1)
         share = (1 - overlap) / (1 - worst) if sigma is None else prims.exp((worst**2 - overlap**2) * sigma)
         return [prims.where(share < 1, share, 1).min(1)]
@@ -130,3 +127,53 @@ def _matrix_nms(
     image, label, place = (places.select(0, axis) for axis in range(3))
     score, box = (prims.gather(x, image, label, place) for x in (final, order))
     return _detections(boxes, _best_of_each(image, score, images, per_image), image, label, box, score)
+
+
+@rule("generate_proposals", RULES)
+def _generate_proposals(
+    y: Spec,
+    scores: Value,
+    deltas: Value,
+    image_sizes: Value,
+    anchors: Value,
+    variances: Value,
+    *,
+    before: int,
+    after: int,
+    threshold: float,
+    min_size: float,
+    eta: float,
+    pixel: int,
+) -> list[Value]:
+    if eta < 1 and threshold > 0.5:
+        raise Unsupported("its threshold adapts")
+    images, count = scores.shape[0], math.prod(scores.shape[1:])
+    image = prims.iota(images, 0, 2)
+    scores, order = best(
+        scores.moveaxis(1, -1).reshape((images, count)), dims.smaller(before, count) if before > 0 else count
+    )
+    anchors, variances = (rows_of(x.reshape((count, 4)), order) for x in (anchors, variances))
+    deltas = rows_of(deltas.moveaxis(1, -1).reshape((images * count, 4)), order + image * count) * variances
+    (low, high), (shift, growth) = map(detection.corners, (anchors, deltas))
+    size, image_sizes = high - low + pixel, image_sizes.astype(y.dtype).unsqueeze(1)
+    centre, size = low + size / 2 + shift * size, prims.exp(prims.minimum(growth, math.log(1000 / 16))) * size
+    limit = image_sizes.narrow(2, 1, 2, -1) - pixel
+    low, high = (prims.clip(edge, 0, limit) for edge in (centre - size / 2, centre + size / 2 - pixel))
+    zoom = image_sizes.narrow(2, 2, 1) if image_sizes.shape[2] == 3 else 1
+    is_large = ((high - low) / zoom + pixel >= max(min_size, 1)).min(2)
+    # An image with no box gets one of zeros.
+    is_blank = ~is_large.max(1, keepdim=True)
+    boxes, scores = (
+        prims.where(is_blank.unsqueeze(2), 0, prims.concat([low, high], 2)),
+        prims.where(is_blank, 0, scores),
+    )
+    rank = prims.iota(order.shape[1])
+    priority = prims.where(is_large | (is_blank & rank.eq(0)), -rank.astype(y.dtype), -math.inf).unsqueeze(1)
+    is_limited = threshold > 0 and after > 0
+    owner, _, box = _greedy(
+        _grown(boxes, not pixel), priority, threshold if threshold > 0 else 1, -math.inf, after if is_limited else None
+    )
+    table = rows_of(
+        prims.concat([boxes, scores.unsqueeze(2)], 2).reshape((order.size, 5)), owner * order.shape[1] + box
+    )
+    return [table.narrow(1, 0, 4), table.narrow(1, 4, 1), tally(owner, prims.iota(images).astype(dtypes.int32))]

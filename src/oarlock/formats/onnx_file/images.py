@@ -7,23 +7,20 @@ from typing import Any
 import numpy as np
 
 from oarlock.formats.portable.operators import Rule, are_float32, node, rule
+from oarlock.formats.portable.pooling import channels_first
 from oarlock.ir import prims
 from oarlock.ir.dims import Dim
 from oarlock.ir.layout import Spec
 from oarlock.ir.value import Value
 from oarlock.ops import pooling, resizing
-from oarlock.ops.spatial import is_channels_last, resolve_padding, to_channels_first, to_format
+from oarlock.ops.spatial import resolve_padding, to_channels_first, to_format
 
 RULES: dict[str, Rule] = {}
 
 
-def _channels_first(y: Spec, data_format: str) -> tuple[Any, ...]:
-    return (y.shape[0], y.shape[-1], *y.shape[1:-1]) if is_channels_last(data_format) else y.shape
-
-
 def _pool(kind: str, y: Spec, x: Value, geometry: Any, **attrs: Any) -> Value | None:
     rank, data_format, *options = geometry
-    shape = _channels_first(y, data_format)
+    shape = channels_first(y, data_format)
     x, axes = pooling._axes(x, geometry)
     if not are_float32(x):
         return None
@@ -59,7 +56,7 @@ def _max_pool(y: Spec, x: Value, *, geometry: Any) -> Value | None:
 def _avg_pool(y: Spec, x: Value, *, geometry: Any, exclusive: bool = True, divisor: Any = None) -> Value | None:
     rank, data_format, *options = geometry
     direct = None if divisor else _pool("AveragePool", y, x, geometry, count_include_pad=int(not exclusive))
-    x, counts = to_channels_first(x, data_format), _channels_first(y, data_format)[2:]
+    x, counts = to_channels_first(x, data_format), channels_first(y, data_format)[2:]
     if len(options) > 1 or not any(isinstance(size, Dim) for size in x.shape[2:]) or not are_float32(x):
         return direct
     if not any(isinstance(count, Dim) or count != 1 for count in counts):

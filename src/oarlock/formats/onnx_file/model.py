@@ -13,9 +13,10 @@ import oarlock
 from oarlock.capture import sizes
 from oarlock.capture.program import Program
 from oarlock.formats import atomic
-from oarlock.formats.onnx_file import boxes, images
+from oarlock.formats.onnx_file import boxes, fourier, images
 from oarlock.formats.portable.program import NotPortable, lower
 from oarlock.formats.portable.scope import Body, Node, Port, Target
+from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DType
 
 # The operators that are written have meant the same from the first of these to the last.
@@ -23,16 +24,17 @@ OPSETS = range(18, 22)
 _IR_VERSIONS = {18: 8, 19: 9, 20: 9, 21: 10}
 # A protocol buffer ends at 2 GiB.
 _MOST_INLINE_BYTES = 1_900_000_000
-_TARGET = Target(images.RULES | boxes.RULES)
+_TARGET = Target(images.RULES | boxes.RULES | fourier.RULES, frozenset(("fft", "irfft", "inverse", "solve")))
 
 
 def _element_type(dtype: DType) -> int:
-    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype.numpy))
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtypes.real_type(dtype).numpy))
 
 
 def _declared(port: Port, labels: Mapping[str, str] | None = None) -> Any:
     """Without `labels` for the unknown sizes, as in an inner graph, only the rank of a tensor is declared."""
     dtype, given, is_list = port.kind
+    given = (*given, 2) if dtype.is_complex else given
     shape: Any = None if is_list else [None] * len(given)
     if labels is not None:
         shape = [labels.get(sizes.bare_symbol(size) or "") if sizes.symbols_in(size) else size for size in given]
@@ -51,9 +53,28 @@ def _nodes(nodes: list[Node]) -> Iterator[Any]:
     for node in nodes:
         if node.kind == "SequenceWrite":
             yield from _write_to_sequence(*node.inputs, *node.outputs)
+        elif node.kind in ("Real", "Imag", "Complex"):
+            yield from _on_pairs(node.kind, node.inputs, *node.outputs)
         else:
             attrs = {name: _attribute(attr) for name, attr in node.attrs.items()}
             yield helper.make_node(node.kind, node.inputs, node.outputs, f"{node.outputs[0]}.node", **attrs)
+
+
+def _on_pairs(kind: str, inputs: list[str], result: str) -> Iterator[Any]:
+    """Runtimes have no kernels for complex numbers, so those are pairs of reals along a last axis."""
+    place, columns = f"{result}.place", [f"{result}.{at}" for at in range(len(inputs))]
+    if kind != "Complex":
+        yield helper.make_node("Constant", [], [place], value_int=int(kind == "Imag"))
+        yield helper.make_node("Gather", [*inputs, place], [result], axis=-1)
+        return
+    yield helper.make_node("Constant", [], [place], value_ints=[-1])
+    yield from (helper.make_node("Unsqueeze", [part, place], [column]) for part, column in zip(inputs, columns))
+    yield helper.make_node("Concat", columns, [result], axis=-1)
+
+
+def _initializer(name: str, held: Any) -> Any:
+    array = np.asarray(held)
+    return numpy_helper.from_array(np.stack([array.real, array.imag], -1) if np.iscomplexobj(array) else array, name)
 
 
 def _write_to_sequence(items: str, value: str, position: str, result: str) -> Iterator[Any]:
@@ -87,7 +108,7 @@ def to_model(program: Program, opset: int) -> Any:
         "main",
         [_declared(x, labels) for x in body.inputs],
         [_declared(y, labels) for y in outputs],
-        [numpy_helper.from_array(np.asarray(held), name) for name, held in stored.items() if name in used],
+        [_initializer(name, held) for name, held in stored.items() if name in used],
     )
     about: Any = {"producer_name": "oarlock", "producer_version": oarlock.__version__}
     return helper.make_model(

@@ -9,15 +9,18 @@ import numpy as np
 
 from oarlock.capture import nest, sizes
 from oarlock.core.host import HostOperator
-from oarlock.formats.portable import hosts, operators, positions, primitives  # noqa: F401  (two only add rules)
+from oarlock.formats.portable import operators, primitives
+from oarlock.formats.portable.operators import Rule
 from oarlock.formats.portable.scope import Scope, Unsupported
-from oarlock.ir import dims, layout
+from oarlock.ir import dims, dtypes, layout, prims
 from oarlock.ir.graph import Graph
 from oarlock.ir.layout import Spec
 from oarlock.ir.value import Value, placeholder
 
 # A body may choose its method by a size. These differ in magnitude, and in what divides them.
 _OTHER_EXAMPLES = (96, 6733)
+# These treat the two parts of a complex number alike.
+_LINEAR = frozenset("reshape getitem slice narrow setitem slice_scatter split cumsum".split())
 
 
 def lower_call(
@@ -29,16 +32,15 @@ def lower_call(
     wanted: Sequence[Spec | None],
 ) -> list[str | None]:
     """Return a name for each output that is `wanted`. An argument is a name, a Python number or None."""
-    rule = scope.target.rules.get(operator.name) or operators.RULES.get(operator.name)
+    rules = [table[operator.name] for table in (scope.target.rules, operators.RULES) if operator.name in table]
     is_host = isinstance(operator, HostOperator)
-    if is_host and rule is None:
+    if is_host and not rules:
         raise Unsupported("it runs in NumPy, and has no counterpart here")
-    if operator.name not in scope.target.take_complex and any(
-        isinstance(x, Spec) and x.dtype.is_complex for x in specs
-    ):
-        if is_host:
+    is_complex = any(isinstance(x, Spec) and x.dtype.is_complex for x in specs)
+    if is_complex and operator.name not in scope.target.take_complex:
+        rules = list(map(_on_each_part, rules)) if operator.name in _LINEAR else []
+        if is_host and not rules:
             raise Unsupported("it has no counterpart here for complex numbers")
-        rule = None
     if operator.is_random:
         arguments, specs = [0, *arguments], [int, *specs]
 
@@ -50,13 +52,10 @@ def lower_call(
 
         inputs = [None if spec is None else placeholder(resized(spec)) for spec in specs]
         settings = nest.map_leaves(lambda x: sizes.with_example(x, example), attrs)
-        direct = None
-        if rule and wanted[0] and (is_host or not any(wanted[len(wanted) - operator.auxiliary :])):
-            given = [x if isinstance(argument, str | None) else argument for x, argument in zip(inputs, arguments)]
-            direct = rule(
-                resized(wanted[0]), *(given if operator.name in operators.TAKE_NUMBERS else inputs), **settings
-            )
-        outputs = operator.trace(inputs, settings)[0] if direct is None else nest.leaves(direct)
+        given = [x if isinstance(argument, str | None) else argument for x, argument in zip(inputs, arguments)]
+        given = given if operator.name in operators.TAKE_NUMBERS else inputs
+        attempts = (_apply(rule, list(map(resized, wanted)), given, settings) for rule in rules)
+        outputs = next(filter(None, attempts), None) or operator.trace(inputs, settings)[0]
         return Graph(
             [x for x in inputs if x is not None], [y for y, spec in zip(outputs, wanted) if spec and y is not None]
         )
@@ -65,6 +64,25 @@ def lower_call(
     graph = _for_all_sizes(trace) if is_open and not is_host else trace(dims.UNKNOWN_EXAMPLE)
     names = iter(primitives.lower(scope, graph, [x for x in arguments if x is not None]))
     return [next(names) if spec else None for spec in wanted]
+
+
+def _apply(rule: Rule, wanted: Sequence[Any], inputs: Sequence[Any], attrs: dict[str, Any]) -> list[Value] | None:
+    """Call a rule, in float32 for 16-bit floats as its operator is. Return None if it cannot give all."""
+    first = layout.dense_spec(wanted[0].shape, dtypes.compute_type(wanted[0].dtype))
+    widened = [x.astype(dtypes.float32) if isinstance(x, Value) and x.dtype.is_half else x for x in inputs]
+    found = rule(first, *widened, **attrs)
+    if found is None or any(wanted[len(nest.leaves(found)) :]):
+        return None
+    return [y.astype(spec.dtype) if spec and spec.dtype.is_half else y for y, spec in zip(nest.leaves(found), wanted)]
+
+
+def _on_each_part(rule: Rule) -> Rule:
+    def apply(y: Spec, *inputs: Value, **attrs: Any) -> list[Value] | None:
+        spec = layout.dense_spec(y.shape, dtypes.real_type(y.dtype))
+        re, im = (rule(spec, *map(part, inputs), **attrs) for part in (prims.real, prims.imag))
+        return None if re is None else list(map(prims.complex_from, nest.leaves(re), nest.leaves(im)))
+
+    return apply
 
 
 def _for_all_sizes(trace: Callable[[int], Graph]) -> Graph:

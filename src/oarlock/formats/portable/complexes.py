@@ -48,6 +48,11 @@ def _power(z: Parts, exponent: Parts) -> Parts:
     return _polar(size**re * prims.exp(-im * angle), re * angle + im * logarithm)
 
 
+def _tanh(z: Parts) -> Parts:
+    a, b = prims.tanh(z[0]), prims.tan(z[1])
+    return _over((a, b), (prims.full((), 1, a.dtype), a * b))
+
+
 _FORMULAS: dict[str, Callable[..., Any]] = {
     "real": lambda z: z[0],
     "imag": lambda z: z[1],
@@ -61,6 +66,14 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "pow": _power,
     "exp": lambda z: _polar(prims.exp(z[0]), z[1]),
     "log": lambda z: (prims.log(_size(z)), prims.atan2(z[1], z[0])),
+    "log1p": lambda z: _FORMULAS["log"]((z[0] + 1, z[1])),
+    "expm1": lambda z: (_FORMULAS["exp"](z)[0] - 1, _FORMULAS["exp"](z)[1]),
+    "sin": lambda z: (prims.sin(z[0]) * prims.cosh(z[1]), prims.cos(z[0]) * prims.sinh(z[1])),
+    "cos": lambda z: (prims.cos(z[0]) * prims.cosh(z[1]), -prims.sin(z[0]) * prims.sinh(z[1])),
+    "tan": lambda z: _tanh(z[::-1])[::-1],
+    "sinh": lambda z: _FORMULAS["sin"](z[::-1])[::-1],
+    "cosh": lambda z: _FORMULAS["cos"]((-z[1], z[0])),
+    "tanh": _tanh,
     "sqrt": lambda z: _polar(prims.sqrt(_size(z)), prims.atan2(z[1], z[0]) / 2),
 }
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.capture import liveness, nest, sizes
@@ -12,11 +12,14 @@ from oarlock.capture.variable import Variable
 from oarlock.core import mutation
 from oarlock.core.operator import freeze
 from oarlock.core.tensor import Tensor
+from oarlock.formats.portable import primitives
 from oarlock.formats.portable.calls import lower_call
 from oarlock.formats.portable.scope import Kind, Scope, Target, Unsupported
 from oarlock.ir import dtypes, layout
 from oarlock.ir.dims import Dim
 from oarlock.ir.dtypes import DType
+from oarlock.ir.graph import Graph
+from oarlock.ir.value import placeholder
 
 NUMBER_TYPES = {bool: dtypes.bool_, int: dtypes.int64, float: dtypes.float64, complex: dtypes.complex128}
 
@@ -39,7 +42,7 @@ class Held(NamedTuple):
         return self.number or layout.dense_spec(self.shape, self.dtype)
 
 
-def like(variable: Tensor, name: str = "", is_list: bool = False) -> Held:
+def like(variable: Any, name: str = "", is_list: bool = False) -> Held:
     number = getattr(variable, "number_type", None)
     is_list = is_list or isinstance(variable, TensorArray)
     return Held(name, NUMBER_TYPES.get(number, variable.dtype), tuple(variable._shape), number, is_list)  # type: ignore[arg-type]
@@ -64,8 +67,10 @@ class Frame:
         self.views: Any = outer.views.new_child() if outer else collections.ChainMap()
         # The variables that may be, or share memory with, others in ways that only a run can tell.
         self.entangled: set[int] = outer.entangled if outer else set()
-        # For each list of an RNN's steps, the tensor whose rows they are.
-        self.stepped: dict[int, Held] = outer.stepped if outer else {}
+        # For each list of an RNN's steps, what they are cut from.
+        self.stepped: dict[int, Any] = outer.stepped if outer else {}
+        # For each list whose tensors have offsets, a list for each level of those.
+        self.levels: dict[int, list[TensorArray]] = outer.levels if outer else {}
 
     def define(self, variable: Tensor, held: Held) -> None:
         self.values[id(variable)] = held
@@ -97,6 +102,12 @@ class Frame:
         held = self.read(0 if operand is None else operand)
         if held.is_list != wanted.is_list:
             raise Unsupported("a value is a list on one path and not on another")
+        if wanted.dtype.is_complex and not held.is_list:
+            shape = [1 if isinstance(size, Dim) else size for size in wanted.shape]
+            is_spread = len(held.shape) != len(shape)
+            return self.compute(
+                lambda x: (x.reshape(()).broadcast_to(shape) if is_spread else x).astype(wanted.dtype), held
+            )[0]
         name = held.name if held.dtype is wanted.dtype or held.is_list else scope.cast(held.name, wanted.dtype)
         if held.is_list or len(held.shape) == len(wanted.shape):
             return name
@@ -132,6 +143,11 @@ class Frame:
         specs = [x.spec if isinstance(x, Held) else None if x is None else type(x) for x in given]
         names = lower_call(self.scope, operator, arguments, specs, attrs, [y and y.spec for y in wanted])
         return [y and y._replace(name=name) for y, name in zip(wanted, names)]
+
+    def compute(self, function: Callable[..., Any], *operands: Held) -> list[str]:
+        """Lower a function of Values, and return the names of its results."""
+        inputs = [placeholder(x.spec) for x in operands]
+        return primitives.lower(self.scope, Graph(inputs, nest.leaves(function(*inputs))), [x.name for x in operands])
 
     def note_view(self, view: Tensor, parent: Any, operator: Any, attrs: dict[str, Any]) -> None:
         if isinstance(parent, Tensor):

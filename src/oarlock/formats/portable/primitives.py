@@ -12,7 +12,7 @@ import numpy as np
 from oarlock.backends import reference
 from oarlock.capture import nest, sizes
 from oarlock.formats.portable import complexes, elementwise
-from oarlock.formats.portable.scope import Kind, Scope, Unsupported
+from oarlock.formats.portable.scope import COUNT, FLAG, Kind, Scope, Unsupported
 from oarlock.ir import dims, dtypes
 from oarlock.ir.dims import Dim
 from oarlock.ir.graph import Graph
@@ -26,7 +26,7 @@ _RULES: dict[str, Rule] = {}
 
 def lower(scope: Scope, graph: Graph, arguments: Sequence[Any]) -> list[str]:
     """Return the names of the outputs. An argument is a name or a Python number."""
-    if scope.target.take_complex and any(x.dtype.is_complex for x in (*graph.inputs, *graph.nodes)):
+    if any(x.dtype.is_complex for x in (*graph.inputs, *graph.nodes)):
         graph = complexes.split(graph)
     values: dict[Value, Any] = {
         x: given if isinstance(given, str) else np.asarray(given, x.dtype.numpy)
@@ -42,8 +42,6 @@ def lower(scope: Scope, graph: Graph, arguments: Sequence[Any]) -> list[str]:
             with np.errstate(all="ignore"):
                 [values[node]] = reference.evaluate(Graph(node.inputs, [node]), operands)
             continue
-        for value in (node, *node.inputs):
-            scope.check_type(value.dtype)
         rule = _RULES.get(node.prim) or (elementwise.lower if node.prim in ELEMENTWISE else None)
         if rule is None:
             raise Unsupported(f"the format has nothing like the primitive {node.prim}")
@@ -54,7 +52,9 @@ def lower(scope: Scope, graph: Graph, arguments: Sequence[Any]) -> list[str]:
 
 
 def _can_fold(node: Value, operands: Sequence[Any]) -> bool:
-    if node.prim in ("philox", "scan", "node", "require") or not all(isinstance(x, np.ndarray) for x in operands):
+    if node.prim in ("philox", "scan", "repeat", "node", "require") or not all(
+        isinstance(x, np.ndarray) for x in operands
+    ):
         return False
     return not any(isinstance(x, Dim) for x in nest.leaves([node.shape, node.attrs])) and node.size <= _MOST_FOLDED
 
@@ -300,3 +300,14 @@ def _scan(scope: Scope, node: Value, *operands: str) -> list[str]:
         parts = [scope.op("Unsqueeze", initial, [0]), stacks[at]]
         stacks[at] = scope.op("Concat", *(parts[::-1] if reverse else parts), axis=0)
     return stacks
+
+
+@_rule("repeat")
+def _repeat(scope: Scope, node: Value, going: str, *operands: str) -> list[str]:
+    [step], inner = node.attrs, Scope(scope)
+    kinds = [Kind(y.dtype, y.shape) for y in step.outputs]
+    inputs, carried = scope.ports([COUNT, FLAG, *kinds[1:]]), len(kinds) - 1
+    results = lower(inner, step, [*[x.name for x in inputs[2:]], *operands[carried:]])
+    return scope.many(
+        "Loop", carried, "", going, *operands[:carried], body=inner.body(inputs, list(zip(results, kinds)))
+    )

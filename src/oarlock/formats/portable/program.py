@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from oarlock.capture import liveness, routine, settling
+from oarlock.capture import liveness, routine, settling, stepping
+from oarlock.capture.arrays import TensorArray
 from oarlock.capture.program import Block, Instruction, Program
 from oarlock.capture.pruning import pruned
 from oarlock.capture.routine import Routine
@@ -32,9 +33,9 @@ class NotPortable(ValueError):
 
 
 class _Exporter:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, outputs: Sequence[Tensor]) -> None:
         operands = [(op.operands, [block.results for block in op.blocks]) for op in program.global_block().walk()]
-        self.read = liveness.keys_in([operands, program.outputs])
+        self.read = liveness.keys_in([operands, outputs])
         self.problems: dict[str, None] = {}
 
     def _is_read(self, y: Tensor | None) -> bool:
@@ -85,7 +86,7 @@ class _Exporter:
                 while id(target) in parents:
                     target = parents[id(target)]
                 if id(target) not in inner:
-                    found[id(frame.root(target))] = frame.root(target)
+                    found |= {id(x): x for x in (frame.root(target), *frame.levels.get(id(target), ()))}
         return list(found.values())
 
     def _results(self, frame: Frame, block: Block, forms: list[Held], changed: list[Tensor]) -> list[tuple[str, Kind]]:
@@ -139,16 +140,27 @@ class _Exporter:
         body = inner.scope.body(inputs, [(again, FLAG), *results])
         names = scope.many("Loop", len(forms), "", self._test(frame, op, initial, forms), *initial, body=body)
         frame.entangled.update(id(frame.root(x)) for x in op.inputs if isinstance(x, Tensor))
+        forms = _with_elements_known(inner, forms, changed)
         return self._finish(frame, names, forms, changed)
 
 
-def lower(program: Program, target: Target) -> Model:
-    """Return the graph that computes the Program's outputs, or raise NotPortable."""
-    outputs = liveness.tensors_in(program.outputs)
+def _with_elements_known(inner: Frame, forms: list[Held], changed: list[Tensor]) -> list[Held]:
+    """An RNN's list of results learns the shape of its elements only in the loop."""
+    carried = len(forms) - len(changed)
+    return forms[:carried] + [inner.read(x) if form.is_list else form for x, form in zip(changed, forms[carried:])]
+
+
+def lower(program: Program, target: Target, more: Sequence[Tensor] = ()) -> Model:
+    """Return the graph that computes the Program's outputs and then `more`, or raise NotPortable."""
+    outputs = [*liveness.tensors_in(program.outputs), *more]
     program = program.copy()
     settling.settle(program)
     program = pruned(program, program.inputs, outputs)
-    exporter, frame = _Exporter(program), Frame(target)
+    exporter, frame = _Exporter(program, outputs), Frame(target)
+    for op in program.global_block().walk():
+        if op.action is stepping.write_offsets:
+            levels = frame.levels.setdefault(id(op.inputs[0]), [])
+            levels += [TensorArray([-1], dtypes.int64) for _ in op.inputs[2][len(levels) :]]
     for x in program.inputs:
         frame.define(x, like(x, x.name))
         for axis, symbol in liveness.measures_when_given(x):

@@ -20,12 +20,11 @@ class Unsupported(Exception):
 
 
 class Target(NamedTuple):
-    """A format's rules by operator name, which come before the shared ones, and the types that it cannot compute in."""
+    """A format's rules by operator name, which come before the shared ones."""
 
     rules: Mapping[str, Callable[..., Any]]
-    lacks: tuple[DType, ...] = ()
-    # The operators whose rules take complex numbers. A format with none has no complex types.
-    take_complex: frozenset[str] = frozenset()
+    # The operators whose rules take complex numbers.
+    take_complex: frozenset[str]
 
 
 class Kind(NamedTuple):
@@ -107,10 +106,6 @@ class Scope:
             self._stored_names[key] = self.name(stem)
             self.stored[self._stored_names[key]] = held
         return self._stored_names[key]
-
-    def check_type(self, dtype: DType) -> None:
-        if (dtype.is_complex and not self.target.take_complex) or dtype in self.target.lacks:
-            raise Unsupported(f"the format cannot calculate in {dtype.name}")
 
     def cast(self, x: str, dtype: DType) -> str:
         return self.op("Cast", x, to=dtype)

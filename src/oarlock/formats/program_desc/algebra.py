@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.formats.portable import linear
 from oarlock.formats.portable.operators import Rule, rule
 from oarlock.formats.portable.scope import Unsupported
 from oarlock.formats.program_desc.operators import call, same_meaning
-from oarlock.ir import dims, dtypes, layout, prims
+from oarlock.ir import dims, dtypes, prims
 from oarlock.ir.layout import Spec
 from oarlock.ir.value import Value
 from oarlock.ops import factorizations
@@ -21,8 +22,10 @@ RULES: dict[str, Rule] = {
     "det": same_meaning("determinant", "Input"),
     "cholesky": same_meaning("cholesky", upper=False),
 }
-# The others are complex only in Paddle 3, if at all.
-TAKE_COMPLEX = frozenset(("eig", "eigh", "fft", "inverse", "irfft", "solve"))
+# Those from cholesky on have complex kernels only in Paddle 3.
+TAKE_COMPLEX = frozenset(
+    "eig eigh fft inverse irfft solve cumprod cholesky det lu pinv qr slogdet svd svdvals triangular_solve".split()
+)
 
 
 def _factors(kind: str, x: Value, slots: str, specs: Callable[[Spec], Any], **attrs: Any) -> list[Value]:
@@ -75,36 +78,28 @@ def _permutation_matrix(y: Spec, pivots: Value, *, size: Any, dtype: dtypes.DTyp
     return call("lu_unpack", inputs, outputs, unpack_ludata=True, unpack_pivots=True)[0].reshape(y.shape).astype(dtype)
 
 
-def _rows_and_columns(x: Value) -> tuple[Value, Value]:
-    return prims.iota(x.shape[-2], 0, 2), prims.iota(x.shape[-1], 1, 2)
-
-
 @rule("slogdet", RULES)
 def _slogdet(y: Spec, x: Value) -> list[Value]:
     """Paddle's own operator takes the logarithm of a determinant that may have overflowed."""
     packed, pivots, _ = _lu(y, x)
-    diagonal = prims.where(Value.eq(*_rows_and_columns(x)), packed, 0).sum(-1)
-    flips = (diagonal < 0).sum(-1) + pivots.ne(prims.iota(x.shape[-1]) + 1).sum(-1)
+    diagonal = prims.where(Value.eq(*linear.rows_and_columns(x)), packed, 0).sum(-1)
+    flips = pivots.ne(prims.iota(x.shape[-1]) + 1).sum(-1)
+    flips = flips if y.dtype.is_complex else flips + (diagonal < 0).sum(-1)
     sign = (1 - flips % 2 * 2) * diagonal.ne(0).min(-1)
+    if y.dtype.is_complex:
+        sign = sign * prims.exp(prims.imag(prims.log(diagonal)).sum(-1) * 1j)
     return [sign.astype(y.dtype), prims.log(abs(diagonal)).sum(-1)]
 
 
 @rule("solve", RULES)
 def _solve(y: Spec, a: Value, b: Value) -> Value:
-    if not y.dtype.is_complex:
-        return same_meaning("solve", "X Y")(y, a, b)
-    # A complex system is a real one of twice the size.
-    (re, im), sides = ((prims.real(x), prims.imag(x)) for x in (a.astype(y.dtype), b.astype(y.dtype)))
-    rows, size = [prims.concat(pair, a.ndim - 1) for pair in ((re, -im), (im, re))], a.shape[-1]
-    doubled = layout.dense_spec((*y.shape[:-2], 2 * size, y.shape[-1]), re.dtype)
-    found = _solve(doubled, prims.concat(rows, a.ndim - 2), prims.concat(sides, b.ndim - 2))
-    return prims.complex_from(*[found.narrow(found.ndim - 2, start, size) for start in (0, size)])
+    return linear.solved_in_reals(_solve, y, a, b) if y.dtype.is_complex else same_meaning("solve", "X Y")(y, a, b)
 
 
 @rule("inverse", RULES)
 def _inverse(y: Spec, x: Value) -> Value:
     if y.dtype.is_complex:
-        return _solve(y, x, Value.eq(*_rows_and_columns(x)).broadcast_to(x.shape))
+        return _solve(y, x, linear.identity_like(x))
     return same_meaning("inverse", "Input", "Output")(y, x)
 
 
@@ -119,11 +114,11 @@ def _pinv(y: Spec, x: Value, *, rcond: Any, hermitian: bool) -> Value:
     if not isinstance(rcond, int | float):
         raise Unsupported("its rcond is not one number")
     if hermitian:
-        rows, columns = _rows_and_columns(x)
-        x = prims.where(rows >= columns, x, x.moveaxis(-1, -2))
+        rows, columns = linear.rows_and_columns(x)
+        x = prims.where(rows >= columns, x, prims.conj(x).moveaxis(-1, -2))
     u, values, vh = _svd(y, x)
     inverses = prims.where(values > values.max(-1, keepdim=True) * rcond, 1 / values, 0)
-    return prims.matmul(u * inverses.unsqueeze(-2), vh).moveaxis(-1, -2)
+    return prims.conj(prims.matmul(u * inverses.unsqueeze(-2), vh)).moveaxis(-1, -2)
 
 
 def _transform(kind: str, y: Spec, x: Value, axes: Any, norm: str, **attrs: Any) -> Value:
@@ -143,11 +138,7 @@ def _rfft(y: Spec, x: Value, *, axes: Any, norm: str) -> Value:
 
 @rule("irfft", RULES)
 def _irfft(y: Spec, x: Value, *, axes: Any, norm: str, length: Any) -> Value:
-    length, axis, x = integer(length), axes[-1], x.astype(dtypes.promote(y.dtype, dtypes.complex64))
+    length, x = integer(length), x.astype(dtypes.promote(y.dtype, dtypes.complex64))
     if not isinstance(length, dims.Dim):
         return _transform("fft_c2r", y, x, axes, norm, forward=False, last_dim_size=np.int64(length))
-    # Paddle takes the length as an attribute. So transform it all, with zeros for the mirrored half and the rest twice.
-    at = prims.iota(x.shape[axis], axis, x.ndim)
-    x = prims.where((at > 0) & (at * 2 < length), x + x, x)
-    x = prims.pad(x, [(0, whole - half) for whole, half in zip(y.shape, x.shape)])
-    return prims.real(_fft(x.spec, x, axes=axes, norm=norm, inverse=True))
+    return linear.signal_from_half(_fft, y, x, axes=axes, norm=norm, length=length)  # Paddle's length is an attribute.

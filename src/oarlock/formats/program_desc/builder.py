@@ -34,6 +34,8 @@ class Ref:
     # What it is only a reshape of, and what it is with the last two axes swapped.
     source: Ref | None = None
     swapped: Ref | None = None
+    # The levels of LoD that an input comes with.
+    levels: int = 0
     # The real and imaginary parts that it was made of.
     parts: tuple[Ref, Ref] | None = None
 
@@ -42,7 +44,7 @@ class Ref:
         return len(self.shape)
 
     def described(self) -> Var:
-        return Var(self.name, self.dtype.name, self.shape, is_array=self.is_list)
+        return Var(self.name, self.dtype.name, self.shape, self.levels, is_array=self.is_list)
 
 
 def code(dtype: DType) -> int:
@@ -117,7 +119,8 @@ class Builder:
         return self._constants[key]
 
     def _new_constant(self, array: np.ndarray) -> Ref:
-        dtype = dtypes.as_dtype(array.dtype)
+        dtype = dtypes.compute_type(dtypes.as_dtype(array.dtype))
+        array = array.astype(dtype.numpy)
         if dtype.is_complex:
             return self.complex(self._new_constant(array.real), self._new_constant(array.imag))
         y = self._doubles(array) if dtype is dtypes.float64 else self._listed(array, dtype)
@@ -151,6 +154,12 @@ class Builder:
         if x.dtype is dtype:
             return x
         return self.op("cast", x, (dtype, x.shape), in_dtype=code(x.dtype), out_dtype=code(dtype), use_mkldnn=False)
+
+    def widened(self, x: Ref) -> Ref:
+        """Return a weight or a constant in float32 if it has 16 bits, for which Paddle's CPU build has few kernels."""
+        ops, self.ops = self.ops, self.constant_ops
+        y, self.ops = self.cast(x, dtypes.compute_type(x.dtype)), ops
+        return y
 
     def complex(self, real: Ref, imag: Ref) -> Ref:
         y = self.op("complex", {"X": real, "Y": imag}, (dtypes.promote(real.dtype, dtypes.complex64), real.shape))

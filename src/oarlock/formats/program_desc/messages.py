@@ -41,7 +41,7 @@ def _attribute(name: str, value: Any) -> bytes:
 
 def _variable(var: Var, is_fed: bool) -> bytes:
     tensor = protobuf.encode([(1, CODES[np.dtype(var.dtype)]), *[(2, size) for size in var.shape]])
-    held = protobuf.encode([(1, tensor), (2, 0)])
+    held = protobuf.encode([(1, tensor), (2, var.lod_level)])
     kind = protobuf.encode([(1, _ARRAY), (4, held)] if var.is_array else [(1, _TENSOR), (3, held)])
     flags = var.is_weight, is_fed, var.trainable, var.is_weight and not var.trainable
     return protobuf.encode([(1, var.name), (2, kind), *enumerate(flags, 3)])

@@ -13,19 +13,24 @@ from oarlock.capture.program import Program
 from oarlock.core.tensor import Parameter, Tensor
 from oarlock.formats.paddle_program import Block, Op, Var
 from oarlock.formats.portable.program import Model, NotPortable, lower
-from oarlock.formats.portable.scope import Body, Kind, Node, Target, Unsupported
+from oarlock.formats.portable.scope import Body, Kind, Node, Port, Target, Unsupported
 from oarlock.formats.program_desc import algebra, messages, nodes, operators
-from oarlock.formats.program_desc.builder import Builder, Ref, unknown
+from oarlock.formats.program_desc.builder import Builder, Ref, code, unknown
 from oarlock.ir import dtypes
 from oarlock.ir.dims import Dim
 
 REFUSAL = "Only Oarlock runs this model, because of:"
 _MOST_AXES = 6
-_TARGET = Target(operators.RULES | algebra.RULES, (dtypes.float16, dtypes.bfloat16), algebra.TAKE_COMPLEX)
+_TARGET = Target(operators.RULES | algebra.RULES, algebra.TAKE_COMPLEX)
 
 
 def _shape(sizes: Sequence[Any]) -> tuple[int, ...]:
     return tuple(-1 if isinstance(size, Dim) else size for size in sizes)
+
+
+def _passed(kind: Kind) -> Kind:
+    """Paddle's predictor has no way to take or give bfloat16."""
+    return kind._replace(dtype=dtypes.float32) if kind.dtype is dtypes.bfloat16 else kind
 
 
 def _named_by(ops: Sequence[Op], slots: str) -> dict[str, None]:
@@ -44,7 +49,8 @@ def _needed(ops: Sequence[Op], wanted: set[str]) -> list[Op]:
 class _Writer(Builder):
     def __init__(self, model: Model, weights: Mapping[str, Tensor]) -> None:
         super().__init__()
-        self.model, self.values = model, {x.name: self.declare(x.name, x.kind) for x in model.body.inputs}
+        self.model, self.values = model, dict[str, Ref]()
+        self.inputs: list[Ref] = []
         self.weights = {id(x): self.declare(name, Kind(x.dtype, x._shape)) for name, x in weights.items()}
         # The lists that nothing reads after the present node, which may therefore change them in place.
         self.spent: set[Ref] = set()
@@ -52,13 +58,35 @@ class _Writer(Builder):
     def declare(self, name: str, kind: Kind) -> Ref:
         return self.refs.setdefault(name, Ref(name, kind.dtype, _shape(kind.shape), kind.is_list, exact=kind.shape))
 
+    def feed(self, x: Port, levels: Sequence[str]) -> None:
+        """Declare an input. Its offsets come from summing ones over its sequences, from the innermost level out."""
+        self.inputs.append(fed := self.declare(x.name, _passed(x.kind)))
+        self.values[x.name], fed.levels = self.cast(fed, dtypes.compute_type(fed.dtype)), len(levels)
+        if not levels:
+            return
+        counted = self.op("fill_any_like", self.cast(fed, dtypes.float32), value=1.0, dtype=code(dtypes.float32))
+        for name in reversed(levels):
+            sums = self.op("sequence_pool", counted, None, "Out MaxIndex", pooltype="SUM", is_test=True, pad_value=0.0)
+            counted = self.op("fill_any_like", sums, value=1.0, dtype=code(dtypes.float32))
+            for axis in range(1, fed.ndim):
+                sums = self.slice(sums, axis, 0, 1)
+            ends = _RULES["CumSum"](self, self.cast(self.reshape(sums, [-1]), dtypes.int64), self.vector(0), reverse=0)
+            self.values[name] = _RULES["Concat"](self, self.vector(0), ends)
+
+    def fetchable(self, y: Ref, kind: Kind, levels: Sequence[Ref]) -> Ref:
+        """Return an output in its own type, and with its offsets as LoD."""
+        for at, offsets in enumerate(levels):
+            inputs = {"X": y, "Y": self.cast(offsets, dtypes.int32)}
+            y = self.op("lod_reset", inputs, target_lod=[], append=bool(at))
+        return self.cast(y, _passed(kind).dtype)
+
     def fresh(self, stem: str, kind: Kind) -> Ref:
-        return self.variable(stem, kind.dtype, _shape(kind.shape), kind.is_list)
+        return self.variable(stem, dtypes.compute_type(kind.dtype), _shape(kind.shape), kind.is_list)
 
     def read(self, name: str) -> Any:
         if name and name not in self.values:
             held = self.model.stored[name]
-            self.values[name] = self.weights.get(id(held)) or self.constant(np.asarray(held))
+            self.values[name] = self.widened(self.weights.get(id(held)) or self.constant(np.asarray(held)))
         return self.values.get(name)
 
     def run(self, body: Body, arguments: Sequence[Ref] = ()) -> list[Ref]:
@@ -93,8 +121,7 @@ class _Writer(Builder):
 
     def varying(self, y: Ref) -> Ref:
         """Return `y` as something that depends on an input, since Paddle cannot fetch a constant."""
-        inputs = [self.refs[x.name] for x in self.model.body.inputs]
-        read = _named_by(_needed(self.ops, {y.name}), "inputs").keys() | {y.name}
+        inputs, read = self.inputs, _named_by(_needed(self.ops, {y.name}), "inputs").keys() | {y.name}
         if not inputs or y.is_list or any(x.name in read for x in inputs):
             return y
         sizes = self.op("shape", {"Input": self.unsqueeze(inputs[0], [0])}, (dtypes.int32, (inputs[0].ndim + 1,)))
@@ -193,7 +220,7 @@ class _Writer(Builder):
         return items
 
     def listed(self, *values: Ref, dtype: dtypes.DType | None = None) -> Ref:
-        items = self.variable("list", dtype or values[0].dtype, (), is_list=True)
+        items = self.variable("list", dtypes.compute_type(dtype or values[0].dtype), (), is_list=True)
         self.spent = {items}
         for value in values:
             self.write(items, value)
@@ -238,7 +265,7 @@ def _require_stateless(program: Program) -> None:
 def _require_plain_shapes(top: Block, refs: Mapping[str, Ref]) -> None:
     for op in top.walk():
         for shape in (refs[name].shape for name in _named_by([op], "inputs") if name in refs and not op.blocks):
-            if op.type != "fetch" and (len(shape) > _MOST_AXES or 0 in shape):
+            if op.type not in ("fetch", "shape") and (len(shape) > _MOST_AXES or 0 in shape):
                 raise NotPortable(f"{op.type}: Paddle fails on tensors that are empty, or have over {_MOST_AXES} axes.")
 
 
@@ -251,22 +278,28 @@ def refusal(obstacles: Sequence[str]) -> bytes:
 
 def encode(program: Program, weights: Mapping[str, Tensor]) -> bytes:
     """Return the ProgramDesc, which declares all these weights, or raise NotPortable."""
-    if any(program.offsets_of(x) for x in program.inputs):
-        raise NotPortable("its inputs are sequences with LoD, whose operators Paddle 3 no longer has.")
     if any(x.dtype.is_complex for x in liveness.tensors_in([program.inputs, program.outputs])):
         raise NotPortable("its complex inputs or outputs. Pass pairs of reals, with as_complex and as_real.")
     _require_stateless(program)
-    model = lower(program, _TARGET)
+    outputs = liveness.tensors_in(program.outputs)
+    lods = [program.offsets_of(y) for y in outputs]
+    model = lower(program, _TARGET, [offsets for lod in lods for offsets in lod])
     writer = _Writer(model, weights)
+    levels = {x.name: [offsets.name for offsets in program.offsets_of(x)] for x in program.inputs}
+    for x in model.body.inputs:
+        if not any(x.name in names for names in levels.values()):
+            writer.feed(x, levels[x.name])
     try:
         results = writer.run(model.body)
     except Unsupported as error:
         raise NotPortable(f"{error}.") from None
     fetched: list[str] = []
-    for y, result, port in zip(liveness.tensors_in(program.outputs), results, model.body.outputs):
+    offsets = iter(results[len(outputs) :])
+    for y, lod, result, port in zip(outputs, lods, results, model.body.outputs):
         name = y.name if y.name not in writer.refs else f"{y.name}.output_{len(fetched)}"
-        fetched.append(writer.assign(writer.varying(result), writer.declare(name, port.kind)).name)
-    ops = [Op("feed", {"X": ["feed"]}, {"Out": [x.name]}, {"col": at}, []) for at, x in enumerate(model.body.inputs)]
+        result = writer.fetchable(writer.varying(result), port.kind, [next(offsets) for _ in lod])
+        fetched.append(writer.assign(result, writer.declare(name, _passed(port.kind))).name)
+    ops = [Op("feed", {"X": ["feed"]}, {"Out": [x.name]}, {"col": at}, []) for at, x in enumerate(writer.inputs)]
     ops += _needed(writer.constant_ops + writer.ops, set(fetched))
     ops += [Op("fetch", {"X": [name]}, {"Out": ["fetch"]}, {"col": at}, []) for at, name in enumerate(fetched)]
     _require_plain_shapes(Block(ops, []), writer.refs)

@@ -61,7 +61,8 @@ for _kind, _type in {"Equal": "equal", "Less": "less_than", "LessOrEqual": "less
 
 RULES |= {"Real": _part("real", 0), "Imag": _part("imag", 1), "Complex": Builder.complex}
 rule("Identity")(lambda b, x: x)
-rule("Cast")(lambda b, x, *, to: b.cast(x, to))
+# A 16-bit float is held as the float32 that it rounds to.
+rule("Cast")(lambda b, x, *, to: b.cast(b.cast(x, to), dtypes.compute_type(to)))
 rule("Where")(Builder.where)
 rule("Neg")(lambda b, x: RULES["Mul"](b, x, b.constant(-1, x.dtype)))
 rule("Clip")(lambda b, x, low, high: b.binary("elementwise_min", b.binary("elementwise_max", x, low), high))

@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from oarlock.capture import nest
-from oarlock.formats.portable import hosts
+from oarlock.formats.portable import detection, pieces
 from oarlock.formats.portable.operators import Rule, are_float32, results, rule
+from oarlock.formats.portable.pooling import channels_first
 from oarlock.formats.portable.scope import Unsupported
+from oarlock.formats.program_desc.builder import code
 from oarlock.ir import dims, dtypes, prims
 from oarlock.ir.dims import Dim
 from oarlock.ir.layout import Spec
 from oarlock.ir.value import Value
 from oarlock.ops import resizing
 from oarlock.ops.attributes import integers, one_axis
-from oarlock.ops.spatial import is_channels_last, per_axis, resolve_padding, to_channels_first, to_format
+from oarlock.ops.spatial import per_axis, resolve_padding, to_channels_first, to_format
 
 RULES: dict[str, Rule] = {}
 
@@ -57,14 +59,19 @@ def _group_norm(y: Spec, x: Value, weight: Any, bias: Any, *, groups: Any, epsil
 def _argmax(y: Spec, x: Value, *, axis: Any, keepdim: bool, dtype: dtypes.DType) -> Value | None:
     if axis is None or not x.ndim or not are_float32(x):
         return None
-    attrs = {"axis": np.int64(one_axis(axis, x.ndim)), "keepdims": bool(keepdim), "flatten": False, "dtype": 3}
+    attrs = {
+        "axis": np.int64(one_axis(axis, x.ndim)),
+        "keepdims": bool(keepdim),
+        "flatten": False,
+        "dtype": code(dtypes.int64),
+    }
     return call("arg_max", {"X": x}, {"Out": (y.shape, dtypes.int64)}, **attrs)[0].astype(dtype)
 
 
 @rule("argsort", RULES)
 def _argsort(y: Spec, x: Value, *, axis: Any, descending: bool) -> Value:
     if not x.ndim:
-        return hosts.number(0)
+        return pieces.number(0)
     attrs = {"axis": one_axis(axis, x.ndim), "descending": bool(descending), "stable": True}
     return call("argsort", {"X": x}, {"Out": (x.shape, x.dtype), "Indices": (x.shape, y.dtype)}, **attrs)[1]
 
@@ -84,13 +91,9 @@ def _embedding(y: Spec, ids: Value, weight: Value, *, padding: int | None = None
     return call("lookup_table_v2", inputs, {"Out": (y.shape, y.dtype)}, padding_idx=skipped)[0] if ids.ndim else None
 
 
-def _channels_first(y: Spec, data_format: str) -> tuple[Any, ...]:
-    return (y.shape[0], y.shape[-1], *y.shape[1:-1]) if is_channels_last(data_format) else y.shape
-
-
 def _pool(kind: str, y: Spec, x: Value, geometry: Any, exclusive: bool = True) -> Value | None:
     rank, data_format, *options = geometry
-    x, shape = to_channels_first(x, data_format), _channels_first(y, data_format)
+    x, shape = to_channels_first(x, data_format), channels_first(y, data_format)
     is_adaptive = len(options) == 1
     kernel, stride, padding, ceil_mode = (shape[2:], 1, 0, False) if is_adaptive else options
     kernel = per_axis(kernel, rank, "kernel size")
@@ -115,7 +118,7 @@ def _pool(kind: str, y: Spec, x: Value, geometry: Any, exclusive: bool = True) -
 
 @rule("max_pool", RULES)
 def _max_pool(y: Spec, x: Value, *, geometry: Any) -> Value | None:
-    if len(geometry) > 3 or all(dims.same(size, 1) for size in _channels_first(y, geometry[1])[2:]):
+    if len(geometry) > 3 or all(dims.same(size, 1) for size in channels_first(y, geometry[1])[2:]):
         return _pool("max", y, x, geometry)
     return None
 
@@ -184,7 +187,7 @@ def _roi_argmax(y: Spec, x: Value, boxes: Value, counts: Any, *, bins: Any, scal
     outputs = {"Out": (y.shape, x.dtype), "Argmax": (y.shape, y.dtype)}
     attrs = {"pooled_height": bins[0], "pooled_width": bins[1], "spatial_scale": float(scale)}
     in_image = call("roi_pool", inputs, outputs, **attrs)[1]
-    images = hosts.owners(hosts.offsets_from(inputs["RoisNum"]), prims.iota(boxes.shape[0]))
+    images = detection.images_of(boxes, counts)
     return prims.where(in_image < 0, -1, in_image + images.reshape((-1, 1, 1, 1)) * (x.shape[2] * x.shape[3]))
 
 
@@ -193,7 +196,7 @@ def _nms(y: Spec, *inputs: Any, **attrs: Any) -> Value:
     def suppress(boxes: Value, threshold: float) -> Value:
         return call("nms", {"Boxes": boxes}, {"KeepBoxesIdxs": ([None], y.dtype)}, iou_threshold=float(threshold))[0]
 
-    return hosts.suppressed(suppress, *inputs, **attrs)
+    return detection.suppressed(suppress, *inputs, **attrs)
 
 
 def _detections(kind: str, inputs: dict[str, Any], counts_slot: str, limits: Any, **attrs: Any) -> list[Value]:
@@ -251,8 +254,29 @@ def same_meaning(kind: str, slots: str = "X", result: str = "Out", **fixed: Any)
 
 
 RULES |= {name: same_meaning(name) for name in ("lgamma", "digamma", "erfinv")}
+RULES["nextafter"] = same_meaning("nextafter", "x y", "out")
+rule("poisson", RULES)(lambda y, key, x: same_meaning("poisson")(y, x))
+rule("standard_gamma", RULES)(lambda y, key, x: same_meaning("standard_gamma", "x", "out")(y, x))
 RULES |= {name: same_meaning(name, "x", "out") for name in ("i0", "i0e", "i1", "i1e")}
 rule("polygamma", RULES)(lambda y, x, *, order: same_meaning("polygamma", "x", "out")(y, x, n=order))
+
+
+@rule("binomial", RULES)
+def _binomial(y: Spec, key: Value, count: Value, probability: Value) -> Value:
+    given = {"count": count.astype(probability.dtype), "prob": probability}
+    return call("binomial", {slot: x.broadcast_to(y.shape) for slot, x in given.items()}, {"out": (y.shape, y.dtype)})[
+        0
+    ]
+
+
+@rule("running_extreme_position", RULES)
+def _running_extreme_position(y: Spec, x: Value, *, axis: Any, largest: bool) -> Value | None:
+    if not x.ndim or x.dtype.itemsize < 4:
+        return None
+    outputs = {"out": (x.shape, x.dtype), "indices": (y.shape, y.dtype)}
+    return call("cummax" if largest else "cummin", {"x": x}, outputs, axis=one_axis(axis, x.ndim), dtype=code(y.dtype))[
+        1
+    ]
 
 
 @rule("logcumsumexp", RULES)
