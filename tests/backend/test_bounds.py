@@ -12,14 +12,14 @@ from guard_pages import run_fenced
 from oarlock.backends.base import Options
 from oarlock.backends.cpu import winograd
 from oarlock.backends.cpu.blueprint import draw_up
-from oarlock.ir import layout, prims
+from oarlock.ir import dtypes, layout, prims
 
 
 def convolution(channels, outputs, groups, taps, stride, size, dtype=np.float32):
     window = prims.Window((stride, stride), ((taps // 2, taps // 2),) * 2, (1, 1), groups)
 
-    def body(x, weight):
-        y = prims.conv(x, weight, window).astype(x.dtype)
+    def body(x, weight, bias):
+        y = (prims.conv(x, weight, window) + bias).astype(x.dtype)
         return (
             y,
             prims.conv_input_grad(y, weight, x.shape[2:], window),
@@ -27,7 +27,8 @@ def convolution(channels, outputs, groups, taps, stride, size, dtype=np.float32)
         )
 
     x = normal(2, channels, size, size + 1, order=layout.channels_last(4), dtype=dtype)
-    return body, (x, normal(outputs, channels // groups, taps, taps, order=layout.filter_order(4), dtype=dtype))
+    weight = normal(outputs, channels // groups, taps, taps, order=layout.filter_order(4), dtype=dtype)
+    return body, (x, weight, normal(outputs, 1, 1))
 
 
 def cases():
@@ -41,6 +42,10 @@ def cases():
                 prims.matmul,
                 (normal(rows, depth, order=first, dtype=dtype), normal(depth, columns, order=second, dtype=dtype)),
             )
+        yield (
+            lambda a, b, bias, residual: (prims.matmul(a, b) + bias + residual).astype(dtypes.float16),
+            (normal(rows, depth), normal(depth, columns), normal(columns), normal(rows, columns)),
+        )
     for shape in [(3, 5), (3, 17), (67, 1031), (1, 40001)]:
         yield lambda x: (prims.exp(x), x.sum(0), x.sum(1), x.permute((1, 0)).copy(), x > 0), (normal(*shape),)
     for geometry in [

@@ -33,7 +33,7 @@ from oarlock.passes.schedule import (
 # Beyond this many nodes a kernel spills registers and compiles slowly, for no saving in memory traffic.
 _LARGEST_GROUP = 160
 # A few of these on one loaded element cost less than storing the result and loading it again.
-_CHEAP = frozenset("add sub mul fma neg abs maximum minimum where eq ne lt le and or not cast copy".split())
+CHEAP = frozenset("add sub mul fma neg abs maximum minimum where eq ne lt le and or not cast copy".split())
 _MOST_REPEATED, _LONGEST_UNIFORM = 8, 24
 
 
@@ -145,7 +145,7 @@ class _Fuser:
         self.homes[node] = group
         if is_check(node):
             group.loop.checks.append(expression)
-        elif self.enabled and node.prim in _CHEAP and all(x in self.repeatable for x in operands):
+        elif self.enabled and node.prim in CHEAP and all(x in self.repeatable for x in operands):
             count = 1 + sum([self.repeatable[x][0] for x in operands])
             loads = frozenset().union(*[self.repeatable[x][1] for x in operands])
             if count <= _MOST_REPEATED and len(loads & self.big_loads) <= 1:

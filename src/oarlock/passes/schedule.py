@@ -90,9 +90,16 @@ class Invocation:
     node: Value
     operands: list[Access]
     results: list[Storage]
+    # A loop that it runs on each finished element, which is the "result" there. That writes the last of `results`.
+    epilogue: Loop | None = None
+
+    @property
+    def serials(self) -> list[int]:
+        return [self.node.serial, *(self.epilogue.serials if self.epilogue else ())]
 
     def reads(self) -> Iterator[Storage]:
         yield from (access.storage for access in self.operands if access.storage is not None)
+        yield from self.epilogue.reads() if self.epilogue else ()
         if self.node.prim == "scan":
             # It starts from the initial states, which earlier steps wrote into its results.
             yield from self.results[: self.node.attrs[2]]

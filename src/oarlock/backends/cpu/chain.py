@@ -14,7 +14,7 @@ from oarlock.backends.cpu.builder import Function
 from oarlock.backends.cpu.isa import Isa
 from oarlock.backends.cpu.launch import Launch, Operand
 
-_MOST_OPERANDS = 3
+_MOST_OPERANDS = 64
 
 
 class Stage(NamedTuple):

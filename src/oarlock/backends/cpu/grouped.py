@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from oarlock.backends.cpu import grouped_kernels as kernels
 from oarlock.backends.cpu.contraction import strided, sum_parts
+from oarlock.backends.cpu.epilogue import ending_of
 from oarlock.backends.cpu.grouped_kernels import Axis
 from oarlock.backends.cpu.isa import Isa
 from oarlock.backends.cpu.launch import Launch, operands_of
@@ -105,12 +106,12 @@ def weight_gradient(x: Value, dy: Value, window: Window, weight: Shape) -> Value
 
 def plan_lanewise(step: Invocation, isa: Isa, threads: int) -> Launch:
     work: _Work = step.node.attrs[0]
-    a, b, c = operands_of(step)
+    (a, b, c), ending = operands_of(step), ending_of(step, work.channels)
     across, strips, block = work.axes[-1], work.strips, work.part
     sweep = work.pixels, across.taps, across.stride, across.dilation
     if block is None:
         phase = across.before % across.stride if work.transposed else None
-        kernel = dims.lift(kernels.correlate_kernel, isa, a.storage.dtype, work.group, *sweep, phase)
+        kernel = dims.lift(kernels.correlate_kernel, isa, a.storage.dtype, ending.epilogue, work.group, *sweep, phase)
         each = work.pixels * work.taps * work.group * ceil_div(work.channels, isa.lanes)
         block = dims.lift(_strips_in_task, strips, each, threads)
     else:
@@ -120,7 +121,9 @@ def plan_lanewise(step: Invocation, isa: Isa, threads: int) -> Launch:
     words += [word for axis in work.axes for word in axis]
     pixels = math.prod([axis.source_size if work.transposed else axis.target_size for axis in work.axes])
     subject = "lanewise product", (pixels, work.channels, work.group, work.taps)
-    return Launch(kernel, ceil_div(strips, block) * blocks, (a, b, c), words, subject)
+    return Launch(
+        kernel, ceil_div(strips, block) * blocks, (a, b, c, *ending.operands), [*words, *ending.words], subject
+    )
 
 
 def _strips_in_task(strips: int, work_in_each: int, threads: int) -> int:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from oarlock.backends.cpu import elements, functions, launch, offsets
 from oarlock.backends.cpu.builder import Function, Register
+from oarlock.backends.cpu.epilogue import Epilogue, Finisher
 from oarlock.backends.cpu.isa import Isa
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DType
@@ -76,6 +77,7 @@ class _Task:
         self.isa, self.sweep, self.source_type, self.code = isa, sweep, source_type, launch.new_kernel()
         self.is_staged = group > 1
         frame, words, task, scratch = self.code.parameters
+        self.frame, self.last_words = frame, words.at(len(Lanewise._fields) + 4 * len(Axis._fields))
         self.operands = [launch.operand(frame, at) for at in range(3)]
         self.sizes = sizes = launch.read_words(words, Lanewise)
         self.axes = [launch.read_words(words.at(len(sizes) + at * len(Axis._fields)), Axis) for at in range(4)]
@@ -204,7 +206,7 @@ def _exchange(x: Register, mask: int) -> Register:
 
 
 @launch.compiled
-def correlate_kernel(isa: Isa, source_type: DType, group: int, *sweep: Any) -> Function:
+def correlate_kernel(isa: Isa, source_type: DType, epilogue: Epilogue | None, group: int, *sweep: Any) -> Function:
     """The operands are the source, the weights and the target.
 
     Depthwise weights are [tap, channel], and those of groups are [vector, tap, turn, lane].
@@ -230,6 +232,9 @@ def correlate_kernel(isa: Isa, source_type: DType, group: int, *sweep: Any) -> F
                             sums[pixel].set(task.multiply_add(value, held[tap], sums[pixel].get()))
                 terms = [_exchange(total.get(), turn) for total in sums]
                 results = [(a + b).pinned(isa.vector_register) for a, b in zip(results, terms)] if turn else terms
+            if epilogue:
+                finisher = Finisher(isa, epilogue, task.frame, task.last_words)
+                results = [finisher.finish(result, task.first_channel + channel) for result in results]
             for pixel, result in enumerate(results):
                 task.targets.at(pixel).load("ptr").at(channel, "float").store(result)
     return code

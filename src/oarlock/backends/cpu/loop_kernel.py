@@ -11,8 +11,9 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from oarlock.backends.cpu import arithmetic, elements, launch
+from oarlock.backends.cpu import arithmetic, elements, instructions, launch
 from oarlock.backends.cpu.builder import Function, Register
+from oarlock.backends.cpu.instructions import Instruction
 from oarlock.backends.cpu.isa import Isa
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DType
@@ -37,15 +38,6 @@ class Walk(NamedTuple):
     @property
     def is_stream(self) -> bool:
         return self.dtype is not None and all(self.kinds) and self.kinds[-1] == UNIT and not self.indexed
-
-
-class Instruction(NamedTuple):
-    op: str
-    dtype: DType
-    operands: tuple[int, ...] = ()
-    # The walk of a "load" or "gather", the operand of a "scalar", the spelling of a "constant", or the extra word that
-    # holds a "word" or the failure number of a "require".
-    detail: Any = None
 
 
 class Store(NamedTuple):
@@ -186,16 +178,10 @@ class _Generator:
                 self.picked[step.detail, step.operands] = self._pick(step.detail, step.operands)
 
     def _evaluate(self, step: Instruction, level: int) -> Register:
-        code, operands = self.code, [self.values[at] for at in step.operands]
+        if step.op in instructions.NUMBERS:
+            return instructions.number(step, self.frame, self.extras)
+        operands = [self.values[at] for at in step.operands]
         match step.op:
-            case "constant":
-                number = float(step.detail) if step.dtype.is_floating else int(step.detail)
-                return code.constant(number, elements.in_register(step.dtype))
-            case "word":
-                return self.extras[step.detail].convert("bitcast", elements.in_register(step.dtype))
-            case "scalar":
-                given = launch.operand(self.frame, step.detail, "double" if step.dtype.is_floating else "i64")
-                return given.ne(0) if step.dtype is dtypes.bool_ else given
             case "load" | "gather":
                 cursor = self.cursors[step.detail]
                 place = self._place(step.detail, level, step.operands)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-import struct
 from typing import Any
 
+from oarlock.backends.cpu import instructions
 from oarlock.backends.cpu.isa import Isa
 from oarlock.backends.cpu.launch import Launch, Operand
 from oarlock.backends.cpu.loop_kernel import (
@@ -15,7 +15,6 @@ from oarlock.backends.cpu.loop_kernel import (
     TURNED_BLOCK,
     UNIT,
     WIDEST_BLOCK,
-    Instruction,
     Program,
     Store,
     Walk,
@@ -25,13 +24,11 @@ from oarlock.ir import dims, layout
 from oarlock.ir.dims import Symbolic
 from oarlock.ir.layout import Order, Strides
 from oarlock.ir.prims import Failure
-from oarlock.passes.schedule import Access, Expression, Loop
+from oarlock.passes.schedule import Access, Loop
 
 # A task is about this many cheap operations on elements: a few microseconds, which pays for handing it over.
 _TASK_COST = 1 << 17
 _COSTS = dict.fromkeys(("exp", "log", "tanh", "erf", "expm1", "log1p"), 12) | {"philox": 40, "div": 4, "sqrt": 4}
-# Other floats are arguments, so that no program can ask for kernels without end.
-_COMMON_FLOATS = 0, 1, -1, 0.5, 2
 
 
 def plan_loop(loop: Loop, isa: Isa, threads: int, failures: list[Failure]) -> Launch:
@@ -63,7 +60,7 @@ def plan_loop(loop: Loop, isa: Isa, threads: int, failures: list[Failure]) -> La
         words += [step for step, kind in zip(steps, kinds) if kind >= STRIDED]
         words += [word for pair in pairs for word in pair]
     words += [write.extra[0] if write.extra else 0 for write in folds]
-    body = _instructions(loop.body, operands, words, failures)
+    body = instructions.describe(loop.body, operands, words, failures)
     numbers = {e: at for at, e in enumerate(loop.body)}
     stores = tuple(
         Store(numbers[write.value], at, write.combine, tuple(numbers[e] for e in write.indices))
@@ -149,44 +146,3 @@ def _cut(sizes: layout.Shape, serial: list[bool], budget: Any, lanes: int, wides
             block = dims.smaller(dims.ceil_div(budget, taken), sizes[level])
             cuts[level], taken = (block, dims.ceil_div(sizes[level], block)), taken * block
     return cuts
-
-
-def _instructions(
-    body: list[Expression], operands: list[Operand], words: list[Any], failures: list[Failure]
-) -> tuple[Instruction, ...]:
-    """Describe `body`, adding the numbers that it takes at run time to `operands` and `words`."""
-    divisors = {_behind_casts(e.operands[1]) for e in body if e.op in ("floordiv", "mod")}
-    numbers: dict[Expression, int] = {}
-    steps: list[Instruction] = []
-    walks, first_extra = 0, len(words)
-    for e in body:
-        op, detail = e.op, None
-        if e.access is not None:
-            detail, walks = walks, walks + 1
-        elif op == "scalar":
-            detail = len(operands)
-            operands.append(Operand(e.attrs[0]))
-        elif op == "constant" and e.dtype.is_integer and not _is_literal(e.attrs[0], e in divisors):
-            op, detail = "word", len(words) - first_extra
-            words.append(e.attrs[0])
-        elif op == "constant" and e.dtype.is_floating and e.attrs[0] not in _COMMON_FLOATS:
-            op, detail = "word", len(words) - first_extra
-            words += struct.unpack("q", struct.pack("d", e.attrs[0]))
-        elif op == "constant":
-            detail = repr(e.attrs[0] + 0) if not e.dtype.is_floating else repr(e.attrs[0])  # type: ignore[assignment]
-        elif op == "require" and e.attrs[0] is not None:
-            failures.append(e.attrs[0])
-            detail = len(words) - first_extra
-            words.append(len(failures))
-        numbers[e] = len(steps)
-        steps.append(Instruction(op, e.dtype, tuple([numbers[x] for x in e.operands]), detail))
-    return tuple(steps)
-
-
-def _behind_casts(e: Expression) -> Expression:
-    return _behind_casts(e.operands[0]) if e.op == "cast" else e
-
-
-def _is_literal(number: Any, divides: bool) -> bool:
-    """Tell whether an integer is worth a kernel of its own. Most are sizes, which would each need one."""
-    return type(number) is int and -1 <= number <= (16 if divides else 1)

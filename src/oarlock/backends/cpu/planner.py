@@ -19,7 +19,7 @@ from oarlock.ir.dims import ceil_div
 from oarlock.ir.graph import Graph
 from oarlock.ir.prims import Failure
 from oarlock.ir.value import Value
-from oarlock.passes import memory
+from oarlock.passes import epilogues, memory
 from oarlock.passes.fuse import fuse
 from oarlock.passes.schedule import Invocation, Loop, Output, Schedule, Step, Storage
 
@@ -38,10 +38,24 @@ class Draft(NamedTuple):
 def run_passes(graph: Graph, donated: tuple[int, ...], options: Options) -> tuple[Schedule, dict[Storage, Storage]]:
     """Return a lowered graph's steps, and the storage that each result written in place takes over."""
     schedule = fuse(graph, options.fuse)
+    if options.fuse:
+        epilogues.attach(schedule, donated, _offer_of)
     if not options.reuse_in_place:
         return schedule, {}
     memory.hoist_final_writes(schedule, donated)
     return schedule, memory.reuse_in_place(schedule, donated)
+
+
+def _offer_of(node: Value) -> epilogues.Offer | None:
+    """Say what epilogues the kernel for `node` takes. One that leaves partial sums takes none."""
+    work = node.attrs[0]
+    if node.prim == "tiles" and type(work.parts) is int and work.parts == 1:
+        return epilogues.Offer(work.columns.size, has_offsets=True)
+    if node.prim == "transform" or (node.prim == "lanewise" and work.part is None):
+        return epilogues.Offer(work.channels, has_offsets=False)
+    if node.prim == "winograd" and work.part is None:
+        return epilogues.Offer(work.outputs, has_offsets=False)
+    return None
 
 
 class Planner:
@@ -65,7 +79,7 @@ class Planner:
         schedule, hosts = run_passes(graph, donated, self.options)
         launches: list[Launch] = []
         for step in schedule.steps:
-            steps = origins.steps_of(step.serials if isinstance(step, Loop) else [step.node.serial])
+            steps = origins.steps_of(step.serials)
             launches += [launch._replace(origins=steps) if steps else launch for launch in self._launches(step)]
         kept = {hosts.get(output.storage, output.storage) for output in schedule.outputs}
         spans = {

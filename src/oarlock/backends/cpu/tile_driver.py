@@ -59,6 +59,8 @@ class Sizes(NamedTuple):
     part_stride: Any
     # How many of the batch lie side by side. Their tasks run one after another.
     neighbours: Any
+    # Where among the launch's words an epilogue's begin.
+    ending: Any
 
 
 _ROUTINES = "microkernel", "pack_a", "pack_b", "push_a", "push_b"
@@ -149,14 +151,15 @@ def _decode(choice: Choice, sizes: Sizes, task: Register) -> _Block:
 class _Driver:
     def __init__(self) -> None:
         self.code = launch.new_kernel()
-        frame, self.words, self.task, self.memory = self.code.parameters
+        self.frame, self.words, self.task, self.memory = self.code.parameters
         self.choice = choice = launch.read_words(self.words, Choice, _ROUTINES)
         self.sizes = sizes = launch.read_words(self.words.at(len(choice)), Sizes)
         self.groups = offsets.find_groups(self.words.at(len(choice) + len(sizes)), 3)
         self.scratch = _Scratch(*offsets.carve(self.memory, _SCRATCH_WORDS))
         self.block = _decode(choice, sizes, self.task)
-        self.operands = [launch.operand(frame, at) for at in range(3)]
-        self.a, self.b, c = self._moved(offsets.at(self.groups[0], self.block.batch))
+        self.operands = [launch.operand(self.frame, at) for at in range(3)]
+        starts = offsets.at(self.groups[0], self.block.batch)
+        (self.a, self.b, c), self.c_start = self._moved(starts), starts[2]
         self.c = c.at(self.block.part * sizes.part_stride * sizes.c_itemsize, "i8")
         self.rows = (sizes.rows - self.block.top).min(choice.row_block)
         self.first = self.block.part * sizes.part_depth
@@ -243,6 +246,10 @@ class _Driver:
                 accumulates=start - self.first,
                 top=top.get(),
                 floor=scratch.wanted,
+                finishes=(start + depth).eq(self.last).select(1, 0),
+                c_start=self.c_start,
+                frame=self.frame,
+                words=self.words.at(sizes.ending),
             )
             for at, value in enumerate(strip):
                 arguments.at(at).store(value)

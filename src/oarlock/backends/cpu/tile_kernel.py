@@ -7,10 +7,12 @@ last vector of columns, which only stores some results twice.
 
 from __future__ import annotations
 
+import itertools
 from typing import Any, NamedTuple
 
 from oarlock.backends.cpu import elements, functions, launch, lookahead
-from oarlock.backends.cpu.builder import Function, Register
+from oarlock.backends.cpu.builder import Function, Register, Variable
+from oarlock.backends.cpu.epilogue import Epilogue, Finisher, streams
 from oarlock.backends.cpu.isa import Isa
 from oarlock.ir.dtypes import DType
 
@@ -30,6 +32,7 @@ class Tile(NamedTuple):
     pairs: bool = False
     # The distance between A's elements within each turn of the loop, or 0 if the table must be read for each.
     a_step: int = 0
+    epilogue: Epilogue | None = None
 
     @property
     def unrolled(self) -> int:
@@ -56,9 +59,14 @@ class Strip(NamedTuple):
     # The stack of lines to prefetch. The microkernel returns its new top.
     top: Any
     floor: Any
+    # For an epilogue: whether this is the last block of the depth, where `c` is in the result, and its arguments.
+    finishes: Any
+    c_start: Any
+    frame: Any
+    words: Any
 
 
-_ADDRESSES = "a", "a_rows", "a_depth", "b", "c", "c_rows", "c_columns", "top", "floor"
+_ADDRESSES = "a", "a_rows", "a_depth", "b", "c", "c_rows", "c_columns", "top", "floor", "frame", "words"
 
 
 def _dot(a: Register, b: Register, total: Register, isa: Isa) -> Register:
@@ -70,6 +78,60 @@ def _dot(a: Register, b: Register, total: Register, isa: Isa) -> Register:
     for halves in ((a & 0xFFFF0000, b & 0xFFFF0000), (a << 16, b << 16)):
         total = functions.fma(elements.float_from(halves[0]), elements.float_from(halves[1]), total, isa)
     return total
+
+
+class _Corner(NamedTuple):
+    """A tile of C, by its first row and its first vector of columns."""
+
+    isa: Isa
+    tile: Tile
+    strip: Strip
+    top: Register
+    left: Register
+
+    def _columns(self) -> list[Register]:
+        return [self.strip.c_columns.at(self.left + vector).load() for vector in range(self.tile.vectors)]
+
+    def _rows(self) -> list[Register]:
+        return [self.strip.c_rows.at(self.top + row).load() for row in range(self.tile.rows)]
+
+    def _places(self, start: Register, dtype: DType) -> list[Register]:
+        element, columns = elements.in_memory(dtype), self._columns()
+        starts = [start.at(row, element) for row in self._rows()]
+        return [start.at(column, element) for start in starts for column in columns]
+
+    def prefetch(self) -> None:
+        tile, strip = self.tile, self.strip
+        arrays = [(strip.c, tile.dtype)]
+        if tile.epilogue:
+            found = streams(tile.epilogue, strip.frame)
+            arrays = [(start.at(strip.c_start, elements.in_memory(dtype)), dtype) for start, dtype in found]
+        for start, dtype in arrays:
+            for place in self._places(start, dtype)[:: 64 // self.isa.vector_bytes if tile.vectors > 1 else 1]:
+                place.prefetch()
+
+    def store(self, sums: list[Variable]) -> None:
+        tile, strip, code = self.tile, self.strip, self.top.code
+        with code.when(strip.accumulates.ne(0)):
+            # Every load comes before any store, since at an edge two sums share a place.
+            for total, place in zip(sums, self._places(strip.c, tile.dtype)):
+                total.set(total.get() + place.load(total.element, tile.width))
+        for finishes in code.either(strip.finishes.ne(0)) if tile.epilogue else [False]:
+            if finishes and tile.epilogue:
+                self._finish(sums, tile.epilogue)
+                continue
+            for total, place in zip(sums, self._places(strip.c, tile.dtype)):
+                place.store(total.get())
+
+    def _finish(self, sums: list[Variable], epilogue: Epilogue) -> None:
+        strip = self.strip
+        finisher, target = (
+            Finisher(self.isa, epilogue, strip.frame, strip.words),
+            launch.operand(strip.frame, epilogue.target),
+        )
+        for total, (row, column) in zip(sums, itertools.product(self._rows(), self._columns())):
+            value = finisher.finish(total.get(), column, offset := strip.c_start + row + column)
+            target.at(offset, value.element).store(value)
 
 
 @launch.compiled
@@ -85,15 +147,9 @@ def tile_kernel(isa: Isa, tile: Tile) -> Function:
         rows = [strip.a.at(strip.a_rows.at(top + row).load(), stored) for row in range(tile.rows)]
         panel = code.variable(strip.b)
         with code.loop(0, strip.vectors, tile.vectors) as left:
-
-            def places() -> list[Register]:
-                starts = [strip.c.at(strip.c_rows.at(top + row).load(), element) for row in range(tile.rows)]
-                columns = [strip.c_columns.at(left + vector).load() for vector in range(tile.vectors)]
-                return [start.at(column, element) for start in starts for column in columns]
-
+            corner = _Corner(isa, tile, strip, top, left)
             with code.when(strip.depth >= 32):
-                for place in places()[:: 64 // isa.vector_bytes if tile.vectors > 1 else 1]:
-                    place.prefetch()
+                corner.prefetch()
             sums = [code.variable(code.constant(0, element, lanes)) for _ in range(tile.rows * tile.vectors)]
             b = code.variable(panel.get())
 
@@ -117,12 +173,7 @@ def tile_kernel(isa: Isa, tile: Tile) -> Function:
             with code.loop(whole, strip.depth, grain) as depth:
                 multiply(strip.a_depth.at(depth).load())
             results = [total.get() if tile.width == lanes else total.get().shuffle(range(tile.width)) for total in sums]
-            for accumulates in code.either(strip.accumulates.ne(0)):
-                targets = places()
-                # Every load comes before any store, since at an edge two sums share a place.
-                values = [x + at.load(element, tile.width) if accumulates else x for x, at in zip(results, targets)]
-                for value, place in zip(values, targets):
-                    place.store(value)
+            corner.store(list(map(code.variable, results)))
             panel.set(panel.get().at(strip.panel_step, stored))
     code.leave(wanted.get())
     return code

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from oarlock.backends.cpu import tiling
+from oarlock.backends.cpu.epilogue import NO_ENDING, Ending, ending_of
 from oarlock.backends.cpu.isa import Isa
 from oarlock.backends.cpu.launch import Launch, Operand, operands_of
 from oarlock.backends.cpu.offsets import Dimension, Group, as_words, extent
@@ -30,10 +31,13 @@ class Contraction(NamedTuple):
 
 
 def plan_tiles(step: Invocation, isa: Isa, threads: int) -> Launch:
-    return launch_tiles(step.node.attrs[0], operands_of(step), isa, threads)
+    work: Contraction = step.node.attrs[0]
+    return launch_tiles(work, operands_of(step), isa, threads, ending_of(step, work.columns.size))
 
 
-def launch_tiles(work: Contraction, operands: Sequence[Operand], isa: Isa, threads: int) -> Launch:
+def launch_tiles(
+    work: Contraction, operands: Sequence[Operand], isa: Isa, threads: int, ending: Ending = NO_ENDING
+) -> Launch:
     a, b, c = [operand.storage.dtype for operand in operands]
     batch, rows, columns, depth = extent(work.batch), extent(work.rows), work.columns.size, extent(work.depth)
     problem = tiling.Problem(
@@ -47,7 +51,9 @@ def launch_tiles(work: Contraction, operands: Sequence[Operand], isa: Isa, threa
         a_depth=work.depth[0].a,
         b_column=work.columns.b,
         b_depth=work.depth[0].b,
+        epilogue=ending.epilogue,
     )
+    groups = as_words(work.batch, work.rows, work.depth)
     choice = Choice._make(dims.lift(tiling.choose, *problem))
     sizes = Sizes(
         *(a.itemsize, b.itemsize, c.itemsize, rows, columns, depth),
@@ -58,7 +64,8 @@ def launch_tiles(work: Contraction, operands: Sequence[Operand], isa: Isa, threa
         parts=work.parts,
         part_stride=batch * rows * columns,
         neighbours=choice.side_by_side * (work.batch[0].size - 1) + 1,
+        ending=len(choice) + len(Sizes._fields) + len(groups),
     )
-    words = [*choice, *sizes, *as_words(work.batch, work.rows, work.depth)]
+    operands, words = [*operands, *ending.operands], [*choice, *sizes, *groups, *ending.words]
     tasks = sizes.row_blocks * sizes.column_blocks * batch * work.parts
     return Launch(tile_driver(isa), tasks, operands, words, ("product", (batch, rows, columns, depth)))

@@ -9,6 +9,7 @@ import functools
 from typing import Any, NamedTuple
 
 from oarlock.backends.cpu import lookahead, packing, tile_driver
+from oarlock.backends.cpu.epilogue import Epilogue
 from oarlock.backends.cpu.isa import Isa, level2_bytes
 from oarlock.backends.cpu.tile_driver import Choice
 from oarlock.backends.cpu.tile_kernel import MOST_UNROLLED, Tile, tile_kernel
@@ -49,6 +50,7 @@ class Problem(NamedTuple):
     a_depth: int
     b_column: int
     b_depth: int
+    epilogue: Epilogue | None
 
 
 @functools.lru_cache(maxsize=1024)
@@ -134,7 +136,7 @@ def _choose_tile(problem: Problem, budget: int) -> Tile:
         and problem.a is problem.b is dtypes.bfloat16
         and (_has_pairs(problem) or problem.a_row == 1)
     )
-    return Tile(problem.c, height, vectors, width, not in_place, pairs)
+    return Tile(problem.c, height, vectors, width, not in_place, pairs, epilogue=problem.epilogue)
 
 
 def _has_pairs(problem: Problem) -> bool:

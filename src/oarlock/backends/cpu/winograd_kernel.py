@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from oarlock.backends.cpu import elements, functions, launch, offsets
 from oarlock.backends.cpu.builder import Function, Register
+from oarlock.backends.cpu.epilogue import Epilogue, Finisher
 from oarlock.backends.cpu.isa import Isa
 from oarlock.backends.cpu.winograd_matrices import Matrix
 from oarlock.ir.dtypes import DType
@@ -83,11 +84,12 @@ def _locate(
 
 
 @launch.compiled
-def transform_kernel(isa: Isa, matrix: Matrix, dtype: DType) -> Function:
+def transform_kernel(isa: Isa, matrix: Matrix, dtype: DType, epilogue: Epilogue | None) -> Function:
     code, stored, lanes = launch.new_kernel(), elements.in_memory(dtype), CHANNELS_AT_ONCE
     frame, words, task, scratch = code.parameters
     tiling = launch.read_words(words, Tiling)
     sides = [launch.read_words(words.at(len(Tiling._fields) + at * len(Side._fields)), Side) for at in range(2)]
+    finisher = epilogue and Finisher(isa, epilogue, frame, words.at(len(Tiling._fields) + 2 * len(Side._fields)))
     zeros, sink = offsets.carve(scratch, [MOST_CHANNELS // 2] * 2)
     with code.loop(0, tiling.channels, lanes) as channel:
         zeros.at(channel, "float").store(code.constant(0, "float", lanes))
@@ -117,5 +119,5 @@ def transform_kernel(isa: Isa, matrix: Matrix, dtype: DType) -> Function:
                         for at in range(ins)
                     ]
                     for place, value in zip(places, _combine(matrix, values, isa)):
-                        place.at(half, "float").store(value)
+                        place.at(half, "float").store(finisher.finish(value, channel + half) if finisher else value)
     return code

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from oarlock.backends.cpu.chain import Stage, plan_chain
+from oarlock.backends.cpu.epilogue import NO_ENDING, Ending, ending_of
 from oarlock.backends.cpu.isa import Isa
 from oarlock.backends.cpu.launch import Launch, Operand, operands_of
 from oarlock.backends.cpu.offsets import Dimension
@@ -84,18 +85,21 @@ def by_filters(isa: Isa, v: Spec, products: Spec) -> Contraction:
     )
 
 
-def _launch_transform(isa: Isa, work: Transform, operands: Sequence[Operand], block: Any, tasks: Any) -> Launch:
+def _launch_transform(
+    isa: Isa, work: Transform, operands: Sequence[Operand], block: Any, tasks: Any, ending: Ending
+) -> Launch:
     matrix, grid, channels, source, target = work
-    words = [*Tiling(block, grid[1], grid[2], channels), *source, *target]
+    words = [*Tiling(block, grid[1], grid[2], channels), *source, *target, *ending.words]
     moved = len(matrix) ** 2 + len(matrix[0]) ** 2
     subject = f"transform_{len(matrix[0])}_to_{len(matrix)}", (math.prod(grid), channels, moved)
-    return Launch(transform_kernel(isa, matrix, operands[0].storage.dtype), tasks, operands, words, subject)
+    kernel = transform_kernel(isa, matrix, operands[0].storage.dtype, ending.epilogue)
+    return Launch(kernel, tasks, [*operands, *ending.operands], words, subject)
 
 
 def plan_transform(step: Invocation, isa: Isa, threads: int) -> Launch:
     work: Transform = step.node.attrs[0]
-    operands, block = operands_of(step), ceil_div(1024, work.channels)
-    return _launch_transform(isa, work, operands, block, ceil_div(math.prod(work.grid), block))
+    block, ending = ceil_div(1024, work.channels), ending_of(step, work.channels)
+    return _launch_transform(isa, work, operands_of(step), block, ceil_div(math.prod(work.grid), block), ending)
 
 
 def _tiles_in_chunk(tiles: int, channels: int, threads: int) -> int:
@@ -116,21 +120,24 @@ class _Stages:
     def _product(self, work: Contraction, *operands: Operand) -> Stage:
         return Stage(launch_tiles(work._replace(is_cached=True), operands, self.isa, 1))
 
-    def _on_chunk(self, matrix: Matrix, channels: Any, *ends: tuple[Operand, Any]) -> Stage:
+    def _on_chunk(self, matrix: Matrix, channels: Any, *ends: tuple[Operand, Any], ending: Ending = NO_ENDING) -> Stage:
         """Transform one chunk of tiles. They are numbered through the batch, so private planes seem to move back."""
         grid, chunk = self.work.grid, self.chunk
         places = [at._replace(step=-4 * chunk * end.shape[3]) if isinstance(end, Spec) else at for at, end in ends]
         sides = [in_planes(end, grid[0] + chunk, *grid[1:]) if isinstance(end, Spec) else end for _, end in ends]
-        return Stage(_launch_transform(self.isa, Transform(matrix, grid, channels, *sides), places, chunk, 1), 1)
+        work = Transform(matrix, grid, channels, *sides)
+        return Stage(_launch_transform(self.isa, work, places, chunk, 1, ending), 1)
 
-    def forward(self) -> list[Stage]:
+    def forward(self, ending: Ending) -> list[Stage]:
         """From an image and transformed filters to the result."""
-        (_, _, sides, channels, outputs, _), (x, u, result) = self.work, self.given
+        (_, _, sides, channels, outputs, _), (x, u, result, *others) = self.work, self.given
         v, y = self._private(channels, padded_outputs(self.isa, outputs))
         return [
             self._on_chunk(self.matrices.image, channels, (x, sides[0]), v),
             self._product(by_filters(self.isa, v[1], y[1]), v[0], u, y[0]),
-            self._on_chunk(self.matrices.result, outputs, y, (result, sides[1])),
+            self._on_chunk(
+                self.matrices.result, outputs, y, (result, sides[1]), ending=ending._replace(operands=others)
+            ),
         ]
 
     def gradient(self) -> list[Stage]:
@@ -153,10 +160,12 @@ class _Stages:
 
 def plan_chained(step: Invocation, isa: Isa, threads: int) -> Launch:
     work: Chained = step.node.attrs[0]
-    operands, tiles = operands_of(step), math.prod(work.grid)
+    # The last transform runs the epilogue, and has two operands.
+    ending, tiles = ending_of(step, work.outputs, first=2), math.prod(work.grid)
+    operands = [*operands_of(step), *ending.operands]
     if work.part is None:
         chunk = dims.lift(_tiles_in_chunk, tiles, work.channels + work.outputs, threads)
-        stages = _Stages(isa, work, chunk, operands).forward()
+        stages = _Stages(isa, work, chunk, operands).forward(ending)
     else:
         chunk, stages = work.part, _Stages(isa, work, work.part, operands).gradient()
     subject = "Winograd product", ((work.size + 2) ** 2, tiles, work.outputs, work.channels)
