@@ -13,17 +13,12 @@ from oarlock.backends.cpu.isa import Isa
 _LN2_HIGH, _LN2_LOW = 0.693359375, math.log(2) - 0.693359375
 # Adding this leaves the nearest integer in the low bits of a float32.
 _ROUNDER = 1.5 * 2**23
-# A fit of -log(1 - erf(x)) / x on [0, 4], lowest power first. Beyond 4, erf rounds to 1.
-_ERF = (
-    1.12837921,
-    0.636616496,
-    0.102814416,
-    -0.0193217323,
-    0.00020573936,
-    0.0012517297,
-    -0.000380994672,
-    4.07071179e-5,
-)
+# The polynomials are minimax fits of the relative error, lowest power first.
+# (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2, and (2^r - 1) / r for |r| <= 1 / 2.
+_EXP = 0.499999982, 0.166665437, 0.0416671997, 0.00836651558, 0.00138825268
+_EXP2 = 0.693147188, 0.240226498, 0.0555035743, 0.00961823749, 0.00133907381, 0.000154035172
+# log2(1 - erf(x)) / x on [0, 4]. Beyond 4, erf rounds to 1.
+_ERF = -1.62790709, -0.918443453, -0.148329904, 0.0278755197, -2.9702397e-4, -1.805722e-3, 5.4961052e-4, -5.872152e-5
 
 
 def fma(a: Register, b: Register | float, c: Register | float, isa: Isa) -> Register:
@@ -43,46 +38,48 @@ def _clamp(x: Register, low: float, high: float) -> Register:
     return (x < low).select(low, x)
 
 
-def _split_exponent(x: Register, isa: Isa) -> tuple[Register, Register]:
-    """Return an integer n, and exp(r) - 1 for the small r with x = n ln 2 + r."""
-    shifted = fma(x, 1 / math.log(2), _ROUNDER, isa)
-    whole = shifted - _ROUNDER
+def _reduced(x: Register, bias: int, isa: Isa) -> tuple[Register, Register]:
+    """For x = n ln 2 + r with a small r, return an integer with n + `bias` in its low bits, and exp(r) - 1."""
+    shifted = fma(x, 1 / math.log(2), _ROUNDER + bias, isa)
+    whole = shifted - (_ROUNDER + bias)
     rest = fma(whole, -_LN2_LOW, fma(whole, -_LN2_HIGH, x, isa), isa)
-    series = _polynomial(rest, [1 / math.factorial(power) for power in range(2, 8)], isa)
-    return bits_of(shifted) - bits_of(x.like(_ROUNDER)), fma(series, rest * rest, rest, isa)
-
-
-def _power_of_two(exponent: Register) -> Register:
-    return float_from(exponent + 127 << 23)
+    return bits_of(shifted), fma(_polynomial(rest, _EXP, isa), rest * rest, rest, isa)
 
 
 def exp(x: Register, isa: Isa) -> Register:
-    exponent, rest = _split_exponent(_clamp(x, -104, 89), isa)
+    exponent, rest = _reduced(_clamp(x, -104, 89), 2 * 127, isa)
     # Scaling in two steps reaches both infinity and zero.
-    half = exponent.apply("ashr", 1)
-    return (rest + 1) * _power_of_two(half) * _power_of_two(exponent - half)
-
-
-def _bounded_expm1(x: Register, isa: Isa) -> Register:
-    exponent, rest = _split_exponent(x, isa)
-    scale = _power_of_two(exponent)
-    return fma(rest, scale, scale - 1, isa)
+    half = exponent >> 1
+    first = float_from(half << 23)
+    return fma(rest, first, first, isa) * float_from(exponent - half << 23)
 
 
 def expm1(x: Register, isa: Isa) -> Register:
-    return (x > 20).select(exp(x, isa), _bounded_expm1(_clamp(x, -20, 20), isa))
+    exponent, rest = _reduced(_clamp(x, -20, 20), 127, isa)
+    scale = float_from(exponent << 23)
+    return (x > 20).select(exp(x, isa), fma(rest, scale, scale - 1, isa))
+
+
+def _exp2m1_of_product(a: Register, b: Register | float, isa: Isa) -> Register:
+    """Return 2^(a b) - 1, for a product under 127 in size."""
+    shifted = fma(a, b, _ROUNDER + 127, isa)
+    rest, scale = fma(a, b, _ROUNDER + 127 - shifted, isa), float_from(bits_of(shifted) << 23)
+    return fma(rest * scale, _polynomial(rest, _EXP2, isa), scale - 1, isa)
+
+
+def _size_up_to(x: Register, limit: float) -> Register:
+    size = x.intrinsic("fabs")
+    return (size > limit).select(limit, size)
 
 
 def tanh(x: Register, isa: Isa) -> Register:
-    size = x.intrinsic("fabs")
-    grown = _bounded_expm1((size > 10).select(10, size) * 2, isa)
+    grown = _exp2m1_of_product(_size_up_to(x, 10), 2 / math.log(2), isa)
     return (grown / (grown + 2)).intrinsic("copysign", x)
 
 
 def erf(x: Register, isa: Isa) -> Register:
-    size = x.intrinsic("fabs")
-    size = (size > 4).select(4, size)
-    return _bounded_expm1(size * _polynomial(size, [-c for c in _ERF], isa), isa).intrinsic("copysign", x)
+    size = _size_up_to(x, 4)
+    return _exp2m1_of_product(size, _polynomial(size, _ERF, isa), isa).intrinsic("copysign", x)
 
 
 def log(x: Register, isa: Isa) -> Register:

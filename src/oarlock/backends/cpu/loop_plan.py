@@ -69,9 +69,9 @@ def plan_loop(loop: Loop, isa: Isa, threads: int, failures: list[Failure]) -> La
 
     # The places that one vector scatters to must differ.
     lanes = 1 if scatters and not strides[-1][-1] else isa.lanes
-    # Long chains of arithmetic run faster two vectors at a time. A sum along rows must keep its lanes, and so its bits.
-    is_long = any(_COSTS.get(e.op, 0) >= 10 for e in loop.body) and dims.hint(sizes[-1]) >= 16 * lanes
-    lanes *= 2 if is_long and not scatters and not reduced[-1] else 1
+    # A sum along rows must keep its lanes, and so its bits.
+    if not scatters and not reduced[-1] and any(_COSTS.get(e.op, 0) >= 10 for e in loop.body):
+        lanes *= _vectors_at_once(dims.hint(sizes[-1]), lanes)
     if sizes[-1] <= lanes:
         lanes, row = int(sizes[-1]), "whole"
     else:
@@ -92,6 +92,11 @@ def plan_loop(loop: Loop, isa: Isa, threads: int, failures: list[Failure]) -> La
     kernel = loop_kernel(isa, program)
     header = [word for size, cut in zip(sizes, cuts) for word in (size, *cut)]
     return Launch(kernel, math.prod([count for _, count in cuts]), operands, header + words, (program, sizes))
+
+
+def _vectors_at_once(row: int, lanes: int) -> int:
+    """Long chains of arithmetic run faster side by side, unless the overlap at a row's end wastes more."""
+    return next((count for count in (4, 2) if count * lanes < row >= 12 * (-row % (count * lanes))), 1)
 
 
 def _can_turn(access: Access, steps: list[Any], sizes: layout.Shape, isa: Isa) -> bool:
