@@ -2,113 +2,144 @@
 
 from __future__ import annotations
 
-import linecache
-import os
+import collections
 from collections.abc import Iterator, Sequence
 from html import escape
 from pathlib import Path
+from typing import NamedTuple
 
 from oarlock.backends.cpu import isa, peak, pool
 from oarlock.cli.report.footprint import footprints
-from oarlock.cli.report.sites import Site
+from oarlock.cli.report.markup import duration, heading, memory_chart, row, share, source
+from oarlock.cli.report.sites import NOWHERE, OPTIMIZER, Site
 from oarlock.cli.report.witness import Kernel, Step, Witness, counted
 
-_STEPS_IN_FULL, _LAYERS_IN_SIGHT, _MOST_INCIDENTS = 6, 12, 300
+_STEPS_IN_FULL, _LAYERS_IN_SIGHT, _MOST_INCIDENTS = 8, 10, 300
+_INCIDENTS = {
+    "Capture break": "Reading a value inside a step splits its plan in two. Read it after the step instead.",
+    "Recompile": "A step differed from the last one at its line, so it was planned again.",
+    "Host call": "These operators have no kernel, so they ran in NumPy and were not fused.",
+    "Compile": "A step is planned, and its kernels compiled or read from the cache, when it first runs.",
+}
+
+
+class _Peak(NamedTuple):
+    flops: float
+    bandwidth: float
+
+    def share(self, kernels: Sequence[Kernel]) -> str:
+        """Return the least time that the kernels' arithmetic or memory traffic could take, over what they took."""
+        least = sum(k.runs * max(k.sample.flops / self.flops, k.sample.traffic / self.bandwidth) for k in kernels)
+        return f"{least / _seconds(kernels):.0%}" if least and _seconds(kernels) else ""
 
 
 def render(witness: Witness, title: str) -> str:
-    flops, bandwidth = peak.peak_flops(), peak.peak_bandwidth()
-    steps = sorted(
-        [step for step in (*witness.steps.values(), witness.eager) if step.kernels], key=lambda step: -step.seconds
-    )
+    best = _Peak(peak.peak_flops(), peak.peak_bandwidth())
+    steps = [step for step in (*witness.steps.values(), witness.eager) if step.kernels]
+    steps.sort(key=lambda step: -step.seconds)
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
         "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">",
         f"<title>{escape(title)}</title><style>{Path(__file__).with_name('page.css').read_text('utf-8')}</style>",
-        f"<h1>{escape(title)}</h1><p>{counted(pool.Pool.threads, 'thread')} with {isa.chosen().name}.",
-        f"Peak: {flops / 1e9:.0f} GFLOP/s, and {bandwidth / 1e9:.0f} GB/s from memory,",
-        "which a loop can pass when its data are in cache.</p>",
+        f"<h1>{escape(title)}</h1><p>On {counted(pool.Pool.threads, 'thread')} with {isa.chosen().name}, this machine",
+        f"peaks at {best.flops / 1e9:.0f} GFLOP/s in float32 and {best.bandwidth / 1e9:.0f} GB/s from memory.",
+        "<b>Of peak</b> is how near a kernel came to whichever limits it. Data in cache can pass 100%.</p>",
+        *_overview(witness, steps, best),
     ]
-    for step in steps[:_STEPS_IN_FULL]:
-        parts += _step(step, flops, bandwidth)
-    rest = steps[_STEPS_IN_FULL:]
-    if not steps:
-        parts.append("<p>The program ran no kernel on the CPU back end.</p>")
-    if rest or witness.unlisted_runs:
-        parts.append(
-            f"<h2>Other plans</h2><p>{len(rest)} more took {_time(sum(step.seconds for step in rest))} in all."
-        )
-        parts.append(
-            f" {witness.unlisted_runs} runs of still others were not timed.</p>" if witness.unlisted_runs else "</p>"
-        )
+    for number, step in enumerate(steps[:_STEPS_IN_FULL]):
+        parts += _step(number, step, best)
     return "\n".join([*parts, *_incidents(witness)])
 
 
-def _time(seconds: float) -> str:
-    if seconds >= 1:
-        return f"{seconds:.2f} s"
-    return f"{seconds * 1e3:.2f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} µs"
+def _seconds(kernels: Sequence[Kernel]) -> float:
+    return sum(kernel.seconds for kernel in kernels)
 
 
-def _size(nbytes: int) -> str:
-    return f"{nbytes / 2**20:,.1f} MiB" if nbytes >= 2**20 else f"{nbytes / 2**10:.1f} KiB"
-
-
-def _source(site: Site) -> str:
-    if not site.file:
-        return ""
-    text = linecache.getline(site.file, site.line).strip()[:160]
-    return f"<small>{escape(os.path.basename(site.file))}:{site.line}</small> <code>{escape(text)}</code>"
-
-
-def _row(*cells: str, tag: str = "div", style: str = "row") -> str:
-    return f'<{tag} class="{style}">' + "".join(f"<span>{cell}</span>" for cell in cells) + f"</{tag}>"
-
-
-def _step(step: Step, flops: float, bandwidth: float) -> Iterator[str]:
-    runs, total = step.runs or 1, step.seconds
+def _title(step: Step) -> str:
+    """Say what a step does, and to what, so that the plans of one program can be told apart."""
     if step.key is None:
-        yield f"<h2>Eager operators: {_time(total)} in all</h2>"
-        yield "<p>These ran one at a time. <code>oarlock.compile</code> or <code>to_static</code> would fuse them.</p>"
+        return "Eager operators"
+    uses = [use for kernel in step.kernels.values() for use in kernel.uses]
+    has_backward = any(use.name.endswith("_grad") for use in uses)
+    if any(use.site.path == OPTIMIZER for use in uses):
+        kind = "Training step" if has_backward else "Optimizer step"
+    elif has_backward:
+        kind = "Step with a backward pass"
     else:
-        times = f"{_time(total / runs)} a run, {counted(runs, 'run')}"
-        yield f"<h2>A plan of {counted(len(step.kernels), 'kernel')}: {times}</h2>"
-        yield f"<p>{_source(step.site)}</p>"
-        yield _memory_chart(*footprints(step.key))
+        kind = "Forward pass" if any(use.with_gradients for use in uses) else "Inference"
+    return f"{kind}{step.operand and f' on {step.operand}'}{', cut short' * step.is_cut}"
 
-    def cells(kernels: Sequence[Kernel]) -> tuple[str, str, str]:
-        seconds = sum(kernel.seconds for kernel in kernels)
-        ideal = sum(k.runs * max(k.sample.flops / flops, k.sample.traffic / bandwidth) for k in kernels)
-        return (
-            _time(seconds / runs),
-            f'<span class="bar" style="width:{5 * seconds / longest:.2f}rem"></span>{seconds / total:.1%}',
-            f"{ideal / seconds:.0%}" if ideal else "",
-        )
+
+def _overview(witness: Witness, steps: Sequence[Step], best: _Peak) -> Iterator[str]:
+    total = sum(step.seconds for step in steps)
+    yield heading("What ran", "Source", "In all", "Share", "Of peak") if steps else "<p>No kernel ran on the CPU.</p>"
+    for number, step in enumerate(steps[:_STEPS_IN_FULL]):
+        runs = f" <small>{counted(step.runs, 'run')}</small>" if step.runs else ""
+        times = duration(step.seconds), share(step.seconds, total, steps[0].seconds)
+        link = f'<a href="#step{number}">{_title(step)}</a>{runs}'
+        yield row(link, source(step.site), *times, best.share(list(step.kernels.values())))
+    if rest := steps[_STEPS_IN_FULL:]:
+        seconds = sum(step.seconds for step in rest)
+        yield row(counted(len(rest), "other plan"), "", duration(seconds), share(seconds, total, steps[0].seconds), "")
+    if witness.unlisted_runs:
+        yield f"<p>{counted(witness.unlisted_runs, 'run')} of still other plans went untimed.</p>"
+    counts: collections.Counter[str] = collections.Counter()
+    for incident, tally in witness.incidents.items():
+        counts[incident.kind] += tally.count
+    links = [f'<a href="#{_anchor(kind)}">{counted(counts[kind], kind.lower())}</a>' for kind in _INCIDENTS]
+    yield f'<p class="tally">{", ".join(links)}.</p>'
+
+
+def _step(number: int, step: Step, best: _Peak) -> Iterator[str]:
+    runs = step.runs or 1
+    yield f'<h2 id="step{number}">{_title(step)}</h2>'
+    if step.key is None:
+        yield f"<p>These ran one at a time, in {duration(step.seconds)} all told. Setting up a model does that. If a"
+        yield "step's layers are here, <code>oarlock.compile</code> or <code>to_static</code> would fuse them.</p>"
+    else:
+        plan = f"a plan of {counted(len(step.kernels), 'kernel')}, which ran {counted(runs, 'time')}"
+        yield f"<p><b>{duration(step.seconds / runs)} a run</b>, as {plan}. {source(step.site)}</p>"
 
     # A fused kernel is listed under the first operator that it computes.
     layers: dict[Site, list[Kernel]] = {}
+    kinds: dict[str, list[Kernel]] = {}
     for kernel in step.kernels.values():
-        layers.setdefault(kernel.uses[0].site if kernel.uses else Site("", "", 0), []).append(kernel)
-    yield _row("Layer", "Source", "Time", "Share", "Of peak", style="row head")
-    ordered = sorted(layers.items(), key=lambda item: -sum(kernel.seconds for kernel in item[1]))
-    longest = sum(kernel.seconds for kernel in ordered[0][1])
-    for at, (site, kernels) in enumerate(ordered):
+        site = kernel.uses[0].site if kernel.uses else NOWHERE
+        layers.setdefault(site, []).append(kernel)
+        kinds.setdefault(site.kind or "Outside any layer", []).append(kernel)
+
+    def cells(kernels: Sequence[Kernel], longest: float) -> tuple[str, str, str]:
+        return duration(_seconds(kernels) / runs), share(_seconds(kernels), step.seconds, longest), best.share(kernels)
+
+    if len(layers) > _LAYERS_IN_SIGHT and len(kinds) > 1:
+        yield heading("Kind of layer", "Kernels", "Time", "Share", "Of peak")
+        longest = max(map(_seconds, kinds.values()))
+        for kind, kernels in sorted(kinds.items(), key=lambda item: -_seconds(item[1]))[:_LAYERS_IN_SIGHT]:
+            yield row(escape(kind) + _halves(kernels), f"{len(kernels)}", *cells(kernels, longest))
+
+    yield heading("Layer (open one for its kernels)", "Source", "Time", "Share", "Of peak")
+    longest = max(map(_seconds, layers.values()))
+    for at, (site, kernels) in enumerate(sorted(layers.items(), key=lambda item: -_seconds(item[1]))):
         if at == _LAYERS_IN_SIGHT:
-            yield f"<details><summary>{len(ordered) - at} more</summary>"
-        name = site.layer or _forward_operators(kernels) or "Other work"
-        yield "<details>" + _row(escape(name) + _halves(kernels), _source(site), *cells(kernels), tag="summary")
+            yield f"<details><summary>{len(layers) - at} more</summary>"
+        name = _layer_name(site, kernels) + _halves(kernels)
+        yield "<details>" + row(name, source(site), *cells(kernels, longest), tag="summary")
         for kernel in sorted(kernels, key=lambda kernel: -kernel.seconds):
-            operators = " + ".join(dict.fromkeys(use.name for use in kernel.uses))
-            yield _row(
-                escape(operators) + _halves([kernel]), f"<code>{escape(kernel.sample.kernel)}</code>", *cells([kernel])
-            )
+            operators = escape(" + ".join(dict.fromkeys(use.name for use in kernel.uses))) + _halves([kernel])
+            yield row(operators, f"<code>{escape(kernel.sample.kernel)}</code>", *cells([kernel], longest))
         yield "</details>"
-    yield "</details>" * (len(ordered) > _LAYERS_IN_SIGHT)
+    yield "</details>" * (len(layers) > _LAYERS_IN_SIGHT)
+    if step.key is not None:
+        yield memory_chart(*footprints(step.key))
 
 
-def _forward_operators(kernels: Sequence[Kernel]) -> str:
-    """Name a line that is in no layer by the operators that it calls."""
-    return ", ".join(sorted({kernel.uses[0].name.removesuffix("_grad") for kernel in kernels if kernel.uses}))
+def _layer_name(site: Site, kernels: Sequence[Kernel]) -> str:
+    """A line that calls operators itself, and not through a layer that has one job, is named by them too."""
+    name = escape(f"{site.path} ({site.kind})" if site.path else site.kind)
+    if site.is_leaf:
+        return name
+    operators = sorted({use.name.removesuffix("_grad") for k in kernels for use in k.uses if use.site == site})
+    return f"{name}{': ' * bool(name and operators)}{escape(', '.join(operators))}" or "Other work"
 
 
 def _halves(kernels: Sequence[Kernel]) -> str:
@@ -116,29 +147,19 @@ def _halves(kernels: Sequence[Kernel]) -> str:
     return "".join(f'<span class="half">{name}</span>' for name in sorted(types))
 
 
-def _memory_chart(with_passes: list[int], without: list[int]) -> str:
-    top, lines, legend = max(*with_passes, *without, 1), [], []
-    for style, curve in (("with", with_passes), ("without", without)):
-        stride = max(len(curve) // 500, 1)
-        heights = [max(curve[at : at + stride]) for at in range(0, len(curve), stride)]
-        points = " ".join(
-            f"{1000 * at / max(len(heights) - 1, 1):.0f},{99 - 97 * y / top:.1f}" for at, y in enumerate(heights)
-        )
-        lines.append(f'<polyline class="{style}" points="{points}"/>')
-        legend.append(f'<span class="{style}">{_size(max(curve))} {style} the passes</span>')
-    chart = (
-        f'<svg viewBox="0 0 1000 100" preserveAspectRatio="none" role="img" aria-label="Memory">{"".join(lines)}</svg>'
-    )
-    return f"{chart}<p>Memory over one run, beyond its inputs. At most: {', '.join(legend)}.</p>"
+def _anchor(kind: str) -> str:
+    return kind.lower().replace(" ", "-")
 
 
 def _incidents(witness: Witness) -> Iterator[str]:
-    yield "<h2>Compiles, capture breaks and host calls</h2>"
-    ordered = sorted(witness.incidents.items(), key=lambda item: -item[1][1])
-    yield (
-        _row("What and why", "Source", "Time", "", "Count", style="row head") if ordered else "<p>There were none.</p>"
-    )
-    for (kind, site, cause), (count, seconds) in ordered[:_MOST_INCIDENTS]:
-        yield _row(f"<b>{kind}:</b> {escape(cause)}", _source(site), _time(seconds) if seconds else "", "", f"{count}")
-    if len(ordered) > _MOST_INCIDENTS:
-        yield f"<p>There were {len(ordered) - _MOST_INCIDENTS} more, which took less time.</p>"
+    for kind, meaning in _INCIDENTS.items():
+        found = [(incident, tally) for incident, tally in witness.incidents.items() if incident.kind == kind]
+        found.sort(key=lambda item: (-item[1].seconds, -item[1].count))
+        yield f'<h2 id="{_anchor(kind)}">{kind}s</h2><p>{meaning if found else "There were none."}</p>'
+        if found:
+            yield heading("Cause", "Source", "Time", "", "Count")
+        for incident, tally in found[:_MOST_INCIDENTS]:
+            took = duration(tally.seconds) if tally.seconds else ""
+            yield row(escape(incident.cause), source(incident.site), took, "", f"{tally.count}")
+        if len(found) > _MOST_INCIDENTS:
+            yield f"<p>There were {len(found) - _MOST_INCIDENTS} more, which took less time.</p>"

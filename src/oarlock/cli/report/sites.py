@@ -19,9 +19,17 @@ _PACKAGE = os.path.dirname(oarlock.__file__) + os.sep
 
 
 class Site(NamedTuple):
-    layer: str
-    file: str
-    line: int
+    """The user's line, and the innermost layer that was running: its path in the network, and its class."""
+
+    file: str = ""
+    line: int = 0
+    path: str = ""
+    kind: str = ""
+    is_leaf: bool = False
+
+
+NOWHERE = Site()
+OPTIMIZER = "optimizer"
 
 
 def _frames() -> Iterator[FrameType]:
@@ -37,14 +45,15 @@ def _path(layers: list[Any]) -> str:
     for child, parent in itertools.pairwise(layers):
         found = (name for name, layer in parent.named_sublayers() if layer is child)
         names.append(next(found, type(child).__name__))
-    return f"{'.'.join(reversed(names))} ({type(layers[0]).__name__})" if names else type(layers[0]).__name__
+    return ".".join(reversed(names))
 
 
 class Sites:
     def __init__(self) -> None:
         # By the serial number of a tape node, where its operator was called.
         self._forward: BoundedCache[int, Site] = BoundedCache(1 << 17)
-        self._paths: BoundedCache[tuple[int, ...], tuple[str, list[Any]]] = BoundedCache(1 << 14)
+        # By the ids of the running layers, which each entry keeps alive so that the ids stay theirs.
+        self._owners: BoundedCache[tuple[int, ...], tuple[Site, list[Any]]] = BoundedCache(1 << 14)
 
     def of_operator(self) -> Site:
         """Return the site of the operator that is about to run. A gradient has the site of its forward operator."""
@@ -52,7 +61,7 @@ class Sites:
         return site if len(self._forward) < self._forward.limit else self._forward.remember(-1, site)
 
     def here(self) -> Site:
-        layers, owner, place = [], "", None
+        layers, owner, place = [], NOWHERE, None
         for frame in _frames():
             code = frame.f_code
             if not code.co_filename.startswith(_PACKAGE):
@@ -65,11 +74,17 @@ class Sites:
             ):
                 return known
             elif code.co_name == "_apply_gradients":
-                owner = f"{type(frame.f_locals['self']).__name__} (optimizer)"
+                owner = Site(path=OPTIMIZER, kind=type(frame.f_locals["self"]).__name__, is_leaf=True)
             elif place is None and code.co_name == "run" and isinstance(op := frame.f_locals.get("op"), Instruction):
                 file, _, line = op.line.rpartition(", line ")
                 place = (file, int(line)) if line.isdecimal() else None
-        if layers and not owner:
-            key = tuple(map(id, layers))
-            owner, _ = self._paths.get(key) or self._paths.remember(key, (_path(layers), layers))
-        return Site(owner, *(place or ("", 0)))
+        if layers and owner is NOWHERE:
+            owner = self._owner(layers)
+        return owner._replace(file=place[0], line=place[1]) if place else owner
+
+    def _owner(self, layers: list[Any]) -> Site:
+        key = tuple(map(id, layers))
+        if known := self._owners.get(key):
+            return known[0]
+        owner = Site(path=_path(layers), kind=type(layers[0]).__name__, is_leaf=not layers[0].sublayers())
+        return self._owners.remember(key, (owner, layers))[0]

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from oarlock.backends.array import Array
 from oarlock.backends.base import CheckFailed, Executable
 from oarlock.backends.cpu import timing
-from oarlock.cli.report.sites import Site, Sites
+from oarlock.cli.report.sites import NOWHERE, Site, Sites
 from oarlock.core import observers, recording
 from oarlock.core.call import Call
 from oarlock.core.state import Defaults, state
@@ -31,6 +31,7 @@ class Use(NamedTuple):
     site: Site
     name: str
     half_type: str
+    with_gradients: bool
 
 
 @dataclass
@@ -57,6 +58,8 @@ class Step:
 
     site: Site
     key: Any = None
+    # Whether a value was read, which ended the plan before its block did.
+    is_cut: bool = False
     runs: int = 0
     kernels: dict[Any, Kernel] = field(default_factory=dict)
 
@@ -64,11 +67,23 @@ class Step:
     def seconds(self) -> float:
         return sum(kernel.seconds for kernel in self.kernels.values())
 
+    @property
+    def operand(self) -> str:
+        """The first tensor that the plan reads, which is mostly the batch."""
+        specs = (spec for call in _calls(self.key) for spec in call.signature.specs if isinstance(spec, Spec))
+        return next(map(_described, specs), "")
+
 
 class Incident(NamedTuple):
     kind: str
     site: Site
     cause: str
+
+
+@dataclass
+class Tally:
+    count: int = 0
+    seconds: float = 0.0
 
 
 def counted(count: int, noun: str) -> str:
@@ -81,11 +96,17 @@ def _use(call: Call, site: Site) -> Use:
         for spec in (*call.signature.specs, *call.specs)
         if isinstance(spec, Spec) and spec.dtype.is_half
     ]
-    return Use(site, observers.name_of(call.signature), halves[0] if halves else "")
+    return Use(site, observers.name_of(call.signature), halves[0] if halves else "", state.grad_enabled)
 
 
 def _calls(key: Any) -> list[Call]:
     return [step for step in key[0] if isinstance(step, Call)]
+
+
+def _described(operand: Any) -> str:
+    if isinstance(operand, Spec):
+        return f"{operand.dtype.name}{list(operand.shape)}"
+    return getattr(operand, "__name__", "nothing")
 
 
 def _difference(before: Any, after: Any) -> str:
@@ -94,16 +115,10 @@ def _difference(before: Any, after: Any) -> str:
         if observers.name_of(old.signature) != name:
             return f"it ran {name} where it had run {observers.name_of(old.signature)}"
         for was, now in zip(old.signature.specs, new.signature.specs):
+            if _described(was) != _described(now):
+                return f"{name} got {_described(now)} and not {_described(was)}"
             if was != now:
-                shown = [
-                    f"{x.dtype.name}{list(x.shape)}" if isinstance(x, Spec) else getattr(x, "__name__", "nothing")
-                    for x in (now, was)
-                ]
-                return (
-                    f"{name} got {shown[0]} and not {shown[1]}"
-                    if shown[0] != shown[1]
-                    else f"{name} got another layout"
-                )
+                return f"{name} got another layout"
         if old is not new:
             return f"{name} got other options"
     counts = len(_calls(after)), len(_calls(before))
@@ -112,11 +127,10 @@ def _difference(before: Any, after: Any) -> str:
 
 class Witness:
     def __init__(self) -> None:
-        self.eager = Step(Site("", "", 0))
+        self.eager = Step(NOWHERE)
         self.steps: dict[Any, Step] = {}
         self.unlisted_runs = 0
-        # How often each happened, and the seconds that it took.
-        self.incidents: collections.defaultdict[Incident, list[float]] = collections.defaultdict(lambda: [0, 0.0])
+        self.incidents: collections.defaultdict[Incident, Tally] = collections.defaultdict(Tally)
         self._sites, self._thread = Sites(), threading.get_ident()
         self._queued: list[Use] = []
         self._last_key: dict[Site, Any] = {}
@@ -130,8 +144,8 @@ class Witness:
         observers.run_through(None)
 
     def note(self, kind: str, cause: str, seconds: float = 0.0) -> None:
-        totals = self.incidents[Incident(kind, self._sites.here(), cause)]
-        totals[0], totals[1] = totals[0] + 1, totals[1] + seconds
+        tally = self.incidents[Incident(kind, self._sites.here(), cause)]
+        tally.count, tally.seconds = tally.count + 1, tally.seconds + seconds
 
     def _call(self, call: Call, operands: Sequence[Any]) -> list[Array]:
         queue, use = state.recording, _use(call, self._sites.of_operator())
@@ -174,7 +188,7 @@ class Witness:
         if key not in self.steps and len(self.steps) >= _MOST_STEPS:
             self.unlisted_runs += 1
             return results
-        step = self.steps.setdefault(key, Step(site, key))
+        step = self.steps.setdefault(key, Step(site, key, is_early))
         step.runs += 1
         # Counted from the end, because only the first run starts by packing its weights.
         for at, sample in enumerate(reversed(samples)):
