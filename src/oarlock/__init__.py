@@ -1,7 +1,6 @@
 """Oarlock runs PaddlePaddle programs unchanged, and trains them fast on a CPU."""
 
 import functools
-import sys
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
@@ -30,10 +29,11 @@ def compile(step: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result
     return compiled
 
 
-def install() -> None:
-    """Make `import paddle` mean Oarlock in this process, as `oarlock run` does for a script. Use it in a notebook."""
-    from oarlock.cli import redirect
+def install(release: str | None = None) -> None:
+    """Make `import paddle` mean Oarlock in this process and its children, as `oarlock run` does. Use it in a notebook.
 
-    if (loaded := sys.modules.get("paddle")) is not None and loaded.__name__ != "oarlock.paddle":
-        raise RuntimeError("PaddlePaddle has been imported already. Restart, and call oarlock.install() first.")
-    redirect.install()
+    `release` is the Paddle to imitate, as for `--paddle`: "1.8", "2.4", "2.6" or, by default, "3.3".
+    """
+    from oarlock.cli import run  # It imports this module.
+
+    run.install_here(release)

@@ -62,6 +62,9 @@ def test_the_page_names_layers_lines_and_causes(page):
         "a value was read",
         "det has no kernel",
         "Eager operators",
+        "Training step on float32[4, 12]",
+        "Forward pass on float32[3], cut short",
+        "1 capture break",
     ):
         assert expected in text
 
@@ -108,6 +111,22 @@ def test_clearing_the_cache_removes_only_kernels(tmp_path, monkeypatch, capsys):
     assert os.listdir(tmp_path) == ["notes.txt"]
 
 
-def test_install_redirects_paddle():
-    code = "import oarlock; oarlock.install(); import paddle.nn; print(paddle.nn.__name__)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "oarlock.paddle.nn\n"
+NOTEBOOK = """
+import subprocess, sys, oarlock
+oarlock.install("2.4")
+oarlock.install()
+from collections import Iterable
+import paddle.nn
+print(paddle.nn.__name__, paddle.__version__, flush=True)
+subprocess.run([sys.executable, "-c", "import importlib.util as util; print(bool(util.find_spec('paddle')))"])
+for release in ("3.3", "2.5"):
+    try:
+        oarlock.install(release)
+    except (RuntimeError, ValueError) as error:
+        print(type(error).__name__)
+"""
+
+
+def test_install_redirects_paddle_as_one_release_and_for_children():
+    printed = subprocess.check_output([sys.executable, "-c", NOTEBOOK], text=True)
+    assert printed.split() == ["oarlock.paddle.nn", "2.4.2", "True", "RuntimeError", "ValueError"]

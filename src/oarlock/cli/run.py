@@ -7,10 +7,11 @@ import argparse
 import os
 import runpy
 import sys
+from collections.abc import MutableMapping
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
-from oarlock.cli import dialect, redirect
+from oarlock.cli import dialect, redirect, removed_names
 
 _STARTUP = Path(__file__).with_name("startup")
 _USAGE = "%(prog)s [--paddle RELEASE] [python options] (script | -m module | -c code) [args ...]"
@@ -26,8 +27,7 @@ class _Program(NamedTuple):
 
 def launch(parser: argparse.ArgumentParser, words: list[str], explains: bool = False) -> NoReturn:
     """Replace this process with Python running `words`, less Oarlock's own options."""
-    # Importing the module would first import its package, which is the whole framework.
-    releases = runpy.run_path(str(Path(__file__).parents[1] / "paddle" / "_release.py"))
+    releases = _releases()
     variable, names = releases["VARIABLE"], list(releases["RELEASES"])
     parser.usage = _USAGE.replace("[--paddle", "[--page FILE] [--paddle") if explains else _USAGE
     if explains:
@@ -61,9 +61,35 @@ def launch(parser: argparse.ArgumentParser, words: list[str], explains: bool = F
         print(message, file=sys.stderr, flush=True)
     if release:
         environment[variable] = release
+    _add_startup_hook(environment)
+    os.execve(sys.executable, [sys.executable, *words[own:]], environment)
+
+
+def install_here(release: str | None) -> None:
+    """Do for this running process, and the children that it starts, what `launch` does for a new one."""
+    releases = _releases()
+    if (loaded := sys.modules.get("paddle")) is not None and loaded.__name__ != "oarlock.paddle":
+        raise RuntimeError("PaddlePaddle has been imported already. Restart, and call oarlock.install() first.")
+    if release is not None:
+        if release not in releases["RELEASES"]:
+            raise ValueError(f"oarlock.install: release must be one of {list(releases['RELEASES'])}, not {release!r}.")
+        if "oarlock.paddle" in sys.modules and releases["RELEASES"][release] != releases["current"]():
+            raise RuntimeError(f"oarlock.install: paddle is loaded already. Restart, and choose {release} first.")
+        os.environ[releases["VARIABLE"]] = release
+    if releases["current"]().scalars_are_1d:
+        removed_names.restore_in_python()
+    _add_startup_hook(os.environ)
+    redirect.install()
+
+
+def _releases() -> dict[str, Any]:
+    """Read `paddle._release`. Importing it would first import its package, which is the whole framework."""
+    return runpy.run_path(str(Path(__file__).parents[1] / "paddle" / "_release.py"))
+
+
+def _add_startup_hook(environment: MutableMapping[str, str]) -> None:
     search = environment["PYTHONPATH"].split(os.pathsep) if environment.get("PYTHONPATH") else []
     environment["PYTHONPATH"] = os.pathsep.join([str(_STARTUP), *(entry for entry in search if entry != str(_STARTUP))])
-    os.execve(sys.executable, [sys.executable, *words[own:]], environment)
 
 
 def _count_own_words(words: list[str]) -> int:
