@@ -8,6 +8,9 @@ from .datasets import MNIST, VOC2012, Cifar10, Cifar100, DatasetFolder, FashionM
 from .image import get_image_backend, image_load, set_image_backend
 from .transforms import *
 
+# That has also brought in `transforms.transforms`, one of Paddle's deep paths, which would hide its own package.
+globals()["transforms"] = importlib.import_module(f"{__name__}.transforms")
+
 
 def __getattr__(name: str) -> Any:
     """Load `models` and `ops` on first use. Each model is also a name of this package."""
