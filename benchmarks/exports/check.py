@@ -66,7 +66,8 @@ def on_onnxruntime(folder, io):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     session = onnxruntime.InferenceSession(str(folder / "model.onnx"), options)
-    return session.run(None, {x.name: io[x.name if x.name in io else "offsets"] for x in session.get_inputs()})
+    wanted = [y.name for y in session.get_outputs() if "offsets" not in y.name]
+    return session.run(wanted, {x.name: io[x.name if x.name in io else "offsets"] for x in session.get_inputs()})
 
 
 def gap(runner, folder):
@@ -129,8 +130,10 @@ def main():
                 folders = exported([python], script, args.folder / name, args.only)
                 failures += compare(f"{check}, from {name}", sys.executable, runner, folders)
         if "save" in args.checks and name != "paddle1":
-            folders = exported([sys.executable, "-m", "oarlock", "run"], script, args.folder / "oarlock", args.only)
-            failures += compare(f"save, for {name}", python, "on_paddle", folders)
+            for script, release in (("layers.py", "3.3"), ("programs.py", "1.8")):
+                ours = [sys.executable, "-m", "oarlock", "run", "--paddle", release]
+                folders = exported(ours, script, args.folder / f"oarlock-{release}", args.only)
+                failures += compare(f"save, of {script}, for {name}", python, "on_paddle", folders)
     if "table" in args.checks:
         folders = exported([sys.executable], "operators.py", args.folder / "table", args.only)
         failures += compare("table, in onnxruntime", sys.executable, "on_onnxruntime", folders)

@@ -150,7 +150,17 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
 
 def test_a_set_has_one_folder(tmp_path):
     with pytest.raises(ValueError, match="one folder"):
-        atomic.write_files({tmp_path / "a": [b""], tmp_path / "b" / "c": [b""]})
+        atomic.write_files({tmp_path / "a" / "a": [b""], tmp_path / "b" / "c": [b""]})
+
+
+def test_members_further_down_are_part_of_the_set(tmp_path, monkeypatch):
+    paths = [tmp_path / "program", tmp_path / "cell" / "weight"]
+    atomic.write_files(dict.fromkeys(paths, [b"old"]))
+    with monkeypatch.context() as patch:
+        patch.setattr(atomic, "_apply", lambda *_: None)  # As if it died once it had committed.
+        atomic.write_files(dict.fromkeys(paths, [b"new"]))
+    with atomic.open_files(paths[1:], tmp_path) as [file]:
+        assert (file.read(), paths[1].read_bytes()) == (b"new", b"old")
 
 
 def test_a_journal_cannot_reach_outside_its_folder(tmp_path):

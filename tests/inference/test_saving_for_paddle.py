@@ -131,8 +131,8 @@ class Counter(nn.Layer):
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
-        (lambda x: paddle.histogram(x), r"histogram \(at .*test_saving_for_paddle"),
-        (lambda x: paddle.linalg.svdvals(x * 1j), "svdvals .* for complex numbers"),
+        (lambda x: x.view("int16"), r"reinterpret \(at .*test_saving_for_paddle"),
+        (lambda x: paddle.linalg.cholesky(x * 1j).abs(), "cholesky .* for complex numbers"),
         (lambda x: paddle.fft.fft(x), "its complex inputs or outputs"),
         (Counter(), "its updates of"),
     ],

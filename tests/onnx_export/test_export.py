@@ -162,9 +162,9 @@ def test_paddles_detectors_and_ragged_models(tmp_path, name):
 
 def test_everything_unsupported_is_listed_and_nothing_is_written(tmp_path):
     def function(x):
-        return paddle.linalg.svdvals(x[0, 0]), x.cumprod(1), F.adaptive_max_pool2d(x, 3)
+        return paddle.linalg.svdvals(x[0, 0]), x.view("int16"), F.fractional_max_pool2d(x, 3, random_u=0.5)
 
-    with pytest.raises(ValueError, match=r"(?s)svdvals \(at .*test_export\.py.*cumprod.*max_pool.*Give that size"):
+    with pytest.raises(ValueError, match=r"(?s)svdvals \(at .*test_export\.py.*reinterpret"):
         paddle.onnx.export(function, tmp_path / "model", [InputSpec([1, 2, None, 5])])
     assert not list(tmp_path.iterdir())
 

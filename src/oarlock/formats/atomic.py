@@ -38,7 +38,10 @@ class _Journal(NamedTuple):
 
 
 def write_files(contents: Mapping[Any, Chunks | None]) -> None:
-    """Replace the files, which share a folder, durably and as one. None removes a file. Symbolic links are followed."""
+    """Replace the files durably and as one. They share a folder, but some may lie further down in it.
+
+    None removes a file. Symbolic links are followed.
+    """
     paths = [Path(path).absolute() for path in contents]
     if not paths:
         return
@@ -47,6 +50,8 @@ def write_files(contents: Mapping[Any, Chunks | None]) -> None:
     for name, chunks in zip(names, contents.values()):
         target = _resolve(folder / name)
         if chunks is None:
+            if os.sep in name:
+                raise ValueError(f"{target} cannot be removed as part of a set in another folder.")
             plan.removed.append(name)
         elif target.exists() and not target.is_file():  # a pipe or a device is written to, never replaced
             with open(folder / name, "wb") as stream:
@@ -57,7 +62,8 @@ def write_files(contents: Mapping[Any, Chunks | None]) -> None:
     with contextlib.ExitStack() as stack:
         stack.callback(_discard, folder, plan)
         with _harmless(paths[0]):
-            _make_folder(folder)
+            for parent in {folder, *[(folder / name).parent for name in plan.replaced]}:
+                _make_folder(parent)
             stack.enter_context(_claim(folder, list(staged), plan.token))
         for target, chunks in staged.items():
             with _harmless(target):
@@ -72,17 +78,20 @@ def write_files(contents: Mapping[Any, Chunks | None]) -> None:
 
 
 @contextlib.contextmanager
-def open_files(paths: Sequence[PathLike]) -> Iterator[list[BinaryIO | None]]:
-    """Open files of one folder as a single `write_files` left them, with None for each that is missing."""
-    members = [Path(path).absolute() for path in paths]
+def open_files(paths: Sequence[PathLike], top: Path | None = None) -> Iterator[list[BinaryIO | None]]:
+    """Open files of one folder as a single `write_files` left them, with None for each that is missing.
+
+    `top` is the set's own folder, if they lie further down in it.
+    """
+    members, homes = [Path(path).absolute() for path in paths], [top.absolute()] if top else []
     with contextlib.ExitStack() as stack:
         with contextlib.ExitStack() as locks:
-            for folder in sorted({path.parent for member in members for path in (member, _resolve(member))}):
+            for folder in sorted({*homes, *[path.parent for each in members for path in (each, _resolve(each))]}):
                 locks.enter_context(_locked(folder, fcntl.LOCK_SH))
             files: list[BinaryIO | None] = []
             for member in members:
                 try:
-                    files.append(stack.enter_context(open(_committed(member), "rb")))
+                    files.append(stack.enter_context(open(_committed(member, homes), "rb")))
                 except (FileNotFoundError, NotADirectoryError):
                     files.append(None)
         yield files
@@ -103,6 +112,9 @@ def _home(paths: list[Path]) -> tuple[Path, list[str]]:
         folders = {_resolve(member.parent) for member in members}
         if len(folders) == 1:
             return folders.pop(), [member.name for member in members]
+    top = min((path.parent for path in paths), key=lambda parent: len(parent.parts))
+    if all(path.is_relative_to(top) and ".." not in path.relative_to(top).parts for path in paths):
+        return _resolve(top), [str(path.relative_to(top)) for path in paths]
     raise ValueError(f"Files saved as a set must be in one folder, but these are not: {', '.join(map(str, paths))}.")
 
 
@@ -204,14 +216,15 @@ def _discard(folder: Path, plan: _Journal) -> None:
                 _staged(_resolve(folder / name), plan.token).unlink(missing_ok=True)
 
 
-def _committed(path: Path) -> Path:
+def _committed(path: Path, homes: list[Path]) -> Path:
     """Return where the committed content of `path` lies."""
     target = _resolve(path)
-    for member in (path, target):
-        if journal := _read_journal(member.parent):
-            if member.name in journal.removed:
+    for member, folder in [(path, path.parent), (target, target.parent), *[(path, home) for home in homes]]:
+        if journal := _read_journal(folder):
+            name = str(member.relative_to(folder))
+            if name in journal.removed:
                 raise FileNotFoundError(path)
-            if member.name in journal.replaced and _staged(target, journal.token).exists():
+            if name in journal.replaced and _staged(target, journal.token).exists():
                 return _staged(target, journal.token)
     return path
 
@@ -227,9 +240,9 @@ def _read_journal(folder: Path) -> _Journal | None:
     with naming(folder / JOURNAL), contextlib.suppress(TypeError, AttributeError):
         check_version(fields.get("version", 1), _VERSION)
         journal = _Journal(**fields)
-        names = journal.replaced + journal.removed
+        names = [part for name in journal.replaced for part in name.split(os.sep)] + journal.removed
         # A journal may have come with a download, so it can name nothing outside its folder.
-        if journal.token.isalnum() and isinstance(names, list) and all(map(_is_plain_name, names)):
+        if journal.token.isalnum() and isinstance(journal.replaced, list) and all(map(_is_plain_name, names)):
             return journal
     raise ValueError(f"{folder / JOURNAL} is damaged. Remove it; the files last saved beside it may be of two saves.")
 

@@ -137,7 +137,7 @@ def variable_file(folder: Path, name: str) -> Path:
 
 def read_variable(folder: Path, name: str) -> np.ndarray:
     path = variable_file(folder, name)
-    with atomic.open_files([] if path.is_dir() else [path]) as opened, naming(path):
+    with atomic.open_files([] if path.is_dir() else [path], folder) as opened, naming(path):
         if not opened or opened[0] is None:
             raise ValueError(f"{folder} has no file for {name!r}. If its weights share one file, pass params_filename.")
         return checkpoint.read_binary(Reader(opened[0]), 1)[0]

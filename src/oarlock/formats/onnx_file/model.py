@@ -10,8 +10,9 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 import oarlock
-from oarlock.capture import sizes
+from oarlock.capture import liveness, sizes
 from oarlock.capture.program import Program
+from oarlock.core.tensor import Tensor
 from oarlock.formats import atomic
 from oarlock.formats.onnx_file import boxes, fourier, images
 from oarlock.formats.portable.program import NotPortable, lower
@@ -92,15 +93,30 @@ def _write_to_sequence(items: str, value: str, position: str, result: str) -> It
     yield helper.make_node("SequenceInsert", [rest, value, position], [result])
 
 
+def _new_offsets(program: Program, names: list[str]) -> dict[str, Tensor]:
+    """Return the offsets that a model of ragged inputs works out for its outputs, by the names that they get."""
+    if not any(map(program.offsets_of, program.inputs)):
+        return {}
+    given = set(map(id, program.inputs))
+    return {
+        f"{name}_offsets_{level}": offsets
+        for name, y in zip(names, liveness.tensors_in(program.outputs))
+        for level, offsets in enumerate(program.offsets_of(y))
+        if id(offsets) not in given
+    }
+
+
 def to_model(program: Program, opset: int) -> Any:
     """Return the ModelProto, or raise a ValueError that lists all that ONNX cannot say."""
+    names = [f"output_{at}" for at, _ in enumerate(liveness.tensors_in(program.outputs))]
+    offsets = _new_offsets(program, names)
     try:
-        body, stored, _ = lower(program, _TARGET)
+        body, stored, _ = lower(program, _TARGET, list(offsets.values()))
     except NotPortable as error:
         raise ValueError("\n  ".join(["the model cannot be exported to ONNX, because of:", *error.args])) from None
     symbols = [(sizes.bare_symbol(n), f"{x.name}_{axis}") for x in body.inputs for axis, n in enumerate(x.kind.shape)]
     labels = {symbol: label for symbol, label in reversed(symbols) if symbol}
-    outputs = [Port(f"output_{at}", y.kind) for at, y in enumerate(body.outputs)]
+    outputs = [Port(name, y.kind) for name, y in zip([*names, *offsets], body.outputs)]
     nodes = body.nodes + [Node("Identity", [y.name], [named.name], {}) for y, named in zip(body.outputs, outputs)]
     used = {name for node in nodes for name in node.reads}
     graph = helper.make_graph(

@@ -20,6 +20,8 @@ from oarlock.ir.value import ELEMENTWISE, Value
 
 # Larger constants are left for the runtime to work out, which keeps the file small.
 _MOST_FOLDED = 256
+# These only move elements, but onnxruntime lacks a 16-bit kernel for one of their nodes.
+_WITHOUT_HALVES = ("broadcast", "assemble", "place", "scatter", "gather")
 Rule = Callable[..., Any]
 _RULES: dict[str, Rule] = {}
 
@@ -45,7 +47,11 @@ def lower(scope: Scope, graph: Graph, arguments: Sequence[Any]) -> list[str]:
         rule = _RULES.get(node.prim) or (elementwise.lower if node.prim in ELEMENTWISE else None)
         if rule is None:
             raise Unsupported(f"the format has nothing like the primitive {node.prim}")
-        values[node] = name = rule(scope, node, *map(name_of, node.inputs))
+        if node.dtype.is_half and node.prim in _WITHOUT_HALVES:
+            wide = [scope.cast(name_of(x), dtypes.float32) if x.dtype.is_half else name_of(x) for x in node.inputs]
+            values[node] = name = scope.cast(rule(scope, node, *wide), node.dtype)
+        else:
+            values[node] = name = rule(scope, node, *map(name_of, node.inputs))
         if isinstance(name, str) and not (node.prim == "node" and node.attrs[0].is_loose):
             scope.kinds[name] = Kind(node.dtype, node.shape)
     return list(map(name_of, graph.outputs))
@@ -247,7 +253,7 @@ def _assemble(scope: Scope, node: Value, *pieces: str) -> str:
         after = [whole - start - size for whole, start, size in zip(node.shape, before, first.shape)]
         fill = scope.op("Gather", scope.reshape(pieces[1], [-1]), scope.scalar(0))
         return scope.op("Pad", pieces[0], before + after, fill)
-    result = scope.op("Expand", scope.constant(0, node.dtype), node.shape)
+    result = scope.op("Expand", scope.constant(0, dtypes.compute_type(node.dtype)), node.shape)
     for piece, value, region in zip(pieces, values, regions):
         result = _placed(scope, node, result, piece, value.shape, region)
     return result

@@ -151,7 +151,7 @@ def _scaled_bessel(x: Value, order: int) -> Value:
 
     shifted = abs(x) + 4
     found = _fitted(flattened, 1 - 4 / shifted, 1) / prims.sqrt(shifted)
-    return found * (x / shifted) if order else found
+    return prims.where(shifted.eq(math.inf), 0, found * (x / shifted)) if order else found
 
 
 for _order in (0, 1):

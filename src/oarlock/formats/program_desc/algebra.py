@@ -22,9 +22,9 @@ RULES: dict[str, Rule] = {
     "det": same_meaning("determinant", "Input"),
     "cholesky": same_meaning("cholesky", upper=False),
 }
-# Those from cholesky on have complex kernels only in Paddle 3.
+# Those from det on have complex kernels only in Paddle 3.
 TAKE_COMPLEX = frozenset(
-    "eig eigh fft inverse irfft solve cumprod cholesky det lu pinv qr slogdet svd svdvals triangular_solve".split()
+    "eig eigh fft inverse irfft solve cumprod det lu pinv qr slogdet svd svdvals triangular_solve".split()
 )
 
 

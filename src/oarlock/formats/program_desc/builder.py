@@ -14,6 +14,8 @@ from oarlock.formats.tensor_stream import CODES
 from oarlock.ir import dims, dtypes
 from oarlock.ir.dtypes import DType
 
+# Most of Paddle's kernels stop here.
+MOST_AXES = 6
 _VALUES_ATTRIBUTE = {"float32": "fp32_values", "int32": "int32_values", "int64": "int64_values"}
 
 
@@ -238,6 +240,9 @@ class Builder:
     def gather(self, x: Ref, index: Ref, axis: int = 0) -> Ref:
         if x.dtype is dtypes.bool_:
             return self.cast(self.gather(self.cast(x, dtypes.int32), index, axis), x.dtype)
+        if index.ndim >= MOST_AXES:
+            sizes = [self.size_of(each, at) for each, first in ((index, 0), (x, 1)) for at in range(first, each.ndim)]
+            return self.reshape(self.gather(x, self.reshape(index, [-1])), sizes)
         if index.ndim > 1:
             inputs = {"X": x, "Index": self.unsqueeze(index, [index.ndim])}
             return self.op("gather_nd", inputs, (x.dtype, index.shape + x.shape[1:]))

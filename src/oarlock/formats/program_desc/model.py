@@ -15,12 +15,13 @@ from oarlock.formats.paddle_program import Block, Op, Var
 from oarlock.formats.portable.program import Model, NotPortable, lower
 from oarlock.formats.portable.scope import Body, Kind, Node, Port, Target, Unsupported
 from oarlock.formats.program_desc import algebra, messages, nodes, operators
-from oarlock.formats.program_desc.builder import Builder, Ref, code, unknown
+from oarlock.formats.program_desc.builder import MOST_AXES, Builder, Ref, code, unknown
 from oarlock.ir import dtypes
 from oarlock.ir.dims import Dim
 
 REFUSAL = "Only Oarlock runs this model, because of:"
-_MOST_AXES = 6
+_TAKE_EMPTY = ("fetch", "assign", "shape")
+_TAKE_NINE_AXES = (*_TAKE_EMPTY, "reshape2", "transpose2")
 _TARGET = Target(operators.RULES | algebra.RULES, algebra.TAKE_COMPLEX)
 
 
@@ -73,11 +74,10 @@ class _Writer(Builder):
             ends = _RULES["CumSum"](self, self.cast(self.reshape(sums, [-1]), dtypes.int64), self.vector(0), reverse=0)
             self.values[name] = _RULES["Concat"](self, self.vector(0), ends)
 
-    def fetchable(self, y: Ref, kind: Kind, levels: Sequence[Ref]) -> Ref:
-        """Return an output in its own type, and with its offsets as LoD."""
-        for at, offsets in enumerate(levels):
-            inputs = {"X": y, "Y": self.cast(offsets, dtypes.int32)}
-            y = self.op("lod_reset", inputs, target_lod=[], append=bool(at))
+    def fetchable(self, y: Ref, kind: Kind, offsets: Ref | None) -> Ref:
+        """Return an output in its own type, and with LoD. Paddle can set only the innermost level from a tensor."""
+        if offsets is not None:
+            y = self.op("lod_reset", {"X": y, "Y": self.cast(offsets, dtypes.int32)}, target_lod=[], append=False)
         return self.cast(y, _passed(kind).dtype)
 
     def fresh(self, stem: str, kind: Kind) -> Ref:
@@ -265,8 +265,9 @@ def _require_stateless(program: Program) -> None:
 def _require_plain_shapes(top: Block, refs: Mapping[str, Ref]) -> None:
     for op in top.walk():
         for shape in (refs[name].shape for name in _named_by([op], "inputs") if name in refs and not op.blocks):
-            if op.type not in ("fetch", "shape") and (len(shape) > _MOST_AXES or 0 in shape):
-                raise NotPortable(f"{op.type}: Paddle fails on tensors that are empty, or have over {_MOST_AXES} axes.")
+            most = 9 if op.type in _TAKE_NINE_AXES else MOST_AXES
+            if len(shape) > most or (0 in shape and op.type not in _TAKE_EMPTY):
+                raise NotPortable(f"{op.type}: Paddle fails on tensors that are empty, or have over {most} axes.")
 
 
 def refusal(obstacles: Sequence[str]) -> bytes:
@@ -283,7 +284,7 @@ def encode(program: Program, weights: Mapping[str, Tensor]) -> bytes:
     _require_stateless(program)
     outputs = liveness.tensors_in(program.outputs)
     lods = [program.offsets_of(y) for y in outputs]
-    model = lower(program, _TARGET, [offsets for lod in lods for offsets in lod])
+    model = lower(program, _TARGET, [lod[-1] for lod in lods if lod])
     writer = _Writer(model, weights)
     levels = {x.name: [offsets.name for offsets in program.offsets_of(x)] for x in program.inputs}
     for x in model.body.inputs:
@@ -297,7 +298,7 @@ def encode(program: Program, weights: Mapping[str, Tensor]) -> bytes:
     offsets = iter(results[len(outputs) :])
     for y, lod, result, port in zip(outputs, lods, results, model.body.outputs):
         name = y.name if y.name not in writer.refs else f"{y.name}.output_{len(fetched)}"
-        result = writer.fetchable(writer.varying(result), port.kind, [next(offsets) for _ in lod])
+        result = writer.fetchable(writer.varying(result), port.kind, next(offsets) if lod else None)
         fetched.append(writer.assign(result, writer.declare(name, _passed(port.kind))).name)
     ops = [Op("feed", {"X": ["feed"]}, {"Out": [x.name]}, {"col": at}, []) for at, x in enumerate(writer.inputs)]
     ops += _needed(writer.constant_ops + writer.ops, set(fetched))
