@@ -3,15 +3,15 @@
 import collections
 import dataclasses
 import functools
+import heapq
 import itertools
 import math
 
 import numpy as np
 import pytest
-from jit_kit import check_same, full, plain, tensor
+from jit_kit import check_same, full, tensor
 
 from oarlock import paddle
-from oarlock.capture.convert.session import ConversionError
 
 ROWS = [[0.5, 1.0, 0.25], [-1.0, -2.0, -0.5], [4.0, 3.0, 9.0], [1.5, -0.25, 2.0]]
 INPUTS = [(np.array(row, "float32"), np.array(n)) for row, n in zip(ROWS, [1, 3, 5, 2])]
@@ -302,6 +302,41 @@ def named_tuples(x, n):
     return pair
 
 
+@case
+def lists_that_nothing_else_refers_to(x, n):
+    rows = [x]
+    for _ in range(n):
+        doubled = []
+        for row in rows:
+            doubled.append(row * 2)
+        rows = doubled
+    if n > 2:
+        rows = [*rows, x]
+    rows.append(x)
+    return rows
+
+
+@case
+def libraries_that_change_containers(x, n):
+    heap, counts = [], collections.Counter(a=0)
+    if n > 2:
+        heapq.heappush(heap, 1)
+        list.append(heap, 2)
+        counts.update("a")
+    return heap, counts["a"], list(map(abs, heap))
+
+
+@case
+def identity_and_types(x, n):
+    chosen, optional, number = (x, x, 1) if n > 2 else (x * 2, None, 2.5)
+    return chosen is x, isinstance(optional, paddle.Tensor), isinstance(number, int), bool(n > 1) is True
+
+
+@case
+def text_and_keys(x, n):
+    return "%d" % int(n), "{} {k:.1f}".format(int(n), k=float(n)), repr(int(n)), int(n) in {3: "a"}  # noqa: UP031, UP032
+
+
 @pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
 def test_matches_eager(function):
     check_same(function, *INPUTS)
@@ -365,57 +400,6 @@ def test_records_go_in_and_come_out():
     double = full(lambda batch: Batch(batch.x * batch.scale, 1.0))
     assert [double(Batch(tensor([value]), 2.0)).x.item() for value in (1, 4)] == [2, 8]
     assert double._traces.trace_count == 1
-
-
-def needs_numpy(x):
-    return paddle.to_tensor(np.sort(x))  # here
-
-
-def mixes_types(x):
-    y = x if x.sum() > 0 else x.astype("int64")
-    return y + 1  # here
-
-
-def keys_depend_on_data(x):
-    found = {}
-    if x.sum() > 0:  # here
-        found["x"] = x
-    return found
-
-
-def changes_a_set(x):
-    seen = set()
-    while x.sum() < 9:  # here
-        seen.add(1)
-        x = x + 1
-    return x
-
-
-def catches_a_raise(x):
-    try:
-        if x.sum() > 0:  # here
-            raise ValueError
-    except Exception:
-        x = x + 1
-    return x
-
-
-def changes_a_chosen_list(x):
-    high, low = [], []
-    (high if x.sum() > 0 else low).append(x)  # here
-    return len(high)
-
-
-@pytest.mark.parametrize(
-    "function", [needs_numpy, mixes_types, keys_depend_on_data, changes_a_set, catches_a_raise, changes_a_chosen_list]
-)
-def test_refusals_name_the_line_and_the_way_out(function):
-    with open(__file__) as file:
-        lines = list(enumerate(file, 1))[function.__code__.co_firstlineno :]
-    line = next(number for number, text in lines if text.endswith("# here\n"))
-    with pytest.raises(ConversionError, match=rf"test_control_flow\.py, line {line},.*full_graph"):
-        full(function)(tensor([1, 2]))
-    assert plain(paddle.jit.to_static(function)(tensor([1, 2]))) == plain(function(tensor([1, 2])))
 
 
 def test_a_condition_of_many_elements_is_an_error():

@@ -186,6 +186,47 @@ def test_containers_given_as_arguments_are_changed():
         assert (log["last"].item(), log["all"][0].item()) == (2 * value, value + 1)
 
 
+def test_containers_keep_their_identity():
+    class Sorter(nn.Layer):
+        def forward(self, x, given):
+            self.seen = seen = []
+            seen.append(x * 2)
+            return self.high if x.sum() > 0 else given, self.table["rows"], seen
+
+    net = Sorter()
+    net.high, net.table = [], {"rows": [1]}
+    full(net)
+    for value in (1, -1, 2, -2):
+        chosen, rows, seen = net(tensor([value]), given := [])
+        assert chosen is (net.high if value > 0 else given) and rows is net.table["rows"]
+        assert seen is net.seen and plain(seen) == plain([tensor([2 * value])])
+    assert trace_count(net) <= 2
+
+
+def test_python_state_that_is_read_is_followed():
+    class Scaled(nn.Layer):
+        def forward(self, x):
+            self.turn += self.step
+            shift = self.table["rows"][0] + len(self.kinds) + hasattr(self, "late")
+            return self.function(x * self.turn + shift) + paddle.to_tensor(self.array)
+
+    eager = Scaled()
+    vars(eager).update(turn=0, step=1, table={"rows": [1]}, kinds={1}, function=paddle.sin, array=np.ones(3, "f"))
+    compiled = full(copy.deepcopy(eager))
+    for change in (
+        lambda net: None,
+        lambda net: None,
+        lambda net: setattr(net, "step", 0),
+        lambda net: net.table["rows"].insert(0, 5),
+        lambda net: net.kinds.add(2),
+        lambda net: setattr(net, "late", True),
+        lambda net: setattr(net, "function", paddle.cos),
+        lambda net: net.array.fill(3),
+    ):
+        change(eager), change(compiled)
+        assert step(compiled) == step(eager)
+
+
 def test_closures_and_python_arguments_are_guarded():
     shift = 1
     add = full(lambda x, scale: x * scale + shift)

@@ -15,7 +15,7 @@ from oarlock.capture.routine import routine
 from oarlock.core import basic
 from oarlock.core.mutation import second_handle
 from oarlock.core.tensor import Tensor, from_numpy
-from oarlock.ops import beams, indexing, recurrent, shape
+from oarlock.ops import beams, indexing, recurrent, sequence, shape
 
 _CELLS = {cell.loop.name: cell for cell in (recurrent.lstm, recurrent.projected_lstm, recurrent.reset_first_gru)}
 
@@ -52,7 +52,7 @@ def list_steps(x: Tensor, offsets: Tensor | None) -> list[Tensor]:
 
 def _runs(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, Tensor]:
     """Return the rows of some sequences laid end to end, and their offsets there."""
-    offsets = beams.offsets_from(lengths)
+    offsets = sequence.offsets_from(lengths)
     return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1]), from_numpy(offsets)
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import builtins
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from types import CellType
 from typing import Any, NamedTuple
 
 from oarlock.capture import nest
 from oarlock.capture.convert import symbolic
 from oarlock.capture.convert.changes import UNDEFINED, Place
-from oarlock.capture.convert.joining import Join, mutable_parts
+from oarlock.capture.convert.joining import Join
 from oarlock.capture.convert.session import current, refuse
 from oarlock.capture.program import Block
 from oarlock.capture.routine import Routine
@@ -32,8 +32,6 @@ class _Outcome(NamedTuple):
     block: Block
     # What the block left in each place that it changed. None if it ends by raising.
     values: dict[Place, Any] | None
-    # The ids of the containers that it took from outside and put into another place.
-    shared: set[int]
 
 
 def _explore(body: Callable[[], Any], cells: Cells) -> _Outcome:
@@ -42,7 +40,6 @@ def _explore(body: Callable[[], Any], cells: Cells) -> _Outcome:
     outer = {*journal.frames[0].containers, *map(id, (*cells.live, *cells.dead))}
     dead = set(map(id, cells.dead))
     # A container that the block makes for itself is another one each time, and that is how it is told apart.
-    moved: dict[int, Any] = {}
     for is_last in (False, True):
         with journal.frame() as frame, state.tracer.sub_block() as block:
             for cell in (*cells.live, *cells.dead):
@@ -53,38 +50,24 @@ def _explore(body: Callable[[], Any], cells: Cells) -> _Outcome:
                 _restore(frame.changes())
                 raise
         changes = frame.changes()
-        touched = {id(place.container) for place in changes} | frame.unfollowed()
-        moved_before, moved = (
-            moved,
-            _moved({place: old for place, old in changes.items() if id(place.container) not in dead}),
-        )
-        if is_last or (touched <= outer and not moved):
+        unfollowed = frame.unfollowed()
+        touched = {id(place.container) for place in changes} | unfollowed
+        if is_last or touched <= outer:
             break
         _restore(changes)
         outer |= touched
     changes = {place: old for place, old in changes.items() if id(place.container) in outer}
     values = {place: _copied(place, changes) for place in changes if id(place.container) not in dead}
     _restore(changes)
-    for number in frame.unfollowed() & outer:
+    for number in unfollowed & outer:
         kind = type(frame.containers[number]).__name__
         refuse(f"a {kind} is changed in a branch or loop that depends on a tensor", "Use a list or a tensor.")
-    return _Outcome(block, values if completes else None, moved.keys() & moved_before.keys())
-
-
-def _moved(changes: dict[Place, Any]) -> dict[int, Any]:
-    """Return, by id, the containers that a place now holds and did not before."""
-    found: dict[int, Any] = {}
-    for place, old in changes.items():
-        # Both are copies if the place is a list's contents, and then only their items count.
-        now, before = (mutable_parts(x)[isinstance(place.container, list) :] for x in (place.get(), old))
-        held = set(map(id, before))
-        found |= {id(x): x for x in now if id(x) not in held}
-    return found
+    return _Outcome(block, values if completes else None)
 
 
 def _copied(place: Place, changes: dict[Place, Any]) -> Any:
     """Return a place's value, safe from the restoring of lists and dicts inside it."""
-    changed = {id(other.container) for other in changes}
+    changed, identities = {id(other.container) for other in changes}, current.session.journal.identities
 
     def copy(value: Any) -> Any:
         children = nest.children(value)
@@ -92,7 +75,7 @@ def _copied(place: Place, changes: dict[Place, Any]) -> Any:
             return value
         copies = [copy(child) for child in children]
         is_same = id(value) not in changed and all(a is b for a, b in zip(children, copies))
-        return value if is_same else nest.rebuild(value, copies)
+        return value if is_same else identities.note_snapshot(nest.rebuild(value, copies), value)
 
     return copy(place.get())
 
@@ -104,7 +87,7 @@ def _restore(changes: dict[Place, Any]) -> None:
 
 def _run(body: Callable[[], Any]) -> bool:
     """Call `body`. If it ends at a `raise` of its own, leave that to the run, and return False."""
-    catching = current.session.catching
+    catching, grad_enabled = current.session.catching, state.grad_enabled
     try:
         body()
     except Exception as error:
@@ -119,6 +102,9 @@ def _run(body: Callable[[], Any]) -> bool:
             action = Routine(functools.partial(_raise_again, error), action.name, effect=True)
         state.tracer.emit(action, [symbolic.as_operand(x) for x in error.args], {"kind": known})
         return False
+    if state.grad_enabled != grad_enabled:
+        state.grad_enabled = grad_enabled
+        refuse("whether gradients are on depends on a tensor", "Use `with paddle.no_grad()` inside the branch.")
     return True
 
 
@@ -130,8 +116,8 @@ def _raise_again(error: Exception, *arguments: Any, kind: str) -> None:
 class _Joined:
     """The patterns for every place that any of several paths changes."""
 
-    def __init__(self, paths: Sequence[dict[Place, Any] | None], shared: Collection[int] = ()) -> None:
-        self.join = Join(shared)
+    def __init__(self, paths: Sequence[dict[Place, Any] | None]) -> None:
+        self.join = Join()
         self.before = {place: place.get() for path in paths for place in path or ()}
         self.patterns = {}
         for place in self.before:
@@ -139,6 +125,8 @@ class _Joined:
             is_lacking = any(value is UNDEFINED and path is not None for value, path in zip(values, paths))
             if is_lacking and isinstance(place.container, dict):
                 refuse(f"whether a dict has the key {place.key!r} depends on a tensor", "Set that key beforehand.")
+            if is_lacking:
+                current.session.journal.partly_set.add((id(place.container), place.key))
             self.patterns[place] = self.join.pattern(values)
 
     def _value(self, place: Place, path: dict[Place, Any] | None) -> Any:
@@ -157,9 +145,9 @@ class _Joined:
 def branch(predicate: Any, then: Callable[[], Any], orelse: Callable[[], Any], cells: Cells) -> None:
     tracer = state.tracer
     outcomes = [_explore(arm, cells) for arm in (then, orelse)]
-    joined = _Joined([outcome.values for outcome in outcomes], outcomes[0].shared | outcomes[1].shared)
+    joined = _Joined([outcome.values for outcome in outcomes])
     results = []
-    for block, values, _ in outcomes:
+    for block, values in outcomes:
         with tracer.sub_block(block):
             results.append(joined.results(values))
     tracer.add_cond(predicate, [outcome.block for outcome in outcomes], results, joined.join.variables)
@@ -180,7 +168,7 @@ def loop(predicate: Any, test: Callable[[], Any], body: Callable[[], Any], cells
 
     for _ in range(_MOST_ATTEMPTS):
         tracer.declare(joined.join.variables)
-        block, values, _ = _explore(step, cells)
+        block, values = _explore(step, cells)
         paths.append(values)
         wider = _Joined(paths)
         if wider.join.summary == joined.join.summary:

@@ -7,15 +7,15 @@ import dis
 import functools
 import importlib
 import inspect
+import random
 import sys
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from oarlock.capture import nest
-from oarlock.capture.convert import flow, python_builtins, sequences, source, symbolic
+from oarlock.capture.convert import flow, libraries, python_builtins, sequences, source, symbolic
+from oarlock.capture.convert.changes import UNDEFINED
 from oarlock.capture.convert.session import current, is_converting, refuse
 from oarlock.capture.convert.symbolic import Anything, Number, has_items, is_symbolic
 from oarlock.capture.variable import Variable
@@ -31,11 +31,9 @@ LAYER_REGISTRIES = ("_parameters", "_sub_layers", "_buffers")
 _FIXED_ATTRIBUTES = frozenset(
     "_full_name _dtype _helper _non_persistable_buffer_names_set _state_dict_hooks _static_functions".split()
 )
-_CHANGING_METHODS = frozenset(
-    "append appendleft extend extendleft insert pop popleft popitem remove discard clear sort reverse rotate add "
-    "update setdefault fill __setitem__ __delitem__".split()
-)
 _CODE = (types.FunctionType, types.BuiltinFunctionType, types.ModuleType, type)
+# The containers inside a longer list or dict are not watched.
+_MOST_NESTED = 64
 
 
 def call(function: Any) -> Any:
@@ -58,7 +56,9 @@ def call(function: Any) -> Any:
         tests = [symbolic.calculate("eq", function, callee, gives=bool) for callee in function.callees[:-1]]
         return functools.partial(_call_first, function.callees, tests)
     method = getattr(type(function), "__call__", None)  # noqa: B004
-    return _method(types.MethodType(method, function)) if isinstance(method, types.FunctionType) else function
+    if isinstance(method, types.FunctionType):
+        return _method(types.MethodType(method, function))
+    return libraries.watched(function)
 
 
 def _is_library(function: Any) -> bool:
@@ -81,7 +81,7 @@ def _function(function: Any) -> Function:
         return lambda *args, **options: function(*map(_with_sizes_as_numbers, args), **options)
     inner = getattr(function, "__wrapped__", None)
     if not isinstance(inner, types.FunctionType) or _is_library(inner) or not function.__closure__:
-        return function
+        return libraries.watched(function)
     # A library's decorator, such as `no_grad`, around the user's function.
     cells = [types.CellType(_function(inner)) if _holds(cell, inner) else cell for cell in function.__closure__]
     twin = types.FunctionType(function.__code__, function.__globals__, None, function.__defaults__, tuple(cells))
@@ -107,8 +107,10 @@ def _method(method: Any) -> Function:
     owner, function = method.__self__, method.__func__
     if isinstance(owner, Tensor):
         return python_builtins.tensor_method(owner, method.__name__) or method
-    if not isinstance(function, types.FunctionType):
-        return method
+    if isinstance(owner, libraries.CONTAINERS) and method.__name__ in libraries.CHANGING_METHODS:
+        current.session.journal.changing(owner)
+    if not isinstance(function, types.FunctionType) or isinstance(owner, random.Random):
+        return libraries.watched(method)
     # One of our decorators, such as `no_grad`, does not make a method ours.
     home = getattr(inspect.unwrap(function), "__globals__", {}).get("__name__")
     if not _is_layer(owner) or not str(home).startswith("oarlock."):
@@ -133,10 +135,14 @@ def _is_layer(value: Any) -> bool:
 
 def _container_method(method: Any) -> Function:
     owner, name = method.__self__, method.__name__
-    if not isinstance(owner, list | tuple | dict | set | collections.deque | np.ndarray):
-        return method
-    if name in _CHANGING_METHODS:
+    if isinstance(owner, str) and name == "format":
+        return functools.partial(python_builtins.format_method, owner)
+    if not isinstance(owner, (tuple, *libraries.CONTAINERS)):
+        return libraries.watched(method)
+    if name in libraries.CHANGING_METHODS:
         current.session.journal.changing(owner)
+    if name == "move_to_end" and current.session.journal.frames[1:]:
+        refuse("the order of a dict depends on a tensor", "Use a list.")
     if isinstance(owner, list) and name == "pop":
         return functools.partial(sequences.pop, owner)
     if isinstance(owner, list) and name == "insert":
@@ -169,12 +175,21 @@ def _reading_variables(function: Any) -> None:
 
 
 def _reading(container: Any, key: Any, value: Any) -> None:
-    if isinstance(value, _CODE):
-        return
+    is_fixed = isinstance(container, types.ModuleType | type) or isinstance(value, types.ModuleType)
+    if not (is_fixed and isinstance(value, _CODE)):
+        current.session.journal.reading(container, key)
+        _reading_contents(value)
+
+
+def _reading_contents(value: Any) -> None:
     journal = current.session.journal
-    journal.reading(container, key)
-    if isinstance(value, list | dict):
+    if isinstance(value, libraries.CONTAINERS):
+        if None in journal.reads.get(id(value), ()):
+            return
         journal.reading(value)
+    if isinstance(value, list | tuple | dict) and len(value) <= _MOST_NESTED:
+        for part in nest.children(value) or ():
+            _reading_contents(part)
     elif _is_layer(value) and hasattr(type(value), "__len__"):
         _reading_layer(value)
 
@@ -190,13 +205,28 @@ def attribute(owner: Any, name: str, *default: Any) -> Any:
         owner.refuse_use()
     if isinstance(owner, Variable) and name == "shape":
         return Size(map(symbolic.as_size, owner._shape))
+    if default and is_converting() and (id(owner), name) in current.session.journal.partly_set:
+        refuse(f"whether there is an attribute {name!r} depends on a tensor", "Set it beforehand.")
     value = getattr(owner, name, *default)
     if isinstance(owner, Tensor):
+        if name == "grad" and isinstance(value, Variable):
+            value._may_be_none = True
         return symbolic.as_size(value)
-    is_plain = hasattr(owner, "__dict__") and not isinstance(owner, dict | list | super)
-    if is_plain and is_converting() and not isinstance(value, types.MethodType):
-        _reading(owner, name, value)
+    if _reading_attribute(owner, name, value):
+        current.session.journal.used.add((id(owner), name))
     return value
+
+
+def _reading_attribute(owner: Any, name: str, value: Any) -> bool:
+    is_plain = hasattr(owner, "__dict__") and not isinstance(owner, dict | list | super | Tensor)
+    is_followed = is_plain and is_converting() and not isinstance(value, types.MethodType)
+    if is_followed:
+        _reading(owner, name, value)
+    return is_followed
+
+
+def _has_attribute(owner: Any, name: str) -> bool:
+    return hasattr(owner, name) if isinstance(owner, Tensor) else attribute(owner, name, UNDEFINED) is not UNDEFINED
 
 
 def changing(owner: Any) -> Any:
@@ -211,8 +241,15 @@ def changing_cells(holder: Any) -> None:
 
 
 def augmenting(value: Any) -> None:
-    if isinstance(value, list | dict | set | collections.deque | np.ndarray):
+    if isinstance(value, libraries.CONTAINERS):
         changing(value)
+
+
+def augmenting_attribute(owner: Any, name: str, is_count: bool) -> None:
+    value = getattr(owner, name) if is_count else attribute(owner, name)
+    if is_count and _reading_attribute(owner, name, value):
+        current.session.journal.counted.add((id(owner), name))
+    augmenting(value)
 
 
 def augmenting_item(container: Any) -> None:
@@ -221,9 +258,24 @@ def augmenting_item(container: Any) -> None:
             changing(value)
 
 
+def _attributes(*owner: Any) -> Any:
+    if not owner:
+        return sys._getframe(1).f_locals
+    _reading_contents(own := vars(*owner))
+    return own
+
+
+def _map(function: Any, *iterables: Any) -> Any:
+    if not any(map(sequences.counted, iterables)):
+        return map(call(function), *iterables)
+    return flow.collect(call(zip)(*iterables), lambda items: [[call(function)(*items)]])
+
+
 python_builtins.REPLACEMENTS[id(getattr)] = attribute
 python_builtins.REPLACEMENTS[id(setattr)] = lambda owner, name, value: setattr(changing(owner), name, value)
-python_builtins.REPLACEMENTS[id(map)] = lambda function, *iterables: map(call(function), *iterables)
+python_builtins.REPLACEMENTS[id(hasattr)] = _has_attribute
+python_builtins.REPLACEMENTS[id(vars)] = _attributes
+python_builtins.REPLACEMENTS[id(map)] = _map
 
 
 class _Subscripts:
@@ -235,7 +287,9 @@ class _Subscripts:
     def __getitem__(self, index: Any) -> Any:
         container = self.container
         if isinstance(container, dict):
-            return container[_checked_key(index)]
+            if _checked_key(index) not in container and isinstance(container, collections.defaultdict):
+                changing(container)
+            return container[index]
         if is_symbolic(index) and len(container) and all(map(callable, container)):
             return functools.partial(_call_chosen, list(container), index)
         return sequences.item_of(container, index) if isinstance(container, list | tuple) else container[index]

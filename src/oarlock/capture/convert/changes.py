@@ -6,9 +6,11 @@ import contextlib
 import gc
 import sys
 from collections.abc import Callable, Iterator
-from types import CellType
+from types import CellType, ModuleType
 from typing import Any
 
+from oarlock.capture.convert.identity import Identities
+from oarlock.core.recording import user_line
 from oarlock.core.tensor import Tensor
 
 
@@ -114,15 +116,26 @@ class Journal:
         self.frames, self._refuse = [Frame()], refuse
         # For each container, by id, the keys that were read. None stands for all of them.
         self.reads: dict[int, set[Any]] = {}
-        # Copies that stand for one of several containers, by id. A change to one could not reach the original.
-        self.stand_ins: dict[int, Any] = {}
+        # For each container, by id, the line that first changed it.
+        self.lines: dict[int, str] = {}
+        # The attributes, as (id, name), that are added to with `+=`, and those that are used in any other way.
+        self.counted: set[tuple[int, str]] = set()
+        self.used: set[tuple[int, str]] = set()
+        # The attributes that only some paths set.
+        self.partly_set: set[tuple[int, str]] = set()
+        # The containers among the function's arguments.
+        self.arguments: list[Any] = []
+        self.identities = Identities()
 
     def changing(self, container: Any) -> None:
         number = id(container)
-        if number in self.stand_ins:
+        if self.identities.has_twin(container, self._outside()):
             self._refuse(
-                f"a {type(container).__name__} is changed after a tensor chose it", "Change it in each branch."
+                f"a {type(container).__name__} is changed, and a tensor decides whether another name refers to it too",
+                "Change it in each branch, or choose a copy.",
             )
+        if number not in self.lines:
+            self.lines[number] = user_line()
         for frame in self.frames:
             if frame.before.get(number) is None:
                 frame.containers[number], frame.before[number] = container, contents(container)
@@ -132,6 +145,20 @@ class Journal:
         if id(container) not in whole.containers:
             whole.containers[id(container)], whole.before[id(container)] = container, None
         self.reads.setdefault(id(container), set()).add(key)
+
+    def is_from_outside(self, container: Any) -> bool:
+        """Tell whether a container may outlive the function: it is an argument, or was found in something else."""
+        return id(container) in self.reads or any(container is given for given in self.arguments)
+
+    def _outside(self) -> Iterator[Any]:
+        """Yield the arguments, and what was read from modules, classes and closures."""
+        yield from self.arguments
+        for number, keys in self.reads.items():
+            home = self.frames[0].containers[number]
+            if isinstance(home, CellType):
+                yield home
+            elif isinstance(home, type | ModuleType) or (isinstance(home, dict) and "__builtins__" in home):
+                yield from [Place(home, key).get() for key in keys]
 
     @contextlib.contextmanager
     def frame(self) -> Iterator[Frame]:
@@ -144,7 +171,7 @@ class Journal:
     def forget_the_dead(self, thoroughly: bool = False) -> None:
         """Drop the containers that only this journal keeps alive: they were the traced function's own."""
         whole = self.frames[0]
-        self.stand_ins.clear()
+        self.identities.let_go()
         if thoroughly:
             gc.collect()
         while dead := [number for number, count in _holders(whole.containers) if count <= _ALONE]:

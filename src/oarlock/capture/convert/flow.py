@@ -6,7 +6,7 @@ import contextlib
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, MappingView, Sequence
 from types import CellType
 from typing import Any
 
@@ -106,10 +106,10 @@ def _related(relation: str, left: Any, right: Any) -> Any:
     if relation in ("IsNot", "NotIn"):
         return not_(_related(relation.replace("Not", ""), left, right))
     if relation == "Is":
-        other = left if right is None else right if left is None else None
-        return calculate("is_none", other, gives=bool) if may_be_none(other) else left is right
+        return _is(left, right)
     if relation == "In":
         is_listed = isinstance(right, list | tuple | set | frozenset | range)
+        is_listed |= isinstance(left, Number) and isinstance(right, dict | MappingView)
         if is_listed and (is_number(left) or is_symbolic(left)) and any(map(is_symbolic, (left, *right))):
             if has_items(right):
                 return fold(lambda found, item: any_of([found, _related("Eq", left, item)]), right, False)
@@ -132,6 +132,21 @@ def _related(relation: str, left: Any, right: Any) -> Any:
     return calculate(name, left, right)
 
 
+def _is(left: Any, right: Any) -> Any:
+    if left is right or not is_converting():
+        return left is right
+    if left is None or right is None:
+        other = left if right is None else right
+        return calculate("is_none", other, gives=bool) if may_be_none(other) else False
+    if current.session.journal.identities.may_be_one(left, right):
+        refuse(f"`is` is asked of a {type(left).__name__} that a tensor chose", "Test the condition itself.")
+    for one, other in ((left, right), (right, left)):
+        is_chosen = isinstance(one, Tensor) and "_is_chosen" in vars(one) and isinstance(other, Tensor)
+        if is_chosen or (isinstance(one, Number | Anything) and (isinstance(other, bool) or callable(other))):
+            return calculate("is_", left, right, gives=bool)
+    return False
+
+
 def _while(test: Thunk, body: Thunk, cells: Cells) -> None:
     while (going := truth(test())) is True:
         body()
@@ -145,6 +160,18 @@ def while_(test: Thunk, body: Thunk, live: Any, dead: Any) -> None:
 
 def for_(iterable: Any, body: Callable[[Any], Any], stop: Thunk, live: Any, dead: Any) -> None:
     _for(iterable, body, stop, _cells(live, dead))
+
+
+def for_named(iterable: Any, body: Callable[[Any], Any], stop: Thunk, live: Any, dead: Any) -> None:
+    """Loop over something that is used again later. If it is an iterator, each turn changes it."""
+    if not (isinstance(iterable, Iterator) and is_converting()):
+        return for_(iterable, body, stop, live, dead)
+
+    def turn(item: Any) -> None:
+        current.session.journal.changing(iterable)
+        body(item)
+
+    return for_(iterable, turn, stop, live, dead)
 
 
 def _for(iterable: Any, body: Callable[[Any], Any], stop: Thunk, cells: Cells) -> None:
@@ -218,6 +245,15 @@ def generate(iterable: Any, each: Callable[[Any], list[list[Any]]]) -> Iterable[
     if sequences.counted(iterable):
         return collect(iterable, each)
     return (value for item in iterable for value in each(item)[0])
+
+
+def known(value: Any, use: str) -> Any:
+    """Return a value that Python is about to take apart, which it cannot do to what only a run knows."""
+    if has_items(value):
+        refuse(f"a list whose length depends on a tensor is {use}", "Use subscripts or a `for` loop.")
+    if isinstance(value, Number | Anything):
+        refuse(f"a value that depends on a tensor is {use}", "Use `if`.")
+    return value
 
 
 def raised(error: Any) -> Any:

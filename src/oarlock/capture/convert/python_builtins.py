@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
+import string
 from collections.abc import Callable
 from typing import Any
 
@@ -130,11 +132,27 @@ _replaces(list, counted)(functools.partial(_listed, list))
 _replaces(tuple, counted)(functools.partial(_listed, tuple))
 
 
-@_replaces(isinstance, lambda value: isinstance(value, Number | Dim | Anything))
-def _isinstance(value: Any, kinds: Any) -> bool:
+def _has_doubtful_type(value: Any) -> bool:
+    return isinstance(value, Number | Dim) or symbolic.may_be_none(value) or bool(symbolic.varieties_of(value))
+
+
+@_replaces(isinstance, _has_doubtful_type)
+def _isinstance(value: Any, kinds: Any) -> Any:
     if isinstance(value, Anything):
         value.refuse_use()
-    return isinstance(symbolic.sample_of(value), kinds)
+    samples: dict[str, Any] = {
+        kind.__name__: value if kind is Tensor else kind() for kind in symbolic.varieties_of(value)
+    }
+    if not samples:
+        sample = symbolic.sample_of(value)
+        samples = {symbolic.FUNCTIONS["variety"](sample): sample}
+    if symbolic.may_be_none(value):
+        samples["NoneType"] = None
+    fitting = [name for name, sample in samples.items() if isinstance(sample, kinds)]
+    if len(fitting) in (0, len(samples)):
+        return bool(fitting)
+    variety = calculate("variety", value, gives=Anything(_TEXT))
+    return flow.any_of([calculate("eq", variety, name, gives=bool) for name in fitting])
 
 
 @_replaces(type, lambda value: isinstance(value, Number | Dim))
@@ -167,7 +185,33 @@ def text(*parts: Any) -> Any:
     return calculate("text", *parts, gives=Anything(_TEXT))
 
 
+def _holds_values(value: Any) -> bool:
+    """Unknown sizes do not count: they are often put into names and messages."""
+    return any(isinstance(leaf, Tensor) and is_symbolic(leaf) for leaf in nest.leaves(value))
+
+
+def interpolated(template: str, values: Any) -> Any:
+    """Return `template % values`."""
+    return calculate("mod", template, values, gives=Anything(_TEXT)) if _holds_values(values) else template % values
+
+
+def format_method(template: str, /, *args: Any, **options: Any) -> Any:
+    """Return `template.format(*args, **options)`."""
+    if not _holds_values([args, options]):
+        return template.format(*args, **options)
+    formatter, numbers, parts = string.Formatter(), itertools.count(), []
+    for literal, field, spec, conversion in formatter.parse(template):
+        parts.append(literal)
+        if field is not None:
+            value, _ = formatter.get_field(field if field[:1] not in ".[" else f"{next(numbers)}{field}", args, options)
+            function = {None: "", "s": "str", "r": "repr", "a": "ascii"}[conversion]
+            parts.append(formatted(value, function, format_method(spec or "", *args, **options)))
+    return text(*parts)
+
+
 _replaces(str, _holds_symbols)(lambda value: formatted(value, "str", ""))
+_replaces(repr, _holds_values)(lambda value: formatted(value, "repr", ""))
+_replaces(format, _holds_values)(lambda value, spec="": formatted(value, "", spec))
 
 
 def tensor_method(tensor: Tensor, name: str) -> Function | None:

@@ -123,7 +123,36 @@ class _Rewriter(ast.NodeTransformer):
         take = ast.copy_location(ast.Assign([node.target], _name("_jit_item")), node)
         body = self.define("body", [take, *node.body], node, "_jit_item")
         [stop] = getattr(node, "stop", [ast.Constant(False)])
-        return self.control("for_", node, changed, self.visit(node.iter), body, _lambda(self.condition(stop)))
+        is_named = isinstance(node.iter, ast.Attribute) or getattr(node.iter, "id", None) in self.live[node]
+        parts = self.visit(node.iter), body, _lambda(self.condition(stop))
+        return self.control("for_named" if is_named else "for_", node, changed, *parts)
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        self.generic_visit(node)
+        is_unpacked = any(isinstance(target, ast.Tuple | ast.List) for target in node.targets)
+        if is_unpacked and not isinstance(node.value, ast.Tuple):
+            node.value = _call("known", node, node.value, ast.Constant("unpacked"))
+        return node
+
+    def visit_Match(self, node: ast.Match) -> ast.AST:
+        self.generic_visit(node)
+        node.subject = _call("known", node, node.subject, ast.Constant("matched"))
+        return node
+
+    def visit_DictComp(self, node: ast.DictComp | ast.SetComp) -> ast.AST:
+        self.generic_visit(node)
+        for clause in node.generators:
+            clause.iter = _call("known", node, clause.iter, ast.Constant("made into a dict or a set"))
+        return node
+
+    visit_SetComp = visit_DictComp
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        match node:
+            case ast.BinOp(ast.Constant(str()), ast.Mod()):
+                return _call("interpolated", node, node.left, node.right)
+        return node
 
     def visit_Return(self, node: ast.Return) -> ast.AST:
         if node.value and hasattr(node, "is_condition"):
@@ -139,7 +168,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
         # Python refuses to annotate a nonlocal name.
         plain = ast.Assign([node.target], node.value) if node.value else ast.Pass()
-        return self.generic_visit(ast.copy_location(plain, node))
+        return self.visit(ast.copy_location(plain, node))
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
         # `+=` changes a list in place. Looking at the target once more is safe unless that calls something.
@@ -150,7 +179,11 @@ class _Rewriter(ast.NodeTransformer):
             return node
         if isinstance(current, ast.Subscript):
             return [_statement(_call("augmenting_item", node, current.value)), node]
-        return [_statement(_call("augmenting", node, self.visit(current))), node]
+        if isinstance(current, ast.Attribute):
+            is_count = ast.Constant(isinstance(node.op, ast.Add | ast.Sub))
+            operands = self.visit(current.value), ast.Constant(current.attr), is_count
+            return [_statement(_call("augmenting_attribute", node, *operands)), node]
+        return [_statement(_call("augmenting", node, current)), node]
 
     def visit_Try(self, node: ast.Try) -> ast.AST:
         self.generic_visit(node)

@@ -4,6 +4,7 @@
 from oarlock.capture.convert.calls import (
     attribute,
     augmenting,
+    augmenting_attribute,
     augmenting_item,
     call,
     changing,
@@ -17,8 +18,10 @@ from oarlock.capture.convert.flow import (
     collect,
     compare,
     for_,
+    for_named,
     generate,
     if_,
+    known,
     not_,
     or_,
     raised,
@@ -26,4 +29,4 @@ from oarlock.capture.convert.flow import (
     truth,
     while_,
 )
-from oarlock.capture.convert.python_builtins import formatted, text
+from oarlock.capture.convert.python_builtins import formatted, interpolated, text

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from typing import Any, NoReturn
 
 from oarlock.capture.convert.changes import Journal
@@ -19,7 +20,9 @@ class ConversionError(NoValueError):
 
 
 class Session:
-    def __init__(self, guards_sizes: bool = False) -> None:
+    def __init__(self, guards_sizes: bool = False, keeps_identity: bool = False) -> None:
+        # Whether a run must tell which container a tensor chose, to hand that very one back to Python.
+        self.keeps_identity = keeps_identity
         # Whether open sizes have true values, on which Python may decide, or are unknown until the Program runs.
         self.guards_sizes = guards_sizes
         self.journal = Journal(refuse)
@@ -50,3 +53,9 @@ def refuse(problem: str, advice: str = "") -> NoReturn:
     if current.session is not None:
         current.session.refusal = error
     raise error
+
+
+def warn_traced_once(event: str, line: str | None = None) -> None:
+    """Say that something happens while tracing, and not at each call as it would eagerly."""
+    message = f"to_static: at {line or user_line()}, {event} only while the function is traced, and not at each call."
+    warnings.warn(f"{message} Move that out of the function. {WAY_OUT}", stacklevel=2)

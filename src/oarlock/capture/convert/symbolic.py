@@ -9,10 +9,12 @@ import builtins
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.capture import nest, sizes
+from oarlock.capture.convert.rewrite import RUNTIME
 from oarlock.capture.convert.session import is_converting, is_unknown_size, refuse
 from oarlock.capture.routine import routine
 from oarlock.capture.variable import Variable
@@ -32,6 +34,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{kind.__name__: kind for kind in (bool, int, float, len, round, format, str, repr, ascii)},
     "index": operator.index,
     "item": lambda x, *index: x.item(*index) if isinstance(x, Tensor) else x,
+    "is_": operator.is_,
+    "variety": lambda x: "Tensor" if isinstance(x, Tensor) else type(x).__name__,
     "is_none": lambda x: x is None,
     "range_length": lambda *bounds: len(range(*bounds)),
     "text": lambda *parts: "".join(parts),
@@ -113,7 +117,11 @@ class Number(Variable):
     def __round__(self, *digits: int) -> Any:
         return calculate("round", self, *digits)
 
-    __hash__ = object.__hash__
+    def __hash__(self) -> int:
+        caller = sys._getframe(1)
+        if RUNTIME in caller.f_code.co_freevars or caller.f_globals["__name__"] == f"{__package__}.libraries":
+            refuse("a number that depends on a tensor is put in a set or used as a key", "Use a list.")
+        return object.__hash__(self)
 
 
 class Anything(Variable):
@@ -236,22 +244,29 @@ class Kind(NamedTuple):
     may_be_none: bool = False
     reason: str = ""
     callees: tuple[Any, ...] = ()
+    # If it is a tensor on one path and a number on another, or an int and a float: all that it may be.
+    varieties: frozenset[type] = frozenset()
 
     def variable(self) -> Variable:
         if self.variety is Anything:
             return Anything(self.reason, self.callees)
         made = Variable(self.shape, self.dtype, self.stops) if self.variety is Tensor else Number(self.variety)
-        made._may_be_none = self.may_be_none
+        made._may_be_none, made._varieties = self.may_be_none, self.varieties
         return made
 
     def summary(self) -> tuple[Any, ...]:
         """Return something to compare with `==`, which a Dim's own is too lenient for."""
         shape = tuple(map(dims.polynomial, self.shape))
-        return self.variety, shape, self.dtype, self.stops, self.may_be_none, self.callees
+        return self.variety, shape, self.dtype, self.stops, self.may_be_none, self.callees, self.varieties
 
 
 def may_be_none(value: Any) -> bool:
     return isinstance(value, Anything) or (isinstance(value, Variable) and vars(value).get("_may_be_none", False))
+
+
+def varieties_of(value: Any) -> frozenset[type]:
+    """Return the types that a run may find in place of a tensor or a number, if there are several."""
+    return vars(value).get("_varieties", frozenset()) if isinstance(value, Variable) else frozenset()
 
 
 def kind_of(values: Sequence[Any], lasting_symbols: set[str] | None = None) -> Kind:
@@ -266,8 +281,11 @@ def kind_of(values: Sequence[Any], lasting_symbols: set[str] | None = None) -> K
         return unlike[0]._replace(callees=distinct)
     if not kinds:
         return Kind(Anything, reason="is None")
+    varieties = frozenset(variety for kind in kinds for variety in kind.varieties or [kind.variety])
+    varieties = varieties if len(varieties) > 1 else frozenset()
     if not tensors:
-        return Kind(max((kind.variety for kind in kinds), key=list(_SAMPLES).index), may_be_none=optional)
+        widest = max((kind.variety for kind in kinds), key=list(_SAMPLES).index)
+        return Kind(widest, may_be_none=optional, varieties=varieties)
     # One element passes for a scalar, as old programs mix the two.
     ranked = (
         [kind for kind in tensors if kind.shape] if all(set(map(dims.example, k.shape)) <= {1} for k in tensors) else []
@@ -282,7 +300,7 @@ def kind_of(values: Sequence[Any], lasting_symbols: set[str] | None = None) -> K
         shape = sizes.common_shape(shape, other.shape)
     if lasting_symbols is not None:
         shape = tuple(size if sizes.symbols_in(size) <= lasting_symbols else -1 for size in shape)
-    return Kind(Tensor, shape, first.dtype, all(kind.stops for kind in tensors), optional)
+    return Kind(Tensor, shape, first.dtype, all(kind.stops for kind in tensors), optional, varieties=varieties)
 
 
 def items_kind(values: Sequence[Any]) -> Kind:
@@ -301,9 +319,10 @@ def _own_kind(value: Any) -> Kind:
         return Kind(Anything, reason=value.reason, callees=value.callees)
     if is_number(value):
         variety = next(kind for kind in _SAMPLES if isinstance(sample_of(value), kind))
-        return Kind(variety, may_be_none=may_be_none(value))
+        return Kind(variety, may_be_none=may_be_none(value), varieties=varieties_of(value))
     if isinstance(value, Tensor):
-        return Kind(Tensor, tuple(value._shape), value.dtype, value.stop_gradient, may_be_none(value))
+        described = tuple(value._shape), value.dtype, value.stop_gradient
+        return Kind(Tensor, *described, may_be_none(value), varieties=varieties_of(value))
     # A lambda or a partial is another object each time that its block is traced.
     is_local = isinstance(value, functools.partial) or "<" in getattr(value, "__name__", "")
     reason = f"is a {type(value).__name__} on one path and something else on another"

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import collections
 import operator
 from collections.abc import Iterable
 from types import CellType
 from typing import Any
+
+import numpy as np
 
 from oarlock.capture.convert.calls import LAYER_REGISTRIES
 from oarlock.capture.convert.changes import Journal, Place
 from oarlock.capture.function.structure import describe
 from oarlock.core.tensor import Tensor
 
-# Of a longer list or dict, only the length is watched.
-_MOST_ITEMS = 512
+# Of a longer container or a larger array, only the size is watched.
+_MOST_ITEMS, _MOST_BYTES = 512, 1 << 14
+_WHOLES = (set, collections.deque, bytearray, np.ndarray)
 _cell_contents = operator.attrgetter("cell_contents")
 
 
@@ -24,10 +28,17 @@ class Guard:
         self.keys: list[Any] = []
         self.sized: list[Any] = []
         self.cells: list[CellType] = []
+        # Sets, deques and arrays, which are compared as wholes.
+        self.wholes: list[Any] = []
         self._changed = set(changed)
         self._written = {id(place.container) for place in self._changed}
         for number, keys in journal.reads.items():
-            self._watch(journal.frames[0].containers[number], keys)
+            container = journal.frames[0].containers[number]
+            if not isinstance(container, _WHOLES):
+                self._watch(container, keys)
+            elif number not in journal.lines:
+                self.wholes.append(container)
+        self.summaries = list(map(_summary, self.wholes))
         self.tensors = list(tensors)
         self.values, self.lengths = self._values(), list(map(len, self.sized))
         self.described = list(map(describe, self.tensors))
@@ -65,7 +76,16 @@ class Guard:
             (all(map(operator.is_, values, self.values)) or all(map(_alike, values, self.values)))
             and list(map(len, self.sized)) == self.lengths
             and list(map(describe, self.tensors)) == self.described
+            and list(map(_summary, self.wholes)) == self.summaries
         )
+
+
+def _summary(whole: Any) -> Any:
+    if isinstance(whole, np.ndarray):
+        return whole.shape, whole.nbytes <= _MOST_BYTES and whole.tobytes()
+    if len(whole) > _MOST_ITEMS:
+        return len(whole)
+    return [item if isinstance(item, int | float | str) else id(item) for item in whole]
 
 
 def _alike(a: Any, b: Any) -> bool:

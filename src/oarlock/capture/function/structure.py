@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.capture import nest
+from oarlock.capture.convert.identity import OWN, Identities
 from oarlock.capture.convert.symbolic import as_operand, has_items
 from oarlock.core.tensor import Tensor, from_numpy
 from oarlock.ir.dims import Dim
@@ -95,26 +96,55 @@ def _is_numeric_array(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind not in "OSUMm"
 
 
-Builder = Callable[[Sequence[Any]], Any]
+# It takes a run's results, and the containers that there are so far, by the ids that they had while tracing.
+Builder = Callable[[Sequence[Any], dict[int, Any]], Any]
 
 
-def builder(value: Any, leaves: list[Any], within: frozenset[int] = frozenset()) -> Builder:
-    """Add to `leaves` what a run must compute of `value`, and return a function that makes it anew from those."""
-    if isinstance(value, Tensor | Dim) or has_items(value):
-        leaves.append(as_operand(value))
-        return operator.itemgetter(len(leaves) - 1)
-    if id(value) in within:
-        return lambda _: value
-    count, children, within = len(leaves), nest.children(value), within | {id(value)}
-    if children is not None:
-        parts, empty = [builder(x, leaves, within) for x in children], nest.rebuild(value, [None] * len(children))
-        return lambda values: nest.rebuild(empty, [part(values) for part in parts])
-    if _may_hold_results(value):
-        parts = [builder(x, leaves, within) for x in vars(value).values()]
-        if len(leaves) > count:
-            empty = _with_attributes(value, [None] * len(parts))
-            return lambda values: _with_attributes(empty, [part(values) for part in parts])
-    return lambda _: value
+class Builders:
+    """Makes what a traced function returned or stored anew from a run's results, sharing containers as it did."""
+
+    def __init__(self, identities: Identities) -> None:
+        self._identities = identities
+        # What a run must compute, and the ids of the containers that were met.
+        self.leaves: list[Any] = []
+        self.containers: set[int] = set()
+
+    def of(self, value: Any, within: frozenset[int] = frozenset()) -> Builder:
+        if id(value) in within:
+            return _constant(value)
+        build, number = self._anew(value, within | {id(value)}), id(value)
+        if not (isinstance(value, list | dict) or _may_hold_results(value)) or isinstance(value, Tensor):
+            return build
+        tag, candidates = self._identities.tag(value), self._identities.candidates
+        read_tag = self.of(tag)
+        self.containers.update([number, *(candidates if tag is not OWN else ())])
+
+        def build_once(values: Sequence[Any], made: dict[int, Any]) -> Any:
+            if number not in made:
+                chosen = None if (at := read_tag(values, made)) == OWN else made.get(candidates[at])
+                made[number] = build(values, made) if chosen is None else chosen
+            return made[number]
+
+        return build_once
+
+    def _anew(self, value: Any, within: frozenset[int]) -> Builder:
+        count = len(self.leaves)
+        if isinstance(value, Tensor | Dim) or has_items(value):
+            self.leaves.append(as_operand(value))
+            return lambda values, made: values[count]
+        if (children := nest.children(value)) is not None:
+            parts, empty = [self.of(x, within) for x in children], nest.rebuild(value, [None] * len(children))
+            return lambda values, made: nest.rebuild(empty, [part(values, made) for part in parts])
+        if _may_hold_results(value):
+            parts = [self.of(x, within) for x in vars(value).values()]
+            if len(self.leaves) > count or _is_record(value):
+                empty = _with_attributes(value, [None] * len(parts))
+                return lambda values, made: _with_attributes(empty, [part(values, made) for part in parts])
+        return _constant(value)
+
+
+def _constant(value: Any) -> Builder:
+    return lambda values, made: value
 
 
 def _may_hold_results(value: Any) -> bool:
