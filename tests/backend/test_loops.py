@@ -8,6 +8,7 @@ import pytest
 from graph_kit import agree, array, each_isa, normal, run
 
 from oarlock.backends.base import CheckFailed
+from oarlock.backends.cpu import pool, timing
 from oarlock.ir import dtypes, prims
 from oarlock.ir.value import elementwise
 
@@ -180,6 +181,32 @@ def test_scan(reverse, length, rows, width):
         normal(length, rows, width),
         normal(width, width),
     )
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(("rows", "threads"), [(8, 2), (13, 3), (201, 2)])
+@pytest.mark.parametrize("mixes_rows", [False, True])
+def test_threads_take_whole_sequences_if_those_are_independent(reverse, rows, threads, mixes_rows):
+    def step(h, c, row, keeps, weight, bias):
+        gates = prims.matmul(h.narrow(0, rows - 1, rows, -1) if mixes_rows else h, weight * 0.2) + row + bias
+        c = prims.where(keeps > 0, c, prims.tanh(gates.narrow(1, 0, 11)))
+        return prims.tanh(gates.narrow(1, 11, 11) * c), c, gates
+
+    def body(h, c, xs, keeps, weight, bias):
+        return prims.scan(step, [h, c], [xs, keeps], [weight, bias], reverse)
+
+    sequences = normal(5, rows, 22, order=(1, 0, 2)), normal(5, rows, 1)
+    operands, before = (normal(rows, 11), normal(rows, 11), *sequences, normal(11, 22), normal(22)), pool.Pool.threads
+    try:
+        pool.set_threads(1)
+        alone = run(body, *operands)
+        pool.set_threads(threads)
+        agree(body, *operands)
+        with timing.timed() as samples:
+            np.testing.assert_equal(run(body, *operands), alone)
+    finally:
+        pool.set_threads(before)
+    assert any(sample.kernel.startswith("recurrent") for sample in samples) != mixes_rows
 
 
 def test_a_state_that_only_the_scan_reads_still_gets_its_initial_value():

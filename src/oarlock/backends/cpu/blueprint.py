@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from oarlock.backends.base import Options
 from oarlock.backends.cpu import isa, runner
-from oarlock.backends.cpu.launch import FIRST_OPERAND
-from oarlock.backends.cpu.planner import Draft, Planner
+from oarlock.backends.cpu.launch import FIRST_OPERAND, Draft
+from oarlock.backends.cpu.planner import Planner
 from oarlock.backends.cpu.pool import Pool
 from oarlock.backends.cpu.timing import Subject
 from oarlock.ir.graph import Graph

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from oarlock.backends.cpu import code_cache
 from oarlock.backends.cpu.builder import Function, Register
 from oarlock.backends.cpu.isa import Isa
-from oarlock.passes.schedule import Access, Invocation, Storage
+from oarlock.passes.schedule import Access, Invocation, Output, Storage
 
 FIRST_OPERAND = 2
 # A thread's scratch is what any kernel may use, and then what passes along a chain of them.
@@ -46,6 +46,17 @@ class Launch(NamedTuple):
     # The last launch of a scan's step says how many launches to repeat, and how often in all.
     repeats: tuple[int, Any] = (0, 0)
     origins: tuple[int, ...] = ()
+
+
+class Draft(NamedTuple):
+    """The launches that compute a graph, and where every value lives."""
+
+    launches: list[Launch]
+    outputs: list[Output]
+    # Results that overwrite an operand, and the storage that each takes over.
+    hosts: dict[Storage, Storage]
+    # What is neither an input nor an output lives in an arena, from one step to another.
+    spans: dict[Storage, tuple[int, int]]
 
 
 def operands_of(step: Invocation) -> tuple[Operand, ...]:

@@ -14,10 +14,12 @@ from oarlock.ir.value import Value
 from oarlock.passes import invariants
 from oarlock.passes.simplify import is_zero, simplify
 
+# Gives the extra attributes for a scan, from its lowered step and the number of its states.
+PlanStep = Callable[[Graph, int], tuple[Any, ...]]
 
-def lower(graph: Graph, isa: Isa, plan_step: Callable[[Graph], tuple[Any, ...]], fixed: Sequence[Value] = ()) -> Graph:
-    """`plan_step` gives the extra attributes for a scan with a lowered step. The `fixed` inputs serve many runs, so
-    products read them from a packed copy."""
+
+def lower(graph: Graph, isa: Isa, plan_step: PlanStep, fixed: Sequence[Value] = ()) -> Graph:
+    """The `fixed` inputs serve many runs, so products read them from a packed copy."""
     convolutions = Convolutions(isa)
 
     def rule(node: Value) -> Value:
@@ -52,7 +54,7 @@ def lower(graph: Graph, isa: Isa, plan_step: Callable[[Graph], tuple[Any, ...]],
     return lowered.rewrite(pack_once)
 
 
-def _lower_scan(node: Value, isa: Isa, plan_step: Callable[[Graph], tuple[Any, ...]]) -> Value:
+def _lower_scan(node: Value, isa: Isa, plan_step: PlanStep) -> Value:
     step, _, carried, sliced, _ = node.attrs
     moving = carried + sliced
     fixed = step.inputs[moving:]
@@ -62,7 +64,7 @@ def _lower_scan(node: Value, isa: Isa, plan_step: Callable[[Graph], tuple[Any, .
     results = [y.copy() if invariants.root_of(y) in step.inputs else y for y in step.outputs]
     step = Graph(step.inputs, results, step.checks)
     inputs = *node.inputs, *[copies[y] for y in before.outputs]
-    return Value("scan", inputs, (step, *node.attrs[1:], *plan_step(step)), (), node.dtype, ())
+    return Value("scan", inputs, (step, *node.attrs[1:], *plan_step(step, carried)), (), node.dtype, ())
 
 
 def _by_touched_rows(node: Value) -> Value:

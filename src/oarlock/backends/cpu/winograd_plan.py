@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from oarlock.backends.cpu.chain import Stage, plan_chain
+from oarlock.backends.cpu.chain import Chain, Stage, plan_chain
 from oarlock.backends.cpu.epilogue import NO_ENDING, Ending, ending_of
 from oarlock.backends.cpu.isa import Isa
 from oarlock.backends.cpu.launch import Launch, Operand, operands_of
@@ -169,4 +169,4 @@ def plan_chained(step: Invocation, isa: Isa, threads: int) -> Launch:
     else:
         chunk, stages = work.part, _Stages(isa, work, work.part, operands).gradient()
     subject = "Winograd product", ((work.size + 2) ** 2, tiles, work.outputs, work.channels)
-    return plan_chain(isa, stages, ceil_div(tiles, chunk), operands, subject)
+    return plan_chain(isa, Chain(stages, ceil_div(tiles, chunk)), operands, subject)
