@@ -130,6 +130,18 @@ def test_devices_answer_for_themselves(gpus):
         paddle.CUDAPlace(2)
 
 
+def test_layers_are_made_on_the_device_that_they_name_and_move_between_devices():
+    def homes(layer):
+        return {str(tensor.place) for tensor in layer.state_dict().values()}
+
+    here = {"device": "gpu:1"}
+    net = nn.Sequential(nn.Conv2D(1, 1, 1, **here), nn.LayerNorm(2, **here), nn.GroupNorm(1, 2, **here))
+    net.extend([nn.Embedding(2, 2, 0, **here), paddle.compat.nn.Linear(1, 1, **here)])
+    assert homes(net) == {"Place(gpu:1)"}
+    assert homes(net.cpu()) == {"Place(cpu)"}
+    assert homes(net.cuda(0)) == {"Place(gpu:0)"}
+
+
 def test_work_follows_its_operands_and_gradients_come_back():
     x = paddle.to_tensor([1.0, 2.0], place="cpu", stop_gradient=False)
     y = (x * 2).cuda(1) * 3

@@ -48,6 +48,8 @@ MISTAKES = [
     (lambda: F.interpolate(ones(1, 1, 2, 2), 4, align_corners=True), ValueError, "align_corners"),
     (lambda: F.pad(ones(1, 1, 2), [2, 0], "reflect"), ValueError, "too short"),
     (lambda: F.pad(ones(2), [1, 2, 3]), ValueError, "pairs"),
+    (lambda: F.pad(ones(2), 1), TypeError, "list of integers"),
+    (lambda: nn.BatchNorm(1, act="relux")(ones(2, 1)), ValueError, "not the name of an activation"),
     (lambda: F.grid_sample(ones(1, 1, 2, 2), ones(1, 2, 2, 3)), ValueError, "does not list points"),
     (lambda: F.fold(ones(1, 4, 3), [3, 3], 2), ValueError, r"\[N, C \* 4, 4\]"),
     (lambda: F.pixel_shuffle(ones(1, 3, 2, 2), 2), ValueError, "3 channels"),

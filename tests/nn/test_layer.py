@@ -1,5 +1,6 @@
 import copy
 import importlib
+import inspect
 import pickle
 
 import numpy as np
@@ -232,6 +233,10 @@ def test_function_layers_take_their_options_by_position_and_read_them_at_each_ca
     assert pool(pad(paddle.to_tensor([[[1.0, 2, 3]]]))).tolist() == [[[7, 3]]]
     with pytest.raises(TypeError, match="MaxPool1D"):
         nn.MaxPool1D(2, strides=1)
+
+
+def test_a_function_layer_shows_its_options_in_its_signature():
+    assert str(inspect.signature(nn.ELU)) == "(alpha=1.0, name=None)"
 
 
 def test_a_layer_prints_its_main_options_and_those_that_were_changed():

@@ -60,6 +60,7 @@ test_dense = table(
     Row(F.bilinear, lambda x, y, w: np.einsum("bi,oij,bj->bo", x, w, y), floats(3, 2), floats(3, 4), floats(5, 2, 4)),
     Row(F.embedding, lambda ids, w, pad: w[ids] * (ids != pad)[..., None], ints(2, 5, high=4), floats(4, 3), 1),
     Row(F.one_hot, lambda x, n: np.eye(n)[x], ints(2, 3, high=4), 4),
+    Row(F.one_hot, lambda x, n: np.eye(3)[x], given(1), given([3])),
     Row(F.label_smooth, lambda x: x * 0.9 + 0.025, positives(3, 4)),
     Row(F.normalize, lambda x, p: x / np.linalg.norm(x, p, 1, True), floats(3, 4), 3),
     Row(F.cosine_similarity, lambda x, y: (x * y).sum(1) / np.sqrt((x * x).sum(1) * (y * y).sum(1)), WIDE, WIDE),

@@ -14,6 +14,7 @@ test_filled = table(
     Row(paddle.arange, np.arange, 7, given(-2), -2),
     Row(paddle.arange, np.arange, 0, 1, 0.3),
     Row(paddle.range, lambda *_: np.arange(1.0, 8.0, 2), 1, 7, 2),
+    Row(paddle.range, lambda *_: np.array([0, 0.1, 0.2, 0.3]), 0, 0.3, 0.1),
     Row(paddle.linspace, np.linspace, -1, 2, 5),
     Row(paddle.logspace, np.logspace, 0, 2, 3, base=3),
     Row(paddle.shape, lambda x: np.array(x.shape), X),

@@ -86,6 +86,7 @@ test_systems = table(
 
 test_factors = table(
     both("cholesky", lambda module, x: module.cholesky(positive_definite(x)), COMPLEX),
+    Row(linalg.cholesky, lambda x, _: scipy.linalg.cholesky(x), fixed([[4.0, 1], [0, 3]]), True),
     both("qr", lambda module, x: sizes(*module.qr(x)), complexes(4, 3)),
     both("wide qr", lambda module, x: sizes(*module.qr(x)), WIDE),
     both("svd", polar_factor, TALL),
@@ -110,6 +111,7 @@ test_measures = table(
     Row(linalg.slogdet, lambda x: np.stack(np.linalg.slogdet(x)), COMPLEX),
     Row(linalg.cond, np.linalg.cond, SQUARE),
     Row(linalg.matrix_rank, np.linalg.matrix_rank, SINGULAR),
+    Row(linalg.matrix_rank, lambda x, atol: np.int64(2), SINGULAR, atol=0.0),
     Row(linalg.cov, np.cov, WIDE, fweights=ints(4, low=1), aweights=fixed(positives(4))),
     Row(linalg.corrcoef, np.corrcoef, TALL, rowvar=False),
     batched=True,

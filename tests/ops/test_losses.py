@@ -71,6 +71,9 @@ test_elements = table(
     Row(F.log_loss, lambda p, label, _: binary(p, label), P, P, 0.0),
     Row(F.binary_cross_entropy, lambda p, label, w: (binary(p, label) * w).mean(), P, P, positives(3)),
     Row(F.binary_cross_entropy_with_logits, lambda x, label: binary(special.expit(x), label).mean(), X, P),
+    Row(
+        F.binary_cross_entropy_with_logits, lambda x, _: -special.log_expit(x).mean(), given([9.0, 12]), fixed([1.0, 1])
+    ),
     Row(F.sigmoid_focal_loss, None, X, fixed(P)),
     Row(F.kl_div, lambda x, p, _: (p * (np.log(p) - x)).sum() / len(x), X, P, "batchmean"),
     Row(F.margin_ranking_loss, lambda x, y, sign: np.maximum(sign * (y - x), 0).mean(), floats(4), floats(4), SIGNS),

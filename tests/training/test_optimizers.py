@@ -89,6 +89,27 @@ def test_rates_of_the_scheduler_and_the_parameter_multiply():
     assert other.get_lr() == 0.125
 
 
+def test_a_groups_settings_come_before_a_parameters_own():
+    attr = paddle.ParamAttr(None, paddle.nn.initializer.Constant(1), 3.0, paddle.regularizer.L2Decay(2.0))
+    own, overruled = (paddle.create_parameter([1], "float32", attr=attr) for _ in range(2))
+    optimizer = SGD(0.125, [{"params": [own]}, {"params": [overruled], "learning_rate": 2.0, "weight_decay": 1.0}])
+    (own + overruled).backward()
+    optimizer.step()
+    assert (own.item(), overruled.item()) == (1 - 0.125 * 3 * (1 + 2), 1 - 0.125 * 2 * (1 + 1))
+
+
+@pytest.mark.parametrize(("sparse", "lazy_mode"), [(True, True), (True, False), (False, True)])
+def test_a_lazy_adam_leaves_the_other_rows_of_a_sparse_embedding_alone(sparse, lazy_mode):
+    table = paddle.nn.Embedding(3, 2, sparse=sparse)
+    optimizer, history = Adam(0.1, parameters=table.parameters(), lazy_mode=lazy_mode), []
+    for row in (0, 1):
+        table(paddle.to_tensor([row])).sum().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+        history.append(table.weight.numpy())
+    assert (history[0] != history[1]).all(1).tolist() == [not (sparse and lazy_mode), True, False]
+
+
 def test_a_subclass_may_write_its_own_update():
     class Signum(paddle.optimizer.Optimizer):
         def _create_accumulators(self, block, parameters):

@@ -8,11 +8,7 @@ from oarlock.core.operator import operator
 from oarlock.ir import prims
 from oarlock.ir.prims import where
 from oarlock.ir.value import Value
-
-
-def require_floats(x: Value, what: str = "x") -> None:
-    if not x.dtype.is_floating:
-        raise TypeError(f"{what} must hold floating-point numbers, not {x.dtype.name}. Convert it with astype.")
+from oarlock.ops.checks import require_floats
 
 
 @operator
@@ -37,7 +33,7 @@ def _(dy: Value, y: Value, x: Value) -> Value:
 
 @operator
 def leaky_relu(x: Value, slope: Value) -> Value:
-    return where(x > 0, x, x * slope)
+    return where(x >= 0, x, x * slope)  # As on Paddle's CPU, the gradient at 0 is 1.
 
 
 @operator
@@ -123,6 +119,11 @@ def smooth_sigmoid(x: Value) -> Value:
 def smooth_relu(x: Value) -> Value:
     """Return log(1 + exp(x)) without overflow."""
     return where(x > 0, x, 0) + prims.log1p(prims.exp(_minus_magnitude(x)))
+
+
+def logistic_loss(logit: Value, target: Value | float) -> Value:
+    """Return the binary cross entropy of `sigmoid(logit)`. The large terms cancel first, so a small loss is exact."""
+    return where(logit > 0, logit, 0) - logit * target + prims.log1p(prims.exp(_minus_magnitude(logit)))
 
 
 @operator

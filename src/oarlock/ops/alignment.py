@@ -12,7 +12,7 @@ from oarlock.core.operator import operator
 from oarlock.ir import dtypes, prims
 from oarlock.ir.prims import where
 from oarlock.ir.value import Value
-from oarlock.ops.activation import require_floats
+from oarlock.ops.checks import require_floats
 from oarlock.ops.cross_entropy import reduce_loss
 from oarlock.ops.looping import Tools, looped
 from oarlock.ops.reduction import logsumexp

@@ -9,7 +9,7 @@ from oarlock.core.operator import operator
 from oarlock.ir import autodiff, dtypes, layout, prims
 from oarlock.ir.prims import where
 from oarlock.ir.value import Value
-from oarlock.ops.activation import require_floats
+from oarlock.ops.checks import require_floats
 
 
 @operator(narrow=False)
@@ -86,6 +86,6 @@ def sparse_rows_mask(offsets: Value, columns: Value, *, keys: Any) -> Value:
     row = (offsets.narrow(2, 1, rows - 1).unsqueeze(2) <= prims.iota(columns.shape[2], 0, 2)).sum(3)
     places = prims.iota(batch, 0, 3), prims.iota(heads, 1, 3), row, prims.checked_index(columns, keys, "column")
     blank = prims.full((batch, heads, rows, keys), False, dtypes.bool_)
-    return prims.scatter(blank, prims.full(row.shape, True, dtypes.bool_), *places, combine="set").narrow(
-        2, 0, rows - 1
-    )
+    marked = prims.scatter(blank, prims.full(row.shape, True, dtypes.bool_), *places, combine="set")
+    # Columns beyond the last offset fall in a spare row.
+    return marked.narrow(2, 0, rows - 1)

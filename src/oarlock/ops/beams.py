@@ -9,10 +9,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.core.host import host_operator
-
-
-def offsets_from(lengths: Any) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+from oarlock.ops.sequence import offsets_from
 
 
 def _step_specs(last_ids: Any, last_scores: Any, *_: Any, **__: Any) -> tuple[Any, ...]:

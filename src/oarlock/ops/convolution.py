@@ -9,7 +9,7 @@ from typing import Any
 from oarlock.core.operator import Operator
 from oarlock.ir import prims
 from oarlock.ir.value import Value
-from oarlock.ops.activation import require_floats
+from oarlock.ops.checks import require_floats
 from oarlock.ops.spatial import per_axis, per_channel, resolve_padding, to_channels_first, to_format
 
 # The stride, padding, dilation, number of groups and data format as the user spelled them.

@@ -33,7 +33,8 @@ def arange(start: Value, step: Value, *, bounds: tuple[Any, Any, Any], dtype: DT
 
 @operator(narrow=False)
 def linspace(start: Value, stop: Value, *, count: Any, dtype: DType) -> Value:
-    (count,), at = sizes(count), prims.iota(sizes(count)[0])
+    (count,) = sizes(count)
+    at = prims.iota(count)
     start, stop = start.reshape(()).astype(dtypes.float64), stop.reshape(()).astype(dtypes.float64)
     ramp = start + at * ((stop - start) / max(count - 1, 1))
     return prims.where(at.eq(max(count - 1, 1)), stop, ramp).astype(dtype).detach()

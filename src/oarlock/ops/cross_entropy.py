@@ -8,7 +8,7 @@ from oarlock.core.operator import operator
 from oarlock.ir import dtypes, layout, prims
 from oarlock.ir.prims import where
 from oarlock.ir.value import Value
-from oarlock.ops.activation import require_floats
+from oarlock.ops.checks import require_floats
 
 # As on Paddle's CPU, a true class counts as at most this far below the best. So a masked one gives a finite loss.
 _WIDEST_GAP = 64

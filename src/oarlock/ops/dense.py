@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from oarlock.core.operator import operator
 from oarlock.ir import dtypes, layout, prims
 from oarlock.ir.prims import where
 from oarlock.ir.value import Value
+from oarlock.ops.attributes import integer
 
 
 @operator
@@ -83,7 +86,8 @@ def pairwise_distance(x: Value, y: Value, epsilon: Value, *, power: float, keepd
 
 
 @operator
-def one_hot(x: Value, *, classes: int) -> Value:
+def one_hot(x: Value, *, classes: Any) -> Value:
+    classes = integer(classes)
     x = prims.checked_index(x, classes, "class", negatives=False)
     return x.unsqueeze(-1).eq(prims.iota(classes)).astype(dtypes.float32)
 

@@ -77,9 +77,10 @@ def _truncated_quotient(x: Value, y: Value) -> Value:
 
 
 def _log_add_exp(x: Value, y: Value) -> Value:
-    peak = prims.maximum(x, y).detach()
-    peak = where(abs(peak).eq(math.inf), 0, peak)
-    return prims.log(prims.exp(x - peak) + prims.exp(y - peak)) + peak
+    larger, smaller = where(x > y, x, y), where(x > y, y, x)
+    # Two equal infinities have no difference.
+    gap = where(abs(larger).eq(math.inf) & x.eq(y), 0, smaller - larger)
+    return larger + prims.log1p(prims.exp(gap))
 
 
 def _hypot(x: Value, y: Value) -> Value:
@@ -249,7 +250,8 @@ def round_to(x: Value, *, decimals: int, to_even: bool = True) -> Value:
     """A half goes to the even neighbour, or else away from zero."""
     nearest = prims.rint if to_even else _round_away
     if x.dtype.is_complex:
-        return prims.complex_from(*[round_to(part(x), decimals=decimals) for part in (prims.real, prims.imag)])
+        parts = prims.real(x), prims.imag(x)
+        return prims.complex_from(*[round_to(part, decimals=decimals, to_even=to_even) for part in parts])
     unit = 10.0 ** abs(decimals)
     if decimals < 0:
         return (nearest((x if x.dtype.is_floating else x.astype(dtypes.float64)) / unit) * unit).astype(x.dtype)

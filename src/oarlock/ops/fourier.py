@@ -13,6 +13,7 @@ from oarlock.ir import dtypes, prims
 from oarlock.ir.layout import Spec
 from oarlock.ir.value import Value
 from oarlock.ops.attributes import integer, integers
+from oarlock.ops.checks import checked
 
 # The norm under which a transform in the other direction has the same scale, and so is the adjoint.
 MIRRORED = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
@@ -102,6 +103,4 @@ def overlap_add(x: Value, *, hop: int) -> Value:
 @operator
 def divide_by_window(signal: Value, weight: Value) -> Value:
     message = "istft: the overlapping windows leave a sample without weight. Use a shorter hop, or center=True."
-    return signal / (
-        weight * prims.require(prims.full(weight.shape, 1, dtypes.int32), weight > 1e-11, ValueError, message)
-    )
+    return signal / checked(weight, weight > 1e-11, message)

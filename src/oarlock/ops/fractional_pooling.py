@@ -10,7 +10,7 @@ from oarlock.core.operator import operator
 from oarlock.ir import dims, dtypes, prims
 from oarlock.ir.prims import where
 from oarlock.ir.value import Value
-from oarlock.ops.activation import require_floats
+from oarlock.ops.checks import require_floats
 from oarlock.ops.spatial import per_axis, sample, to_channels_first
 
 

@@ -187,6 +187,7 @@ def gather(x: Value, index: Value, *, axis: Any) -> Value:
 @operator(narrow=False)
 def scatter(x: Value, index: Value, updates: Value, *, overwrite: bool) -> Value:
     index = _flat(index)
+    # An unknown size may equal any other, so equality is asked first, here and below.
     if index.ndim and updates.ndim and updates.shape[0] != index.shape[0] and updates.shape[0] > index.shape[0]:
         updates = updates.narrow(0, 0, index.shape[0])
     if overwrite:

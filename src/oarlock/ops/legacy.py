@@ -14,6 +14,7 @@ from oarlock.ir.dtypes import DType
 from oarlock.ir.prims import where
 from oarlock.ir.value import Value, as_value
 from oarlock.ops import dense
+from oarlock.ops.activation import logistic_loss, smooth_relu
 from oarlock.ops.optimizers import Values, update_rule
 
 
@@ -110,9 +111,7 @@ def sigmoid_cross_entropy_with_logits(x: Value, label: Value, *, ignored: int, n
         raise ValueError(f"x has shape {list(x.shape)}, but the label has {list(label.shape)}.")
     label = label.detach()
     counts = label.ne(ignored)
-    # One test chooses the side for both terms, so that the gradient is right at 0 too.
-    positive = x >= 0
-    loss = where(counts, where(positive, x, 0) - x * label + prims.log1p(prims.exp(where(positive, -x, x))), 0)
+    loss = where(counts, logistic_loss(x, label), 0)
     return loss / prims.maximum(counts.astype(loss.dtype).sum(), 1e-5) if normalize else loss
 
 
@@ -127,8 +126,7 @@ def smooth_l1(x: Value, y: Value, inside: Value | None, outside: Value | None, *
 def bpr_loss(x: Value, label: Value) -> Value:
     is_true = prims.iota(x.shape[-1]).eq(prims.checked_index(label, x.shape[-1], "label", negatives=False))
     lead = x - where(is_true, x, 0).sum(-1, keepdim=True)
-    losses = prims.maximum(lead, 0) + prims.log1p(prims.exp(-abs(lead)))
-    return where(is_true, 0, losses).sum(-1, keepdim=True) / (x.shape[-1] - 1)
+    return where(is_true, 0, smooth_relu(lead)).sum(-1, keepdim=True) / (x.shape[-1] - 1)
 
 
 @host_operator(infer=lambda x, dtype: (((-1,), x.dtype), (x.shape, dtype), ((-1,), dtype)))

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock.core.operator import Operator
-from oarlock.ir import dtypes, prims
+from oarlock.ir import prims
 from oarlock.ir.prims import maximum, where
 from oarlock.ir.value import Value
-from oarlock.ops.activation import require_floats, smooth_relu, smooth_sigmoid
+from oarlock.ops.activation import logistic_loss, smooth_relu, smooth_sigmoid
+from oarlock.ops.checks import checked, require_floats
 from oarlock.ops.cross_entropy import reduce_loss
 
 Maybe = Value | None
@@ -36,11 +37,6 @@ def _require_same_shape(x: Value, label: Value) -> None:
         raise ValueError(f"the input has shape {list(x.shape)}, but the label has shape {list(label.shape)}.")
 
 
-def _checked(x: Value, holds: Value, message: str) -> Value:
-    """Return `x`, and make the run raise ValueError unless `holds` everywhere."""
-    return where(prims.require(holds.astype(dtypes.int32), holds, ValueError, message).ne(0), x, 0)
-
-
 @loss
 def mse_loss(x: Value, label: Value) -> Value:
     return (x - label) ** 2
@@ -55,7 +51,10 @@ def l1_loss(x: Value, label: Value) -> Value:
 def smooth_l1_loss(x: Value, label: Value, delta: Value, *, is_huber: bool) -> Value:
     gap = abs(x - label)
     huber = where(gap <= delta, 0.5 * gap * gap, delta * (gap - 0.5 * delta))
-    return huber if is_huber else where(delta > 0, huber / where(delta > 0, delta, gap * 0 + 1), gap)
+    if is_huber:
+        return huber
+    divisor = where(delta > 0, delta.astype(gap.dtype), 1)
+    return where(delta > 0, huber / divisor, gap)
 
 
 @loss
@@ -66,7 +65,7 @@ def log_loss(x: Value, label: Value, epsilon: Value) -> Value:
 @loss
 def binary_cross_entropy(x: Value, label: Value, weight: Maybe) -> Value:
     _require_same_shape(x, label)
-    x = _checked(x, ~((x < 0) | (x > 1)), "the input must hold probabilities between 0 and 1. Apply a sigmoid first.")
+    x = checked(x, ~((x < 0) | (x > 1)), "the input must hold probabilities between 0 and 1. Apply a sigmoid first.")
     return _weighted(maximum(prims.log1p(-x), -100) * (label - 1) - maximum(prims.log(x), -100) * label, weight)
 
 
@@ -83,7 +82,7 @@ def _(dy: Value, y: Value, x: Value, label: Value, weight: Maybe, *, reduction: 
 def binary_cross_entropy_with_logits(x: Value, label: Value, weight: Maybe, pos_weight: Maybe) -> Value:
     _require_same_shape(x, label)
     if pos_weight is None:
-        return _weighted(smooth_relu(x) - x * label, weight)
+        return _weighted(logistic_loss(x, label), weight)
     return _weighted(smooth_relu(x) * (1 - label) + smooth_relu(-x) * label * pos_weight, weight)
 
 
@@ -94,7 +93,7 @@ def sigmoid_focal_loss(x: Value, label: Value, normalizer: Maybe, *, alpha: floa
         raise ValueError(f"the normalizer must be one number, but its shape is {list(normalizer.shape)}.")
     p = smooth_sigmoid(x)
     miss = p * (1 - label) + (1 - p) * label
-    losses = (smooth_relu(x) - x * label) * (label * alpha + (1 - label) * (1 - alpha)) * miss**gamma
+    losses = logistic_loss(x, label) * (label * alpha + (1 - label) * (1 - alpha)) * miss**gamma
     return losses if normalizer is None else losses / normalizer.reshape(())
 
 
@@ -133,7 +132,7 @@ def soft_margin_loss(x: Value, label: Value) -> Value:
 @loss
 def multi_label_soft_margin_loss(x: Value, label: Value, weight: Maybe) -> Value:
     _require_same_shape(x, label)
-    return _weighted(smooth_relu(x) - x * label, weight).mean(-1)
+    return _weighted(logistic_loss(x, label), weight).mean(-1)
 
 
 @loss
@@ -164,7 +163,7 @@ def multi_label_margin_loss(x: Value, label: Value) -> Value:
 def triplet_margin_loss(near: Value, far: Value, swapped: Maybe, margin: Value) -> Value:
     """Take the distances from the anchor to the positive and the negative, and between those two."""
     far = far if swapped is None else prims.minimum(far, swapped)
-    return maximum(_checked(near, ~((near < 0) | (far < 0)), "distances cannot be negative.") - far + margin, 0)
+    return maximum(checked(near, ~((near < 0) | (far < 0)), "distances cannot be negative.") - far + margin, 0)
 
 
 @loss
@@ -182,7 +181,7 @@ def gaussian_nll_loss(x: Value, label: Value, variance: Value, epsilon: Value, *
     variance = variance.unsqueeze(-1) if variance.shape == x.shape[:-1] else variance
     if variance.ndim != x.ndim:
         raise ValueError(f"a variance of shape {list(variance.shape)} does not fit an input of shape {list(x.shape)}.")
-    variance = _checked(variance, ~(variance < 0), "the variance cannot be negative.")
+    variance = checked(variance, ~(variance < 0), "the variance cannot be negative.")
     # The floor guards the value, but the gradient still reaches a variance below it.
     variance = maximum(variance, epsilon).detach() + (variance - variance.detach())
     return 0.5 * (prims.log(variance) + (x - label) ** 2 / variance + (math.log(2 * math.pi) if full else 0))

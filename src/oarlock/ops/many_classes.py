@@ -11,7 +11,8 @@ from oarlock.core.operator import operator
 from oarlock.ir import dtypes, prims
 from oarlock.ir.prims import where
 from oarlock.ir.value import Value
-from oarlock.ops.activation import log_softmax, require_floats, smooth_relu
+from oarlock.ops.activation import log_softmax, logistic_loss
+from oarlock.ops.checks import require_floats
 from oarlock.ops.losses import Maybe
 
 
@@ -40,7 +41,7 @@ def hsigmoid_loss(
     logits = logits if bias is None else logits + prims.gather(bias.reshape((-1,)), nodes)
     # As in Paddle, each level that a short path lacks adds the constant log 2.
     logits = where(on_path, prims.clip(logits, -40, 40), 0)
-    return (smooth_relu(logits) - where(turns.ne(0), logits, 0)).sum(1, keepdim=True)
+    return logistic_loss(logits, turns.ne(0)).sum(1, keepdim=True)
 
 
 @operator

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from oarlock.core.host import host_operator
-from oarlock.ops.beams import offsets_from
 from oarlock.ops.boxes import check_boxes, overlaps
+from oarlock.ops.sequence import offsets_from
 
 
 @host_operator(infer=lambda x, y, pixel: ((x.shape[0], y.shape[0]), x.dtype))

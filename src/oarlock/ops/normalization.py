@@ -10,7 +10,7 @@ from oarlock.ir import dims, dtypes, prims
 from oarlock.ir.layout import Shape
 from oarlock.ir.prims import fma
 from oarlock.ir.value import Value
-from oarlock.ops.activation import require_floats
+from oarlock.ops.checks import require_floats
 from oarlock.ops.spatial import per_channel, to_channels_first, to_format
 
 Maybe = Value | None
@@ -52,6 +52,10 @@ def _batch_moments(x: Value) -> tuple[Value, Value]:
     return rough + offset, prims.maximum(variance, 0)
 
 
+def _followed(running: Value, new: Value, momentum: Value) -> Value:
+    return (running * momentum + new.reshape(running.shape) * (1 - momentum)).astype(running.dtype).detach()
+
+
 @operator(narrow=False, auxiliary=4)
 def batch_norm(
     x: Value,
@@ -73,10 +77,7 @@ def batch_norm(
         return x.copy(x.order), running_mean.detach(), running_variance.detach(), *unused
     mean, variance = _batch_moments(image)
     inverse = 1 / prims.sqrt(variance + epsilon)
-    updated = [
-        (old * momentum + new.reshape(old.shape) * (1 - momentum)).astype(old.dtype).detach()
-        for old, new in ((running_mean, mean), (running_variance, variance))
-    ]
+    updated = _followed(running_mean, mean, momentum), _followed(running_variance, variance, momentum)
     return _apply(image, mean, inverse, weight, bias, data_format), *updated, mean, inverse
 
 
@@ -107,6 +108,40 @@ def frozen_batch_norm(
     x = _image(x, data_format)
     mean, variance = (per_channel(given.detach(), x, "running statistic") for given in (mean, variance))
     return _apply(x, mean, 1 / prims.sqrt(variance + epsilon), weight, bias, data_format)
+
+
+@operator(narrow=False)
+def batch_sums(x: Value, *, data_format: str) -> Value:
+    """Return each channel's count, sum and sum of squares. They are float64, so that no digits cancel later."""
+    image = _image(x, data_format)
+    count, channels = _across_batch(image)[1], image.shape[1]
+    if not count:
+        return prims.full((3, channels), image.sum(), dtypes.float64).copy()
+    mean, variance = (moment.astype(dtypes.float64).reshape((1, channels)) for moment in _batch_moments(image))
+    return prims.concat([prims.full((1, channels), 1, dtypes.float64), mean, variance + mean * mean], 0) * count
+
+
+@operator(narrow=False)
+def batch_norm_from_sums(
+    x: Value,
+    weight: Maybe,
+    bias: Maybe,
+    running_mean: Value,
+    running_variance: Value,
+    momentum: Value,
+    sums: Value,
+    *,
+    epsilon: float,
+    data_format: str,
+) -> tuple[Value, ...]:
+    """Do as `batch_norm` does, given the `batch_sums` of all ranks added up."""
+    image, dtype = _image(x, data_format), dtypes.compute_type(x.dtype)
+    count, total, squares = (sums.select(0, row) for row in range(3))
+    mean = total / count
+    mean, variance = mean.astype(dtype), prims.maximum(squares / count - mean * mean, 0).astype(dtype)
+    updated = _followed(running_mean, mean, momentum), _followed(running_variance, variance, momentum)
+    inverse = 1 / prims.sqrt(variance + epsilon)
+    return _apply(image, per_channel(mean, image), per_channel(inverse, image), weight, bias, data_format), *updated
 
 
 def _group_mean(sums: Value, x: Value, groups: int) -> Value:

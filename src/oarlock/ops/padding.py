@@ -53,6 +53,8 @@ def pad(
     """Pad by `widths`: a pair for each axis, or Paddle's flat list. A negative width crops."""
     if mode not in ("constant", "reflect", "replicate", "circular"):
         raise ValueError(f"the mode must be 'constant', 'reflect', 'replicate' or 'circular', not {mode!r}.")
+    if not isinstance(widths, tuple):
+        raise TypeError(f"the widths must be a list of integers, not {widths!r}.")
     if not (widths and isinstance(widths[0], tuple)):
         widths = _pairs(x, widths, mode, data_format, from_left)
     if any(before + size + after < 0 for size, (before, after) in zip(x.shape, widths)):

@@ -14,7 +14,7 @@ from oarlock.core.operator import operator
 from oarlock.ir import dims, dtypes, layout, prims
 from oarlock.ir.prims import where
 from oarlock.ir.value import Value
-from oarlock.ops.activation import require_floats
+from oarlock.ops.checks import require_floats
 from oarlock.ops.spatial import per_axis, resolve_padding, sample, to_channels_first, to_format
 
 # Windows with more taps than a 3x3x3 one become a reduction over tap axes, which keeps the kernel's code small.

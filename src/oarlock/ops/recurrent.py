@@ -13,8 +13,8 @@ from oarlock.core.operator import Operator, operator
 from oarlock.ir import prims
 from oarlock.ir.dtypes import DType
 from oarlock.ir.value import Value
-from oarlock.ops.activation import require_floats
 from oarlock.ops.attributes import integer
+from oarlock.ops.checks import require_floats
 from oarlock.ops.looping import Maybe, Step, Tools, looped
 
 _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {

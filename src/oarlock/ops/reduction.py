@@ -11,6 +11,7 @@ from oarlock.ir.dtypes import DType
 from oarlock.ir.prims import where
 from oarlock.ir.value import Value
 from oarlock.ops.attributes import one_axis, reduced_axes
+from oarlock.ops.checks import checked
 from oarlock.ops.elementwise import as_inexact, is_nan, truth
 
 
@@ -167,8 +168,7 @@ def _distance_gradient(dz: Value, z: Value, x: Value, y: Value, *, p: float, axi
 @operator
 def not_negative(x: Value, *, what: str) -> Value:
     """Return `x`, and fail if an element is below zero."""
-    one = prims.require(prims.full(x.shape, 1, dtypes.int8), x >= 0, ValueError, "{0} is negative or NaN.", what)
-    return (x * one).astype(x.dtype)
+    return checked(x, x >= 0, f"{what} is negative or NaN.").astype(x.dtype)
 
 
 @operator

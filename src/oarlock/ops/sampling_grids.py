@@ -8,8 +8,8 @@ from oarlock.core.operator import operator
 from oarlock.ir import dtypes, prims
 from oarlock.ir.prims import where
 from oarlock.ir.value import Value
-from oarlock.ops.activation import require_floats
 from oarlock.ops.attributes import sizes
+from oarlock.ops.checks import require_floats
 from oarlock.ops.spatial import sample
 
 

@@ -20,15 +20,16 @@ POOLS = ("sum", "average", "sqrt", "max", "min", "first", "last")
 _LIST = (-1,), dtypes.int64
 
 
-def _offsets(lengths: np.ndarray) -> np.ndarray:
-    if (lengths < 0).any():
-        raise ValueError(f"a sequence cannot have the length {lengths.min()}.")
+def offsets_from(lengths: Any) -> np.ndarray:
+    """Return where each of the sequences with these lengths starts, and where the last one ends."""
+    if (shortest := np.min(lengths, initial=0)) < 0:
+        raise ValueError(f"a sequence cannot have the length {shortest}.")
     return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
 
 
 def _runs(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows of runs that have these starts and lengths, and the offsets of the runs among them."""
-    offsets = _offsets(lengths)
+    offsets = offsets_from(lengths)
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths), offsets
 
 
@@ -71,7 +72,7 @@ def sequence_unpad_rows(lengths: np.ndarray, *, count: int, width: int) -> tuple
 def sequence_concat_rows(*levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for offsets in levels:
         _require_count(len(offsets) - 1, len(levels[0]) - 1, "in another input")
-    bases = _offsets(np.array([offsets[-1] for offsets in levels]))
+    bases = offsets_from(np.array([offsets[-1] for offsets in levels]))
     starts = np.stack([base + offsets[:-1] for base, offsets in zip(bases, levels)], 1)
     rows, _ = _runs(starts.ravel(), np.diff(np.stack(levels, 1), axis=0).ravel())
     return rows, np.sum(levels, 0)

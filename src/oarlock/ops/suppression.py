@@ -10,8 +10,8 @@ import numpy as np
 
 from oarlock.core.host import host_operator
 from oarlock.ir import dtypes
-from oarlock.ops.beams import offsets_from
 from oarlock.ops.boxes import areas, check_boxes, image_of_each, overlaps
+from oarlock.ops.sequence import offsets_from
 
 # Given one class's boxes and scores, best first, it returns the positions that it keeps and their scores.
 Suppress = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.core.host import host_operator
-from oarlock.ops.beams import offsets_from
+from oarlock.ops.sequence import offsets_from
 
 # For each scheme: how many tags a type has, those that open a chunk, and those that close one.
 _SCHEMES = {"IOB": (2, [0], []), "IOE": (2, [], [1]), "IOBES": (4, [0, 3], [2, 3]), "plain": (1, [], [])}

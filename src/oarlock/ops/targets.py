@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from oarlock.core.host import host_operator
-from oarlock.ops.beams import offsets_from
 from oarlock.ops.boxes import check_boxes, overlaps
+from oarlock.ops.sequence import offsets_from
 
 _TIE = 1e-5
 # COCO's masks come from outlines on a grid that is this much finer than their pixels.

@@ -9,6 +9,7 @@ from oarlock.core.operator import operator
 from oarlock.ir import dtypes, prims
 from oarlock.ir.dtypes import DType
 from oarlock.ir.value import Value
+from oarlock.ops.activation import logistic_loss
 from oarlock.ops.boxes import constants
 
 
@@ -48,15 +49,6 @@ def _overlap(first: Sequence[tuple[Any, Value]], second: Sequence[tuple[Any, Val
         for (a, m), (b, n) in zip(first, second)
     )
     return width * height / (first[0][1] * first[1][1] + second[0][1] * second[1][1] - width * height)
-
-
-def _cross_entropy(logit: Value, target: Any) -> Value:
-    # Written with `where` so that the derived gradient at 0 is the true one.
-    return (
-        prims.where(logit > 0, logit, 0.0)
-        - logit * target
-        + prims.log1p(prims.exp(prims.where(logit > 0, -logit, logit)))
-    )
 
 
 def _best_anchor(width: Value, height: Value, sizes: Sequence[Value]) -> Value:
@@ -114,14 +106,14 @@ def yolo_loss(
     row = prims.clip((centre_y * rows).astype(dtypes.int64), 0, rows - 1)
     chosen = prims.gather(cells, *[index.unsqueeze(-1) for index in (image, prims.maximum(slot, 0), row, column)])
 
-    place = _cross_entropy(chosen.select(-1, 0), centre_x * columns - column)
-    place += _cross_entropy(chosen.select(-1, 1), centre_y * rows - row)
+    place = logistic_loss(chosen.select(-1, 0), centre_x * columns - column)
+    place += logistic_loss(chosen.select(-1, 1), centre_y * rows - row)
     for field, size, priors in zip((2, 3), (width, height), sizes):
         place += abs(chosen.select(-1, field) - prims.log(prims.where(owned, size / prims.gather(priors, best), 1.0)))
     label = prims.checked_index(prims.where(real, gt_label, 0), classes, "label", negatives=False)
     doubt = min(1 / classes, 1 / 40) if smooth else 0.0
     targets = prims.where(prims.iota(classes).eq(label.unsqueeze(-1)), prims.full((), 1 - doubt, cells.dtype), doubt)
-    kind = _cross_entropy(chosen.narrow(-1, 5, classes), targets).sum(-1)
+    kind = logistic_loss(chosen.narrow(-1, 5, classes), targets).sum(-1)
     box_loss = prims.where(owned, (place * (2 - width * height) + kind) * score, 0.0).sum(1)
 
     # Each cell's weight: a box's score where it owns one, -1 where it is near enough to a box to be let off, else 0.
@@ -134,7 +126,7 @@ def yolo_loss(
     weight = prims.scatter(weight, score, image, prims.where(owned, slot, len(mask)), row, column, combine="set")
     weight = weight.narrow(1, 0, len(mask)).detach()
     present = weight > 1e-5
-    cell_loss = _cross_entropy(cells.select(-1, 4), present.astype(cells.dtype))
+    cell_loss = logistic_loss(cells.select(-1, 4), present.astype(cells.dtype))
     return box_loss + (cell_loss * prims.where(present, weight, (weight > -0.5).astype(cells.dtype))).sum((1, 2, 3))
 
 

@@ -92,10 +92,12 @@ class PyLayer:
 
     @staticmethod
     def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
+        """Compute the results, with no gradients recorded. Keep what `backward` needs on `ctx`."""
         raise NotImplementedError("a PyLayer must define forward(ctx, ...).")
 
     @staticmethod
     def backward(ctx: Any, *args: Any) -> Any:
+        """Return a gradient, or None, for each tensor that `forward` took, given one for each that it returned."""
         raise NotImplementedError("a PyLayer must define backward(ctx, ...).")
 
     @classmethod

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from . import stream
+from . import batch_norm, stream
 from .checkpoints import ShardedWeight, build_sharded_state_dict, load_state_dict, save_state_dict, shard_weight
 from .collectives import (
     P2POp,

@@ -12,7 +12,8 @@ from oarlock.core import mutation
 from oarlock.core.state import state, using
 from oarlock.core.tape import FunctionNode, attach, edge_of
 from oarlock.core.tensor import Tensor, from_numpy
-from oarlock.ops import synced_norm
+from oarlock.ops import normalization
+from oarlock.paddle.nn import SyncBatchNorm
 
 from .groups import init_parallel_env
 
@@ -29,8 +30,8 @@ def _summed(x: Tensor) -> Tensor:
 
 def _normalized(x: Tensor, weight: Any, bias: Any, mean: Tensor, variance: Tensor, momentum: Any, **attrs: Any) -> Any:
     with using(amp=None):
-        sums = _summed(synced_norm.batch_sums(x, data_format=attrs["data_format"]))
-        y, new_mean, new_variance = synced_norm.batch_norm_from_sums(
+        sums = _summed(normalization.batch_sums(x, data_format=attrs["data_format"]))
+        y, new_mean, new_variance = normalization.batch_norm_from_sums(
             x, weight, bias, mean, variance, momentum, sums, **attrs
         )
     mutation.set_data(mean, new_mean)
@@ -46,3 +47,6 @@ def sync_batch_norm(x: Tensor, *others: Any, **attrs: Any) -> Tensor:
     if state.tracer is None:
         return _normalized(x, *others, **attrs)
     return state.tracer.emit(_IN_PROGRAM, [x, *others], attrs, Variable(x._shape, x.dtype, stop_gradient=False))
+
+
+SyncBatchNorm._across_ranks = sync_batch_norm

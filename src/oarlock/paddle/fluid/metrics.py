@@ -10,7 +10,7 @@ from oarlock.capture.routine import Routine
 from oarlock.capture.variable import Variable
 from oarlock.core.tensor import Tensor, from_numpy
 from oarlock.ir import dtypes
-from oarlock.ops.precision import DetectionTally
+from oarlock.ops.average_precision import DetectionTally
 from oarlock.paddle import metric
 from oarlock.paddle.static.modes import current_builder
 

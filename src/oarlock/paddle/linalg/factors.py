@@ -31,8 +31,9 @@ def sizes_of(function: str, x: Tensor, square: bool = False) -> tuple[Any, Any]:
 
 @flexible
 def cholesky(x: Tensor, upper: bool = False) -> Tensor:
-    """Return the lower triangle L of a positive definite `x = L @ L^H`, or its adjoint."""
-    return adjoint(ops.cholesky(x)) if upper else ops.cholesky(x)
+    """Return the lower triangle L of a positive definite `x = L @ L^H`, or its adjoint. Only that triangle is read."""
+    sizes_of("cholesky", x, square=True)
+    return adjoint(ops.cholesky(adjoint(x))) if upper else ops.cholesky(x)
 
 
 @flexible

@@ -89,16 +89,24 @@ def slogdet(x: Tensor) -> Tensor:
 
 @_scalar
 def matrix_rank(x: Tensor, tol: Any = None, hermitian: bool = False, atol: Any = None, rtol: Any = None) -> Tensor:
-    """Count the singular values above both `atol` (or `tol`) and `rtol` times the largest."""
+    """Count the singular values above `tol`, or else above both `atol` and `rtol` times the largest.
+
+    By default `rtol` allows for rounding, unless `atol` is positive.
+    """
     if tol is not None and (atol is not None or rtol is not None):
         raise ValueError("matrix_rank: give either tol, or atol and rtol.")
-    longer, atol = dims.larger(*sizes_of("matrix_rank", x)), atol if tol is None else tol
+    longer = dims.larger(*sizes_of("matrix_rank", x))
     values = factorizations.eigh(x, side="L")[0].abs() if hermitian else factorizations.svdvals(x)
     largest = reduction.vector_norm(values, p=math.inf, axis=-1, keepdim=False)
-    if rtol is None:
-        limit = largest * finfo(x.dtype).eps * longer if atol is None else tensor_of(atol, values.dtype)
-    else:
+    if tol is not None:
+        limit = tensor_of(tol, values.dtype)
+    elif rtol is not None:
         limit = (largest * rtol).clip(atol)
+    else:
+        limit = largest * finfo(x.dtype).eps * longer
+        if atol is not None:
+            atol = tensor_of(atol, values.dtype)
+            limit = (atol > 0).where(atol, limit)
     return (values > limit.unsqueeze(-1)).sum(-1)
 
 

@@ -159,14 +159,10 @@ from oarlock.paddle.nn.vision import (
 
 # PyTorch's spellings, which Paddle 3.3 also has.
 Module, ModuleList, ModuleDict, SiLU, HuberLoss = Layer, LayerList, LayerDict, Silu, SmoothL1Loss
-globals().update(
-    {
-        name[:-1].replace("UnPool", "Unpool") + "d": value
-        for name, value in globals().items()
-        if name.startswith(("Adaptive", "Conv", "LPPool", "MaxUnPool", "Upsampling")) or name[-5:-2] == "Pad"
-        if name.endswith("D") and not name.startswith("Pad")
-    }
-)
+# The layers whose names start so are also spelt with a small d, as in Conv2d.
+_FAMILIES = "Adaptive Conv LPPool MaxUnPool Upsampling CircularPad ConstantPad ReflectionPad ReplicationPad ZeroPad"
+for _name in [name for name in globals() if name.startswith(tuple(_FAMILIES.split())) and name.endswith("D")]:
+    globals()[_name.removesuffix("D").replace("UnPool", "Unpool") + "d"] = globals()[_name]
 
 
 def __getattr__(name: str) -> typing.Any:

@@ -14,6 +14,7 @@ import numpy as np
 from oarlock.core.state import Defaults
 from oarlock.core.tensor import Parameter, Tensor, from_numpy
 from oarlock.ir import dtypes
+from oarlock.paddle.device.moving import device_guard
 from oarlock.paddle.nn.casting import Casting
 from oarlock.paddle.nn.hooks import HookRemoveHelper, Hooks, call_with_hooks
 from oarlock.paddle.nn.parameters import make_parameter
@@ -203,7 +204,9 @@ class Layer(Casting, Spellings, StateDicts):
         device: Any = None,
     ) -> Any:
         """Return a new parameter named after this layer, or None if `attr` is False."""
-        return make_parameter(self._full_name, shape, None if attr == "" else attr, dtype, is_bias, default_initializer)
+        attr = None if attr == "" else attr
+        with device_guard(device):
+            return make_parameter(self._full_name, shape, attr, dtype, is_bias, default_initializer)
 
     def create_tensor(self, name: str | None = None, persistable: bool | None = None, dtype: Any = None) -> Tensor:
         """Return an empty tensor named after this layer."""

@@ -1,17 +1,23 @@
-"""The methods of Layer that change the type of its parameters and buffers."""
+"""The methods of Layer that change the type or the device of its parameters and buffers."""
 
 from __future__ import annotations
 
-import re
 from typing import Any, TypeVar
 
 from oarlock.core import basic, mutation
 from oarlock.core.state import using
 from oarlock.core.tensor import Tensor
 from oarlock.ir import dtypes
+from oarlock.paddle.device import as_place
 from oarlock.paddle.device.moving import move_in_place
 
 AnyLayer = TypeVar("AnyLayer", bound="Casting")
+
+
+def _convert_with_gradient(tensor: Tensor, dtype: dtypes.DType) -> None:
+    for part in (tensor, tensor._grad):
+        if part is not None and part.dtype is not dtype:
+            mutation.rebind(part, basic.cast(part, dtype=dtype))
 
 
 class Casting:
@@ -28,9 +34,7 @@ class Casting:
                 layer._dtype = dtype.name
                 for tensor in (*layer._parameters.values(), *layer._buffers.values()):
                     if tensor is not None and (tensor.dtype.is_inexact or not floats_only):
-                        for part in (tensor, tensor._grad):
-                            if part is not None and part.dtype is not dtype:
-                                mutation.rebind(part, basic.cast(part, dtype=dtype))
+                        _convert_with_gradient(tensor, dtype)
         return self
 
     def to(
@@ -45,10 +49,10 @@ class Casting:
             device, dtype = device.place, device.dtype
         elif isinstance(device, dtypes.DType) or any(device == known.name for known in dtypes.ALL):
             device, dtype = None, device
-        if isinstance(device, str) and not re.fullmatch(r"(cpu|gpu|cuda|xpu|npu|ipu|gpu_pinned)(:\d+)?", device):
-            raise ValueError(f"Layer.to: {device!r} is neither a device nor a dtype.")
-        for tensor in () if device is None else (*self.parameters(), *self.buffers()):
-            move_in_place(tensor, device)
+        if device is not None:
+            place = as_place(device)
+            for tensor in (*self.parameters(), *self.buffers()):
+                move_in_place(tensor, place)
         return self if dtype is None else self._cast(dtype, floats_only=True)
 
     def astype(self: AnyLayer, dtype: Any = None) -> AnyLayer:

@@ -96,6 +96,7 @@ class NativeCell(RNNCellBase):
         return [self.weight_hh], {}
 
     def forward(self, inputs: Tensor, states: Any = None) -> tuple[Tensor, Any]:
+        """Return one step's output and the next states. The first states are zeros by default."""
         states = self.get_initial_states(inputs, self.state_shape) if states is None else states
         weights, options = self._operands()
         new = self._kernel.step(*flatten(states), self._rows(inputs), *weights, **options)

@@ -108,7 +108,7 @@ class Embedding(Layer):
         self._size = [num_embeddings, embedding_dim]
         padding = padding_row(padding_idx, num_embeddings)
         if _weight is None:
-            self.weight = self.create_parameter(self._size, weight_attr, dtype)
+            self.weight = self.create_parameter(self._size, weight_attr, dtype, device=device)
             # In a Program the values do not exist yet, and the row is never read anyway.
             if padding is not None and state.tracer is None:
                 with using(grad_enabled=False):

@@ -140,18 +140,23 @@ class _Dict(Layer):
         return key in self.__dict__[self._registry]
 
     def keys(self) -> Any:
+        """Return the names, in the order in which they were added."""
         return self.__dict__[self._registry].keys()
 
     def values(self) -> Any:
+        """Return what is held, in the order of the names."""
         return self.__dict__[self._registry].values()
 
     def items(self) -> Any:
+        """Return the pairs of a name and what it holds."""
         return self.__dict__[self._registry].items()
 
     def pop(self, key: str) -> Any:
+        """Remove what `key` holds, and return it."""
         return self.__dict__[self._registry].pop(key)
 
     def clear(self) -> None:
+        """Remove everything."""
         self.__dict__[self._registry].clear()
 
     def _update(self, items: Any) -> None:

@@ -12,6 +12,7 @@ from oarlock.ir import layout
 from oarlock.ops import convolution as ops
 from oarlock.ops import padding as padding_ops
 from oarlock.ops.spatial import is_channels_last, per_axis, resolve_padding
+from oarlock.paddle.device.moving import device_guard
 from oarlock.paddle.nn.base import Held, Layer
 from oarlock.paddle.nn.functional.conv import geometry
 from oarlock.paddle.nn.initializer import Normal
@@ -100,7 +101,8 @@ class _Conv(_ConvNd):
             bias, padding_mode, weight_attr = padding_mode, weight_attr or "zeros", None
         window = stride, padding, padding_mode, 0, dilation, groups
         rest = weight_attr, bias_attr if bias else False, data_format, dtype
-        super().__init__(in_channels, out_channels, kernel_size, False, self._rank, *window, *rest)
+        with device_guard(device):
+            super().__init__(in_channels, out_channels, kernel_size, False, self._rank, *window, *rest)
 
     @with_synonyms
     def forward(self, x: Tensor) -> Tensor:
@@ -153,6 +155,7 @@ class _ConvTranspose(_ConvNd):
         super().__init__(in_channels, out_channels, kernel_size, True, self._rank, *options)
 
     def forward(self, x: Tensor, output_size: Any = None) -> Tensor:
+        """Return the enlarged input. `output_size` takes the place of `output_padding`."""
         window = geometry(self._stride, self._padding, self._dilation, self._groups, self._data_format)
         extra = self.output_padding if output_size is None else 0
         return self._operator(x, self.weight, self.bias, geometry=window, output_padding=extra, output_size=output_size)

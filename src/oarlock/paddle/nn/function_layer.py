@@ -39,6 +39,7 @@ class FunctionLayer(Layer):
         defaults: dict[str, Any] | None = None,
         exposed: str = "",
     ) -> None:
+        super().__init_subclass__()
         if function is None:
             return
         known = inspect.signature(function).parameters
@@ -55,6 +56,8 @@ class FunctionLayer(Layer):
         values = {name: known[name].default for name in names} | (defaults or {}) | {"name": None}
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         cls._signature = inspect.Signature([inspect.Parameter(name, kind, default=values[name]) for name in values])
+        if "__init__" not in vars(cls):
+            cls.__init__ = _constructor(cls._signature)  # type: ignore[method-assign]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
@@ -81,3 +84,14 @@ class FunctionLayer(Layer):
             if at < 3 or repr(value) != repr(option.default):
                 shown.append(f"{name}={value}")
         return ", ".join(shown)
+
+
+def _constructor(options: inspect.Signature) -> Any:
+    """Return an `__init__` that shows `options` to `help`, and to libraries that build layers from settings."""
+
+    def __init__(self: FunctionLayer, *args: Any, **kwargs: Any) -> None:
+        FunctionLayer.__init__(self, *args, **kwargs)
+
+    own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    vars(__init__)["__signature__"] = inspect.Signature([own, *options.parameters.values()])
+    return __init__

@@ -18,6 +18,7 @@ class HookRemoveHelper:
         self._hooks_ref, self._hook_id = weakref.ref(hooks), next(_ids)
 
     def remove(self) -> None:
+        """Take the hook off. Doing so twice is harmless."""
         hooks = self._hooks_ref()
         if hooks is not None:
             hooks.pop(self._hook_id, None)
@@ -32,6 +33,7 @@ class Hooks(OrderedDict[int, Callable[..., Any]]):
     def add(
         self, hook: Callable[..., Any], prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
     ) -> HookRemoveHelper:
+        """Add a hook, last unless `prepend`, and return its handle."""
         if not callable(hook):
             raise TypeError(f"a hook must be callable, but got {type(hook).__name__}.")
         handle = HookRemoveHelper(self)

@@ -26,6 +26,7 @@ class Initializer:
             return self.forward(param, block)
 
     def forward(self, param: Tensor, block: Any = None) -> Any:
+        """Fill `param`. An initializer of your own defines this."""
         mutation.set_data(param, self._values(param))
 
     def _values(self, param: Tensor) -> Tensor:
@@ -153,6 +154,7 @@ class NumpyArrayInitializer(Initializer):
         self._value = value
 
     def forward(self, param: Tensor, block: Any = None) -> None:
+        """Give `param` the values, in its own dtype."""
         values = from_numpy(self._value, param.dtype)
         (mutation.set_data if values._shape == param._shape else mutation.rebind)(param, values)
 

@@ -128,6 +128,7 @@ class HSigmoidLoss(Layer):
         self.bias = self.create_parameter([nodes, 1], bias_attr, is_bias=True)
 
     def forward(self, input: Tensor, label: Tensor, path_table: Any = None, path_code: Any = None) -> Tensor:
+        """Return each sample's loss. A custom tree needs `path_table` and `path_code`."""
         return F.hsigmoid_loss(input, label, self._num_classes, self.weight, self.bias, path_table, path_code)
 
 
@@ -163,6 +164,7 @@ class AdaptiveLogSoftmaxWithLoss(Layer):
                 self.add_parameter(f"tail_{cluster}_{at}", weight)
 
     def forward(self, input: Tensor, label: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each label's log-probability, and the mean loss."""
         options = self.head_weight, self.tail_weights, self.cutoffs, self.head_bias
         return F.adaptive_log_softmax_with_loss(input, label, *options)
 

@@ -79,6 +79,7 @@ class MultiHeadAttention(Layer):
     def forward(
         self, query: Tensor, key: Any = None, value: Any = None, attn_mask: Any = None, cache: Any = None
     ) -> Any:
+        """Return the output, then the weights if `need_weights`, and then the cache if one was given."""
         key, value = query if key is None else key, query if value is None else value
         q, k, v, *caches = self._prepare_qkv(query, key, value, cache)
         scores = tensor.matmul(q * self.head_dim**-0.5, k, transpose_y=True)

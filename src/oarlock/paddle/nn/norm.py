@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.backends import world
@@ -15,6 +14,7 @@ from oarlock.ops import normalization as ops
 from oarlock.ops import weights
 from oarlock.ops.spatial import is_channels_last
 from oarlock.paddle.nn import functional as F
+from oarlock.paddle.nn.activation_names import activated
 from oarlock.paddle.nn.base import Held, Layer
 from oarlock.paddle.nn.function_layer import FunctionLayer
 from oarlock.paddle.nn.functional.norm import as_shape
@@ -22,10 +22,12 @@ from oarlock.paddle.nn.initializer import Constant, Normal
 from oarlock.paddle.nn.parameters import ParamAttr
 
 
-def _scale_and_bias(layer: Layer, size: int, weight_attr: Any, bias_attr: Any, dtype: Any = None) -> tuple[Any, Any]:
+def _scale_and_bias(
+    layer: Layer, size: int, weight_attr: Any, bias_attr: Any, dtype: Any = None, device: Any = None
+) -> tuple[Any, Any]:
     layer._weight_attr, layer._bias_attr = weight_attr, bias_attr
-    weight = layer.create_parameter([size], weight_attr, dtype, default_initializer=Constant(1.0))
-    return weight, layer.create_parameter([size], bias_attr, dtype, is_bias=True)
+    weight = layer.create_parameter([size], weight_attr, dtype, default_initializer=Constant(1.0), device=device)
+    return weight, layer.create_parameter([size], bias_attr, dtype, is_bias=True, device=device)
 
 
 def _add_batch_norm_state(
@@ -99,6 +101,9 @@ class BatchNorm3D(_BatchNormBase):
 class SyncBatchNorm(_BatchNormBase):
     """Batch normalisation over the batches of all ranks together."""
 
+    # Set by paddle.distributed, which is built on this package.
+    _across_ranks: Callable[..., Tensor] | None = None
+
     def __init__(
         self,
         num_features: int,
@@ -114,10 +119,10 @@ class SyncBatchNorm(_BatchNormBase):
     def forward(self, input: Tensor) -> Tensor:
         if not self.training or self._use_global_stats or world.from_environment().size == 1:
             return super().forward(input)
-        from oarlock.paddle.distributed.batch_norm import sync_batch_norm  # That package is built on this one.
-
+        if SyncBatchNorm._across_ranks is None:
+            raise RuntimeError("SyncBatchNorm: there are several ranks. Call paddle.distributed.init_parallel_env().")
         others = self.weight, self.bias, self._mean, self._variance, self._momentum
-        return sync_batch_norm(input, *others, epsilon=self._epsilon, data_format=self._data_format)
+        return SyncBatchNorm._across_ranks(input, *others, epsilon=self._epsilon, data_format=self._data_format)
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:
@@ -167,17 +172,7 @@ class BatchNorm(Layer):
         learns = (self.training or self._trainable_statistics) and not self._use_global_stats
         options = learns, self._momentum, self._epsilon, self._data_layout
         y = F.batch_norm(input, self._mean, self._variance, self.weight, self.bias, *options)
-        return activation_named(self._act)(y) if self._act else y
-
-
-def activation_named(name: str) -> Any:
-    """Return the activation with this name, which may be the old one with underscores, such as `hard_swish`."""
-    if name == "hard_sigmoid":
-        return functools.partial(F.hardsigmoid, slope=0.2)
-    for spelling in (name, name.replace("_", "")):
-        if hasattr(F, spelling):
-            return getattr(F, spelling)
-    raise ValueError(f"there is no activation called {name!r}.")
+        return activated(y, self._act or None)
 
 
 class LayerNorm(Layer):
@@ -202,7 +197,7 @@ class LayerNorm(Layer):
         super().__init__(dtype=dtype or Defaults.dtype.name)
         self._normalized_shape, self._epsilon = list(as_shape(normalized_shape)), epsilon if eps is None else eps
         attrs = elementwise_affine and weight_attr, elementwise_affine and bias and bias_attr
-        self.weight, self.bias = _scale_and_bias(self, math.prod(self._normalized_shape), *attrs, dtype)
+        self.weight, self.bias = _scale_and_bias(self, math.prod(self._normalized_shape), *attrs, dtype, device)
 
     def forward(self, input: Tensor) -> Tensor:
         shape = tuple(self._normalized_shape)
@@ -237,7 +232,7 @@ class GroupNorm(Layer):
         self._num_groups, self._num_channels, self._data_format = num_groups, num_channels, data_format
         self._epsilon = epsilon if eps is None else eps
         attrs = affine and weight_attr, affine and bias_attr
-        self.weight, self.bias = _scale_and_bias(self, num_channels, *attrs, dtype)
+        self.weight, self.bias = _scale_and_bias(self, num_channels, *attrs, dtype, device)
         for parameter in self.parameters():
             parameter.stop_gradient |= parameter.optimize_attr["learning_rate"] == 0
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -15,6 +14,7 @@ from oarlock.core.state import Defaults, state, using
 from oarlock.core.tensor import Parameter, wrap
 from oarlock.ir import dtypes, layout
 from oarlock.paddle.nn import initializer as initializers
+from oarlock.paddle.regularizer import WeightDecayRegularizer
 from oarlock.paddle.utils import unique_name
 
 _lazy: ContextVar[bool] = ContextVar("lazy", default=False)
@@ -54,7 +54,7 @@ class ParamAttr:
             return ParamAttr(name=attr)
         if isinstance(attr, initializers.Initializer):
             return ParamAttr(initializer=attr)
-        if any(kind.__name__ == "WeightDecayRegularizer" for kind in type(attr).__mro__):
+        if isinstance(attr, WeightDecayRegularizer):
             return ParamAttr(regularizer=attr)
         raise TypeError(f"expected a ParamAttr, a name, an initializer or a bool, but got {type(attr).__name__}.")
 
@@ -144,10 +144,3 @@ def create_parameter(
     owner = name or unique_name.generate("create_parameter")
     attr = ParamAttr(name=name) if attr is None else attr
     return make_parameter(owner, shape, attr, dtype, is_bias, default_initializer)
-
-
-def frozen_attr(attr: Any = None, **changes: Any) -> ParamAttr:
-    """Return the attributes of a parameter that optimizers leave alone."""
-    frozen = copy.copy(ParamAttr._to_attr(attr or None))
-    vars(frozen).update(changes, trainable=False)
-    return frozen

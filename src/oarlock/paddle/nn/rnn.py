@@ -105,6 +105,7 @@ class RNN(Layer):
         self.cell, self.is_reverse, self.time_major = cell, is_reverse, time_major
 
     def forward(self, inputs: Any, initial_states: Any = None, sequence_length: Any = None, **kwargs: Any) -> Any:
+        """Return each step's outputs, and the final states."""
         return rnn(self.cell, inputs, initial_states, sequence_length, self.time_major, self.is_reverse, **kwargs)
 
 
@@ -119,6 +120,7 @@ class BiRNN(Layer):
         self.cell_fw, self.cell_bw, self.time_major = cell_fw, cell_bw, time_major
 
     def forward(self, inputs: Any, initial_states: Any = None, sequence_length: Any = None, **kwargs: Any) -> Any:
+        """Return both directions' outputs joined, and the pair of final states."""
         return birnn(self.cell_fw, self.cell_bw, inputs, initial_states, sequence_length, self.time_major, **kwargs)
 
 
@@ -181,6 +183,7 @@ class RNNBase(LayerList):
         return list(zip(*[tensor.unbind(part) for part in parts]))
 
     def forward(self, inputs: Tensor, initial_states: Any = None, sequence_length: Tensor | None = None) -> Any:
+        """Return the last layer's outputs, with zeros beyond `sequence_length`, and the final states of all layers."""
         starts, finals = iter(self._split_states(initial_states)), []
         for depth, layer in enumerate(self):
             inputs = F.dropout(inputs, self.dropout, training=self.training) if depth else inputs

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from oarlock.core import mutation
 from oarlock.core.state import using
 from oarlock.core.tensor import Tensor
-from oarlock.paddle.tensor._api import check_place
 
 
 class _GivesWay:
@@ -38,6 +37,8 @@ def _same_as(name: str) -> _GivesWay:
 
 
 class IncompatibleKeys(NamedTuple):
+    """The keys in which a state dict and a layer differ."""
+
     missing_keys: list[str]
     unexpected_keys: list[str]
 
@@ -46,6 +47,8 @@ class IncompatibleKeys(NamedTuple):
 
 
 class Spellings:
+    """A part of Layer, whose own methods do the work."""
+
     get_submodule, set_submodule = _same_as("get_sublayer"), _same_as("set_sublayer")
     register_forward_hook = _same_as("register_forward_post_hook")
 
@@ -131,11 +134,10 @@ class Spellings:
 
     @_GivesWay
     def cpu(self: Any) -> Any:
-        """Return the layer, which is in host memory."""
-        return self
+        """Move the parameters and buffers to host memory."""
+        return self.to("cpu")
 
     @_GivesWay
     def cuda(self: Any, device: Any = None) -> Any:
-        """Return the layer, if a GPU can be asked for."""
-        check_place(f"gpu:{device or 0}" if isinstance(device, int | None) else device)
-        return self
+        """Move the parameters and buffers to a GPU, which may be given by its number."""
+        return self.to("gpu" if device is None else f"gpu:{device}" if isinstance(device, int) else device)

@@ -53,4 +53,5 @@ def choose_rows(mask: Tensor, chosen: Any, others: Any) -> Any:
 
 
 def swap_time_and_batch(nest: Any) -> Any:
+    """Swap the first two axes of each nested tensor."""
     return map_structure(lambda x: x.transpose([1, 0, *range(2, x.ndim)]), nest)

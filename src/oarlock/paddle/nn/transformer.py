@@ -8,11 +8,12 @@ from typing import Any
 
 from oarlock.core.tensor import Tensor
 from oarlock.paddle import tensor
+from oarlock.paddle.nn.activation_names import activation_named
 from oarlock.paddle.nn.base import Layer
 from oarlock.paddle.nn.common import Dropout, Linear
 from oarlock.paddle.nn.containers import LayerList
 from oarlock.paddle.nn.multi_head import MultiHeadAttention, _convert_attention_mask
-from oarlock.paddle.nn.norm import LayerNorm, activation_named
+from oarlock.paddle.nn.norm import LayerNorm
 from oarlock.paddle.nn.parameters import ParamAttr
 
 
@@ -79,6 +80,7 @@ class TransformerEncoderLayer(_Block):
     _attentions = ("self_attn",)
 
     def forward(self, src: Tensor, src_mask: Any = None, cache: Any = None) -> Any:
+        """Return the output, and with a `cache` the longer cache too."""
         x, grown = self._residual(src, self.norm1, self.dropout1, lambda x: self.self_attn(x, x, x, src_mask, cache))
         x, _ = self._residual(x, self.norm2, self.dropout2, self._feed_forward)
         return x if cache is None else (x, grown)
@@ -96,6 +98,7 @@ class TransformerDecoderLayer(_Block):
     def forward(
         self, tgt: Tensor, memory: Tensor, tgt_mask: Any = None, memory_mask: Any = None, cache: Any = None
     ) -> Any:
+        """Return the output, and with a `cache` the next pair of caches too."""
         own, static = cache or (None, None)
         x, grown = self._residual(tgt, self.norm1, self.dropout1, lambda x: self.self_attn(x, x, x, tgt_mask, own))
         x, _ = self._residual(
@@ -136,6 +139,7 @@ class TransformerEncoder(_Stack):
         super().__init__(encoder_layer, num_layers, norm)
 
     def forward(self, src: Tensor, src_mask: Any = None, cache: Any = None) -> Any:
+        """Return the output, and with a `cache` each layer's next one too."""
         return self._run(src, cache, src_mask=src_mask)
 
     def gen_cache(self, src: Tensor) -> list[Any]:
@@ -152,6 +156,7 @@ class TransformerDecoder(_Stack):
     def forward(
         self, tgt: Tensor, memory: Tensor, tgt_mask: Any = None, memory_mask: Any = None, cache: Any = None
     ) -> Any:
+        """Return the output, and with a `cache` each layer's next one too."""
         return self._run(tgt, cache, memory, tgt_mask=tgt_mask, memory_mask=memory_mask)
 
     def gen_cache(self, memory: Tensor, do_zip: bool = False) -> list[Any]:
@@ -203,6 +208,7 @@ class Transformer(Layer):
     def forward(
         self, src: Tensor, tgt: Tensor, src_mask: Any = None, tgt_mask: Any = None, memory_mask: Any = None
     ) -> Tensor:
+        """Encode `src`, and return what the decoder makes of `tgt` given that."""
         memory = self.encoder(src, src_mask=_convert_attention_mask(src_mask, src.dtype))
         tgt_mask, memory_mask = (_convert_attention_mask(mask, tgt.dtype) for mask in (tgt_mask, memory_mask))
         return self.decoder(tgt, memory, tgt_mask=tgt_mask, memory_mask=memory_mask)

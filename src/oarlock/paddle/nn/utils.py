@@ -107,6 +107,7 @@ class _Reparametrisation:
         self.name, self.dim = name, dim
 
     def compute_weight(self, layer: Layer) -> Tensor:
+        """Return the weight that the parameters of `layer` now stand for."""
         raise NotImplementedError
 
     def __call__(self, layer: Layer, inputs: Any) -> None:
@@ -115,6 +116,8 @@ class _Reparametrisation:
 
 
 class WeightNorm(_Reparametrisation):
+    """The hook that `weight_norm` puts on a layer."""
+
     def compute_weight(self, layer: Layer) -> Tensor:
         return ops.weight_norm(getattr(layer, f"{self.name}_v"), getattr(layer, f"{self.name}_g"), axis=self.dim)
 
@@ -149,6 +152,8 @@ def remove_weight_norm(layer: AnyLayer, name: str = "weight") -> AnyLayer:
 
 
 class SpectralNorm(_Reparametrisation):
+    """The hook that `spectral_norm` puts on a layer."""
+
     def __init__(self, name: str, n_power_iterations: int, dim: int, eps: float) -> None:
         super().__init__(name, dim)
         self.n_power_iterations, self.eps = n_power_iterations, eps

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from typing import Any
 
 from oarlock.core.tensor import Tensor
@@ -70,7 +71,7 @@ class _Pad(Layer):
         name: str | None = None,
     ) -> None:
         super().__init__()
-        self.padding = [padding] * (2 * self._rank) if isinstance(padding, int) else padding
+        self.padding = [padding] * (2 * self._rank) if isinstance(padding, numbers.Integral) else padding
         self._mode, self.value, self._name = mode, value, name
         self._data_format = data_format or ("NCL", "NCHW", "NCDHW")[self._rank - 1]
 

@@ -17,10 +17,9 @@ from oarlock.paddle.regularizer import L1Decay, L2Decay
 from . import slots as checkpoints
 from .lr import LRScheduler
 from .slots import Slots
-from .subclassing import BLOCK, Subclassing
+from .subclassing import BLOCK, Pairs, Subclassing
 
 Group = dict[str, Any]
-Pairs = Sequence[tuple[Tensor, Any]]
 # What a step passes to the update operator besides tensors: run-time numbers, and attributes.
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -241,10 +240,11 @@ class Optimizer(Subclassing):
         return clipped
 
     def _regularizer(self, param: Tensor, group: Group) -> Any:
+        """As for the rate, a group's setting comes first, then the parameter's, and then the optimizer's."""
+        if "weight_decay" in group:
+            return as_regularizer(group["weight_decay"])
         own = getattr(param, "regularizer", None)
-        if own is not None:
-            return own
-        return as_regularizer(group["weight_decay"]) if "weight_decay" in group else self.regularization
+        return self.regularization if own is None else own
 
     def append_regularization_ops(self, parameters_and_grads: Pairs, regularization: Any = None) -> Pairs:
         """Return the pairs with weight decay added to each gradient."""

@@ -12,6 +12,7 @@ from oarlock.core import autograd
 from oarlock.core.mutation import set_data
 from oarlock.core.state import using
 from oarlock.core.tensor import Tensor, from_numpy
+from oarlock.paddle.regularizer import L1Decay
 
 from .base import Optimizer, Pairs
 from .line_search import Trial, strong_wolfe
@@ -73,7 +74,7 @@ class LBFGS(Optimizer):
             for param, _ in pairs:
                 if (decay := self._regularizer(param, self._group_of.get(param, {}))) is not None:
                     # L1 and L2 penalties follow from their gradients, being homogeneous of degree 1 and 2.
-                    degree = 1 if type(decay).__name__.startswith("L1") else 2
+                    degree = 1 if isinstance(decay, L1Decay) else 2
                     penalty += _joined([decay(param, None, None)]) @ _joined([param]) / degree
             gradient = _joined([grad for _, grad in self.append_regularization_ops(pairs)]) if penalty else plain
         return loss, float(loss) + penalty, gradient

@@ -55,6 +55,7 @@ class Slots:
         self.master: Tensor | None = None
 
     def add_array(self, name: str, fill: float = 0.0, shape: Sequence[int] | None = None, dtype: Any = None) -> Tensor:
+        """Add a tensor of state, by default in the parameter's shape and layout."""
         dtype = self.dtype if dtype is None else dtypes.as_dtype(dtype)
         if shape is None:
             slot = basic.full_like.run((self.param, fill), {"dtype": dtype})
@@ -65,10 +66,12 @@ class Slots:
         return slot
 
     def add_counter(self, name: str, value: float, shape: Sequence[int] = (1,), dtype: Any = None) -> None:
+        """Add a number of state, which a checkpoint holds as a tensor of `shape`."""
         self.named[name] = counter = Counter(value, dtype or self.dtype, shape)
         self.counters.append(counter)
 
     def add_master(self) -> None:
+        """Add the float32 copy of a 16-bit parameter."""
         self.master = basic.cast.run((self.param,), {"dtype": dtypes.float32})
         self.master.name = f"{self.param.name}_{MASTER}_0"
 

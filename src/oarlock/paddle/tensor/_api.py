@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import importlib
+import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -81,7 +83,9 @@ def flexible(function: Function, *, spread: str | None = None, scalar: bool = Fa
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     known = frozenset(names)
     at = names.index(spread) if spread else None
-    count = at + 1 if at is not None else 1 << 30 if code.co_flags & _HAS_STAR_ARGS else code.co_argcount
+    # Positional arguments beyond this many are spread sizes or a name.
+    count = sys.maxsize if code.co_flags & inspect.CO_VARARGS else code.co_argcount
+    count = count if at is None else at + 1
     target = at_least_1d(function) if scalar and SCALARS_ARE_1D else function
 
     @functools.wraps(function)
@@ -108,7 +112,6 @@ def flexible(function: Function, *, spread: str | None = None, scalar: bool = Fa
     return wrapper
 
 
-_HAS_STAR_ARGS = 0x04
 _SIZES = (int, np.integer, Tensor, Dim)
 
 
@@ -154,6 +157,8 @@ def check_place(place: Any) -> None:
 
 
 def at_least_1d(function: Function) -> Function:
+    """Make `function` give the shape [1] in place of each 0-D result."""
+
     def widened(result: Any) -> Any:
         if isinstance(result, tuple):
             return tuple(map(widened, result))
@@ -179,19 +184,21 @@ def public(names: str = "", *, method: bool = True, top: bool = True, **options:
     return publish
 
 
+def imported_on_use(module: str, name: str) -> Function:
+    """Stand in for a function in a module of `paddle` that is built on this package."""
+
+    def call(*args: Any, **keywords: Any) -> Any:
+        return getattr(importlib.import_module(f"oarlock.paddle.{module}"), name)(*args, **keywords)
+
+    call.__name__ = call.__qualname__ = name
+    call.__doc__ = f"Call `paddle.{module}.{name}` on this tensor."
+    return call
+
+
 def deferred(module: str, names: str) -> None:
     """Make methods of functions in a module of `paddle` that is imported only when one of them is called."""
-
-    def method(name: str) -> Function:
-        def call(*args: Any, **keywords: Any) -> Any:
-            return getattr(importlib.import_module(f"oarlock.paddle.{module}"), name)(*args, **keywords)
-
-        call.__name__ = call.__qualname__ = name
-        call.__doc__ = f"Call `paddle.{module}.{name}` on this tensor."
-        return call
-
     for name in names.split():
-        setattr(Tensor, name, method(name))
+        setattr(Tensor, name, imported_on_use(module, name))
 
 
 def attribute(value: Any) -> Any:

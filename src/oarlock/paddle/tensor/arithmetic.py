@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.core.operator import REGISTRY
 from oarlock.core.tensor import Tensor
 from oarlock.ir.dims import Dim
 from oarlock.ops import elementwise, products
 from oarlock.ops.elementwise import BINARY, UNARY
-from oarlock.paddle.tensor._api import IS_PADDLE_3, Function, into, public, tensors
+from oarlock.paddle.tensor._api import IS_PADDLE_3, Function, imported_on_use, into, public, tensors
 from oarlock.paddle.tensor.construction import tensor_of
 from oarlock.paddle.tensor.types import finfo
 
@@ -33,6 +32,27 @@ _SYNONYMS = {
 # These have more to their signatures, or are reached only through another function.
 _WRITTEN_OUT = "add subtract divide trunc_divide pow complex polar bitwise_left_shift bitwise_right_shift"
 _WRITTEN_OUT += " logical_right_shift maximum minimum"
+# What the docstrings say where the name alone would not.
+_MEANINGS = {
+    "angle": "the angle of `x` in the complex plane, in radians",
+    "copysign": "the size of `x` with the sign of `y`",
+    "expm1": "`exp(x) - 1`, without losing digits near 0",
+    "floor_divide": "`x / y` rounded down",
+    "fmax": "the larger of `x` and `y`, passing over a NaN",
+    "fmin": "the smaller of `x` and `y`, passing over a NaN",
+    "frac": "`x` less its whole part",
+    "gammainc": "the regularised lower incomplete gamma function of shape `x` at `y`",
+    "gammaincc": "`1 - gammainc(x, y)`",
+    "heaviside": "0 where `x` is negative, 1 where it is positive, and `y` where it is 0",
+    "hypot": "`sqrt(x**2 + y**2)`, without overflow",
+    "ldexp": "`x * 2**y`",
+    "log1p": "`log(1 + x)`, without losing digits near 0",
+    "logaddexp": "`log(exp(x) + exp(y))`, without overflow",
+    "nextafter": "the float next to `x` in the direction of `y`",
+    "remainder": "what `floor_divide` leaves over, which has the sign of `y`",
+    "rsqrt": "`1 / sqrt(x)`",
+    "sinc": "`sin(pi * x) / (pi * x)`, which is 1 at 0",
+}
 # These take `out` by position too.
 _TAKING_OUT = ("logical_", "bitwise_")
 _CHEAP_EXPONENTS = frozenset((1, 2, 3, 4, 0.5, -0.5, -1, -2))
@@ -44,6 +64,8 @@ def _operand(x: Any) -> Any:
 
 
 def publish_unary(name: str, operator: Function) -> None:
+    """Give an operator on one tensor its function and its method."""
+
     def function(x: Tensor) -> Tensor:
         return operator(x)
 
@@ -51,11 +73,13 @@ def publish_unary(name: str, operator: Function) -> None:
         return operator(x) if out is None else into(out, operator(x))
 
     chosen = with_output if name.startswith(_TAKING_OUT) else function
-    chosen.__doc__ = f"Apply {name} to each element of `x`."
+    chosen.__doc__ = f"Return {_MEANINGS.get(name, f'`{name}(x)`')}, for each element."
     public(f"{name} {_SYNONYMS.get(name, '')}")(chosen)
 
 
 def publish_binary(name: str, operator: Function) -> None:
+    """Give an operator on two tensors its function and its method."""
+
     def function(x: Tensor, y: Any) -> Tensor:
         return operator(x, _operand(y))
 
@@ -63,7 +87,7 @@ def publish_binary(name: str, operator: Function) -> None:
         return function(x, y) if out is None else into(out, function(x, y))
 
     chosen = with_output if name.startswith(_TAKING_OUT) else function
-    chosen.__doc__ = f"Apply {name} to each pair of elements of `x` and `y`, broadcasting them together."
+    chosen.__doc__ = f"Return {_MEANINGS.get(name, f'`{name}(x, y)`')}, for each element. The two are broadcast."
     public(f"{name} {_SYNONYMS.get(name, '')}")(chosen)
 
 
@@ -150,9 +174,7 @@ def positive(x: Tensor) -> Tensor:
 def scale(x: Tensor, scale: Any = 1.0, bias: Any = 0.0, bias_after_scale: bool = True, act: str | None = None) -> Any:
     """Return `x * scale + bias`, or `(x + bias) * scale`, in the dtype of `x`. `act` names an activation to follow."""
     y = elementwise.scale(x, scale, bias, bias_after_scale=bias_after_scale)
-    if act is not None and act not in REGISTRY and act != "relu":
-        raise ValueError(f"scale: there is no activation called {act!r}.")
-    return y if act is None else BINARY["maximum"](y, 0) if act == "relu" else REGISTRY[act](y)
+    return y if act is None else imported_on_use("nn.activation_names", "activated")(y, act)
 
 
 @public()

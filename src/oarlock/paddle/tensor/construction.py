@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -159,7 +160,11 @@ def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None) -> Tensor:
 def closed_range(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) -> Tensor:
     """Return floats from `start` to `end`, `step` apart. Unlike in `arange`, `end` is included."""
     start, end = (0, start) if end is None else (start, end)
-    return arange(start, start + ((end - start) // step + 0.5) * step, step, dtype_or(dtype))
+    if not step:
+        raise ValueError("range: the step cannot be 0.")
+    # Rounding may leave the quotient just short of a whole number, as in 0.3 / 0.1.
+    last = math.floor((end - start) / step + 1e-9)
+    return arange(start, start + (last + 0.5) * step, step, dtype_or(dtype))
 
 
 @public(method=False)

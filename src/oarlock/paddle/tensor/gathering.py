@@ -117,9 +117,8 @@ def take(x: Tensor, index: Tensor, mode: str = "raise") -> Tensor:
 def multiplex(inputs: Any, index: Tensor) -> Tensor:
     """Return a tensor whose row i is row i of `inputs[index[i]]`."""
     stacked = shape_ops.stack(*tensors("multiplex", inputs), axis=0)
-    return indexing.take_along_axis(stacked, index.reshape([1, -1] + [1] * (stacked.ndim - 2)), axis=0, broadcast=True)[
-        0
-    ]
+    choices = index.reshape([1, -1] + [1] * (stacked.ndim - 2))
+    return indexing.take_along_axis(stacked, choices, axis=0, broadcast=True)[0]
 
 
 @public()

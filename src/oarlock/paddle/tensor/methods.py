@@ -54,6 +54,7 @@ class _Gradients(Tensor):
 
     @property
     def grad(self) -> Tensor | None:
+        """The gradient that `backward` has added up here, or None."""
         return autograd.stored_gradient(self)
 
     @grad.setter
@@ -103,10 +104,12 @@ class _Gradients(Tensor):
 
     @property
     def grad_fn(self) -> Any:
+        """The step of the tape that made this tensor, or None for a leaf."""
         return self._node
 
     @property
     def requires_grad(self) -> bool:
+        """The opposite of `stop_gradient`."""
         return not self.stop_gradient
 
     @requires_grad.setter
@@ -137,12 +140,14 @@ class _Contents(Tensor):
     def copy_(self, other: Any, blocking: bool = True, non_blocking: bool = False) -> Tensor:
         """Overwrite the elements with those of `other`, broadcast and converted to fit, or else take its shape."""
         other = tensor_of(other)
-        if any(size not in (1, own) for size, own in zip(other._shape[::-1], (*self._shape[::-1], *[1] * other.ndim))):
+        last_first = zip(other._shape[::-1], (*self._shape[::-1], *[1] * other.ndim))
+        if any(size not in (1, own) for size, own in last_first):
             return mutation.rebind(self, converted(other, self.dtype))
         return into(self, indexing.setitem(self, other, key=()))
 
     @property
     def data(self) -> Tensor:
+        """The same elements, detached. Setting it replaces them, unseen by autograd."""
         return self.detach()
 
     @data.setter
@@ -151,6 +156,7 @@ class _Contents(Tensor):
 
     @property
     def place(self) -> Any:
+        """The device that holds the elements."""
         return place_of_tensor(self)
 
     def to(self, *arguments: Any, device: Any = None, dtype: Any = None, other: Any = None, **options: Any) -> Tensor:

@@ -60,8 +60,8 @@ def unsqueeze(x: Tensor, axis: Any) -> Tensor:
 @public("transpose swapaxes swapdims")
 def transpose(x: Tensor, perm: Any, dim1: int | None = None) -> Tensor:
     """Return a view with the axes in the order `perm`. Given two integers, swap those axes."""
-    if isinstance(dim1, int):
-        first, second = layout.normalize_axis(perm, x.ndim), layout.normalize_axis(dim1, x.ndim)
+    if isinstance(dim1, int | np.integer):
+        first, second = (one_axis(freeze(axis), x.ndim) for axis in (perm, dim1))
         perm = [{first: second, second: first}.get(axis, axis) for axis in range(x.ndim)]
     return ops.transpose(x, perm=attribute(perm))
 

@@ -49,6 +49,7 @@ class DenseTensor:
         return self
 
     def shape(self) -> list[int]:
+        """Return the sizes."""
         return list(self._tensor.shape)
 
     _get_dims = shape
@@ -69,6 +70,7 @@ class DenseTensor:
         self._tensor._clear_data()
 
     def lod(self) -> list[list[int]]:
+        """Return the offsets of sequences, of which a dense tensor has none."""
         return []
 
 
@@ -80,7 +82,11 @@ class _Device(str):
 
 
 def _constant(value: Any) -> Any:
-    return lambda self: value
+    def answer(self: Tensor) -> Any:
+        return value
+
+    answer.__doc__ = f"Return {value!r}, as every dense tensor does."
+    return answer
 
 
 @extends_tensor

@@ -27,8 +27,8 @@ class Linear(Layer):
     ) -> None:
         super().__init__()
         self.in_features, self.out_features = in_features, out_features
-        self.weight = self.create_parameter([out_features, in_features], None, dtype, False, self._fill)
-        self.bias = self.create_parameter([out_features], bool(bias), dtype, True, self._fill)
+        self.weight = self.create_parameter([out_features, in_features], None, dtype, False, self._fill, device)
+        self.bias = self.create_parameter([out_features], bool(bias), dtype, True, self._fill, device)
 
     def _fill(self, parameter: Tensor) -> None:
         bound = self.in_features**-0.5 if self.in_features else 0.0

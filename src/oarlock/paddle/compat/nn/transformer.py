@@ -53,6 +53,7 @@ class MultiheadAttention(Layer):
             for _ in "kv"
         )
         self.out_proj = Linear(embed_dim, embed_dim, bias, dtype=dtype)
+        self.to(device)
 
     def _projections(self) -> list[Any]:
         if not self._qkv_same_embed_dim:

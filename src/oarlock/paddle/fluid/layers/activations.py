@@ -8,8 +8,8 @@ from typing import Any
 from oarlock import paddle
 from oarlock.core.tensor import Tensor
 from oarlock.paddle.nn import functional as F
+from oarlock.paddle.nn.activation_names import activated
 from oarlock.paddle.static.nn import sequence_softmax
-from oarlock.paddle.static.nn.common import activated
 
 
 def softmax(input: Tensor, use_cudnn: bool = False, name: Any = None, axis: int = -1) -> Tensor:

@@ -27,6 +27,7 @@ def bilinear(x1: Tensor, x2: Tensor, weight: Tensor, bias: Tensor | None = None)
 
 
 def padding_row(padding_idx: int | None, rows: int) -> int | None:
+    """Return `padding_idx` counted from the front, checked to name a row."""
     if padding_idx is not None and not -rows <= padding_idx < rows:
         raise ValueError(f"embedding: padding_idx {padding_idx} is out of range for {rows} rows.")
     return None if padding_idx is None else padding_idx % rows
@@ -42,8 +43,13 @@ def embedding(
     sparse: bool = False,
     scale_grad_by_freq: bool = False,
 ) -> Tensor:
-    """Return the rows of `weight` that `x` names, with zeros for `padding_idx`."""
-    if max_norm and max_norm is not True:  # Before Paddle 3, `sparse` came fourth.
+    """Return the rows of `weight` that `x` names, with zeros for `padding_idx`.
+
+    With `sparse`, an Adam in `lazy_mode` leaves alone the rows that have no gradient.
+    """
+    if sparse or max_norm is True:  # Before Paddle 3, `sparse` came fourth.
+        weight._has_sparse_gradient = True
+    if max_norm and max_norm is not True:
         embedding_renorm_(x, weight, max_norm, norm_type)
     if padding_idx is None:
         rows = ops.embedding(x, weight)
@@ -165,10 +171,4 @@ def pairwise_distance(x: Tensor, y: Tensor, p: float = 2.0, epsilon: float = 1e-
     return ops.pairwise_distance(x, y, epsilon, power=p, keepdim=keepdim)
 
 
-@flexible
-def pdist(x: Tensor, p: float = 2.0) -> Tensor:
-    """Return the p-norm distance between each pair of rows."""
-    return tensor.pdist(x, p)
-
-
-diag_embed = tensor.diag_embed
+diag_embed, pdist = tensor.diag_embed, tensor.pdist

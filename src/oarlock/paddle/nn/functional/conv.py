@@ -10,6 +10,7 @@ from oarlock.paddle.tensor._api import attribute, flexible
 
 
 def geometry(stride: Any, padding: Any, dilation: Any, groups: int, data_format: str) -> ops.Geometry:
+    """Return a convolution's options as one attribute."""
     return attribute(stride), attribute(padding), attribute(dilation), groups, data_format
 
 

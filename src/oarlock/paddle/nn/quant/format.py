@@ -5,8 +5,8 @@ from __future__ import annotations
 import abc
 from typing import Any
 
-from oarlock import paddle
 from oarlock.core.tensor import Tensor
+from oarlock.paddle import tensor
 from oarlock.paddle.nn.base import Layer
 
 
@@ -34,21 +34,20 @@ class _Scaled(Layer):
         self, scales: Any, zero_point: Any = None, quant_axis: Any = None, bit_length: int = 8, group_size: int = 128
     ) -> None:
         super().__init__()
-        scales = paddle.to_tensor(scales, "float32")
-        zero_point = paddle.zeros_like(scales) if zero_point is None else paddle.to_tensor(zero_point, "float32")
+        scales = tensor.to_tensor(scales, "float32")
+        zero_point = tensor.zeros_like(scales) if zero_point is None else tensor.to_tensor(zero_point, "float32")
         self.register_buffer("_scales", scales)
         self.register_buffer("_zero_point", zero_point)
         self._quant_axis, self._bit_length = -1 if quant_axis is None else quant_axis, bit_length
 
     @classmethod
     def from_quanter(cls, quanter: Any) -> Any:
+        """Make one with the scales that `quanter` has now."""
         return cls(quanter.scales(), quanter.zero_points(), quanter.quant_axis(), quanter.bit_length())
 
     def _grid(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        step = _step(x, self._scales, self._bit_length, self._quant_axis)
-        return step, self._zero_point.reshape(
-            step._shape
-        ) if self._zero_point.size == step.size else self._zero_point.max()
+        step, zero = _step(x, self._scales, self._bit_length, self._quant_axis), self._zero_point
+        return step, zero.reshape(step._shape) if zero.size == step.size else zero.max()
 
 
 class LinearQuanter(_Scaled):
@@ -76,6 +75,7 @@ class LinearQuanterDequanter(Layer):
 
     @staticmethod
     def from_quanter(quanter: Any) -> LinearQuanterDequanter:
+        """Make the pair with the scales that `quanter` has now."""
         return LinearQuanterDequanter(LinearQuanter.from_quanter(quanter), LinearDequanter.from_quanter(quanter))
 
     def forward(self, input: Tensor) -> Tensor:

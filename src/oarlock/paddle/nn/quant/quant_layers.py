@@ -5,9 +5,11 @@ from __future__ import annotations
 import copy
 from typing import Any
 
-from oarlock import paddle
 from oarlock.core.tensor import Tensor
+from oarlock.ir import layout
+from oarlock.paddle import tensor
 from oarlock.paddle.nn.base import Layer
+from oarlock.paddle.nn.common import Identity
 from oarlock.paddle.nn.quant.format import fake_quantize
 
 
@@ -26,12 +28,14 @@ class FakeQuantChannelWiseAbsMax(Layer):
     ) -> None:
         super().__init__()
         self._quant_bits, self._quant_axis = quant_bits, quant_axis
-        self.register_buffer("_scale", paddle.zeros([channel_num or 1], dtype) if quant_on_weight else None)
+        self.register_buffer("_scale", tensor.zeros([channel_num or 1], dtype) if quant_on_weight else None)
 
     def forward(self, input: Tensor) -> Tensor:
-        scale = input.detach().abs().max([axis for axis in range(input.ndim) if axis != self._quant_axis]).flatten()
+        channels = None if self._quant_axis is None else layout.normalize_axis(self._quant_axis, input.ndim)
+        others = [axis for axis in range(input.ndim) if axis != channels]
+        scale = (input.detach().abs().max(others) if others else input.detach().abs()).flatten()
         if self._scale is not None:
-            paddle.assign(scale.astype(self._scale.dtype), self._scale)
+            tensor.assign(scale.astype(self._scale.dtype), self._scale)
         return fake_quantize(input, scale, self._quant_bits, self._quant_axis)
 
 
@@ -60,13 +64,13 @@ class MovingAverageAbsMaxScale(Layer):
         super().__init__()
         self._moving_rate = moving_rate
         for key, start in (("_scale", self._start / 1000), ("_state", self._start), ("_accum", self._start)):
-            self.register_buffer(key, paddle.full([1], start, dtype))
+            self.register_buffer(key, tensor.full([1], start, dtype))
 
     def forward(self, input: Tensor) -> Tensor:
         if self.training:
-            paddle.assign(self._state * self._moving_rate + 1, self._state)
-            paddle.assign(self._accum * self._moving_rate + input.detach().abs().max(), self._accum)
-            paddle.assign(self._accum / self._state, self._scale)
+            tensor.assign(self._state * self._moving_rate + 1, self._state)
+            tensor.assign(self._accum * self._moving_rate + input.detach().abs().max(), self._accum)
+            tensor.assign(self._accum / self._state, self._scale)
         return input
 
 
@@ -124,7 +128,9 @@ class QuantizedConv2D(WeightRounding):
     ) -> None:
         super().__init__(layer)
 
-        def rounding(kind: str, bits: int, on_weight: bool) -> Layer:
+        def rounding(own_class: Any, kind: str, bits: int, on_weight: bool) -> Layer:
+            if own_class is not None:
+                return own_class()
             if kind == "abs_max":
                 return FakeQuantAbsMax(None, bits, quant_on_weight=on_weight)
             if kind == "moving_average_abs_max":
@@ -134,12 +140,10 @@ class QuantizedConv2D(WeightRounding):
                 return FakeQuantChannelWiseAbsMax(None, self.weight.shape[axis], bits, axis, quant_on_weight=True)
             raise ValueError(f"{kind!r} is not a way to quantize {'a weight' if on_weight else 'an activation'}.")
 
-        self._fake_quant_weight = (weight_quant_layer or (lambda: rounding(weight_quantize_type, weight_bits, True)))()
-        self._fake_quant_input = (
-            act_quant_layer or (lambda: rounding(activation_quantize_type, activation_bits, False))
-        )()
-        self._weight_preprocess = (weight_pre_layer or paddle.nn.Identity)()
-        self._act_preprocess = (act_pre_layer or paddle.nn.Identity)()
+        self._fake_quant_weight = rounding(weight_quant_layer, weight_quantize_type, weight_bits, True)
+        self._fake_quant_input = rounding(act_quant_layer, activation_quantize_type, activation_bits, False)
+        self._weight_preprocess = (weight_pre_layer or Identity)()
+        self._act_preprocess = (act_pre_layer or Identity)()
 
     def forward(self, input: Tensor, *args: Any, **options: Any) -> Tensor:
         weight = self._fake_quant_weight(self._weight_preprocess(self.weight))

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock import paddle
 from oarlock.core.tensor import Tensor
+from oarlock.paddle import tensor
 from oarlock.paddle.nn import functional as F
 
 _LARGEST = {"weight_only_int8": 127, "llm.int8": 127, "weight_only_int4": 7}
@@ -30,9 +30,8 @@ def weight_quantize(
         raise ValueError(f"weight_quantize: a weight of shape {x.shape} does not fit {algo} in groups of {group}.")
     groups = x.detach().astype("float32").reshape([-1, group, x.shape[1]])
     scale = (groups.abs().max(1, keepdim=True) / largest).astype(x.dtype)
-    levels = (
-        (groups / paddle.where(scale > 0, scale, 1)).round().clip(-largest, largest).reshape(x.shape).mT.astype("int32")
-    )
+    levels = (groups / tensor.where(scale > 0, scale, 1)).round().clip(-largest, largest)
+    levels = levels.reshape(x.shape).mT.astype("int32")
     if largest == 7:
         levels = levels[1::2] * 16 + levels[::2] % 16
     return levels.astype("int8"), scale.flatten() if group_size == -1 else scale.squeeze(1)
@@ -44,7 +43,7 @@ def weight_dequantize(
     """Return the weight [inputs, outputs] that `weight_quantize` rounded to. The scales' shape gives the groups."""
     levels = x.astype("int32")
     if _largest(algo) == 7:
-        levels = paddle.stack([(levels + 8) % 16 - 8, levels // 16], 1).flatten(0, 1)
+        levels = tensor.stack([(levels + 8) % 16 - 8, levels // 16], 1).flatten(0, 1)
     scale = scale.astype("float32").reshape([-1, 1, levels.shape[0]])
     return (levels.mT.reshape([scale.shape[0], -1, levels.shape[0]]) * scale).flatten(0, 1).astype(out_dtype)
 
@@ -71,4 +70,4 @@ def llm_int8_linear(
     outlying = (x.abs() > threshold).reshape([-1, x.shape[-1]]).any(0)
     step = (x.masked_fill(outlying, 0).abs().max(-1, keepdim=True).astype("float32") / 127).clip(min=1e-30)
     rounded = ((x / step).round() * step).astype(x.dtype)
-    return weight_only_linear(paddle.where(outlying, x, rounded), weight, bias, weight_scale)
+    return weight_only_linear(tensor.where(outlying, x, rounded), weight, bias, weight_scale)

@@ -16,21 +16,12 @@ from oarlock.ir import layout
 from oarlock.ops.spatial import is_channels_last, per_axis
 from oarlock.paddle import tensor as T
 from oarlock.paddle.nn import functional as F
+from oarlock.paddle.nn.activation_names import activated
 from oarlock.paddle.nn.initializer import Constant, Normal
 from oarlock.paddle.nn.parameters import ParamAttr, make_parameter
 from oarlock.paddle.utils import unique_name
 
 from ..modes import current_builder
-
-# Paddle's operator names for activations, where the function is called otherwise or has another default.
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "leaky_relu": lambda x: F.leaky_relu(x, 0.02),
-    "hard_sigmoid": lambda x: F.hardsigmoid(x, 0.2),
-    "hard_swish": F.hardswish,
-    "logsigmoid": F.log_sigmoid,
-    "tanh_shrink": F.tanhshrink,
-    "identity": lambda x: x,
-}
 
 
 class WeightNormParamAttr(ParamAttr):
@@ -70,16 +61,6 @@ def parameter(
     if isinstance(attr, WeightNormParamAttr):
         return attr._make(owner, shape, dtype, fill)
     return make_parameter(owner, shape, attr, dtype, is_bias, fill, order)
-
-
-def activated(x: Tensor, act: Any) -> Tensor:
-    """Apply the activation with this name, if there is one."""
-    if act is None:
-        return x
-    function = isinstance(act, str) and (_ACTIVATIONS.get(act) or getattr(F, act, None) or getattr(T, act, None))
-    if not callable(function):
-        raise ValueError(f"{act!r} is not the name of an activation, such as 'relu' or 'softmax'.")
-    return function(x)
 
 
 def channels_of(x: Tensor, data_format: str) -> int:

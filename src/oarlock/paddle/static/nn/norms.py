@@ -12,11 +12,12 @@ from oarlock.core.state import using
 from oarlock.core.tensor import Tensor
 from oarlock.ir import dtypes
 from oarlock.paddle.nn import functional as F
+from oarlock.paddle.nn.activation_names import activated
 from oarlock.paddle.nn.initializer import Constant, Normal
 from oarlock.paddle.nn.parameters import ParamAttr
 
 from ..modes import labelled
-from .common import activated, channels_of, new_owner, parameter
+from .common import channels_of, new_owner, parameter
 
 
 def _affine(owner: str, x: Tensor, size: int, weight_attr: Any, bias_attr: Any) -> tuple[Any, Any]:

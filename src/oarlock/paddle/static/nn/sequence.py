@@ -14,10 +14,11 @@ from oarlock.ir import dtypes
 from oarlock.ops import sequence as ops
 from oarlock.paddle import tensor as T
 from oarlock.paddle.nn import functional as F
+from oarlock.paddle.nn.activation_names import activated
 
 from ..inputs import add_offsets
 from ..modes import current_builder
-from .common import activated, new_owner, parameter
+from .common import new_owner, parameter
 
 Levels = tuple[Tensor, ...]
 
