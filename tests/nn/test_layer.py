@@ -196,6 +196,7 @@ def test_sequences_of_layers_act_as_lists():
     del layers[1]
     assert list(layers) == [c, b] and layers[-1] is b and list(layers[:1]) == [c]
     assert list(layers.state_dict()) == ["0.weight", "0.bias"]
+    assert list(layers + nn.LayerList([a])) == [c, b, a] and len(layers) == 2
     named = nn.Sequential(("relu", a), ("tanh", b))
     assert named["tanh"] is named[1] and named(paddle.to_tensor(-1.0)).item() == 0
     with pytest.raises(IndexError):

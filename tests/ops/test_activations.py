@@ -2,6 +2,7 @@ import numpy as np
 import scipy.special as special
 from op_table import Row, fixed, floats, given, ints, positives, table
 
+from oarlock.ops import normalization
 from oarlock.paddle.nn import functional as F
 
 WIDE = floats(3, 8, low=-7, high=7)
@@ -71,6 +72,12 @@ test_dense = table(
 
 CHANNEL = floats(4)
 
+
+def batch_norm_in_halves(x, w, b):
+    sums, running = normalization.batch_sums(x, data_format="NC"), w.detach()
+    return normalization.batch_norm_from_sums(x, w, b, running, running, 0.9, sums, epsilon=1e-5, data_format="NC")[0]
+
+
 test_norms = table(
     Row(
         lambda x, w, b: F.batch_norm(x, w.detach() * 0, w.detach() * 0 + 1, w, b, training=True),
@@ -88,6 +95,7 @@ test_norms = table(
         CHANNEL,
         CHANNEL,
     ).but(name="frozen_batch_norm"),
+    Row(batch_norm_in_halves, lambda x, w, b: normalized(x, 0) * w + b, floats(3, 4), CHANNEL, CHANNEL),
     Row(F.layer_norm, lambda x, _, w, b: normalized(x, 1) * w + b, floats(3, 4), 4, CHANNEL, CHANNEL),
     Row(F.group_norm, lambda x, groups: normalized(x.reshape(2, groups, -1), 2).reshape(x.shape), floats(2, 4, 3), 2),
     Row(F.instance_norm, lambda x, weight: normalized(x, 2) * weight[:, None], floats(2, 4, 3), weight=CHANNEL),
@@ -101,10 +109,27 @@ test_norms = table(
 )
 
 HEADS = floats(1, 3, 2, 2)
+SPARSE_ROWS, SPARSE_COLUMNS = given([[[0, 2, 2, 3]] * 2]), given([[[0, 2, 1]] * 2])
+
+
+def under(mask):
+    return lambda q, k, v, *_, **__: softmax_of_masked(q, k, v, mask)
+
+
+def packed_attention(q, k, v, offsets):
+    return F.flash_attention.flash_attn_unpadded(q[0], k[0], v[0], offsets, offsets, 2, 2, 0.5**0.5)[0].unsqueeze(0)
+
+
+def sparse_attention(q, k, v, rows, columns):
+    return F.sparse_attention(*[x.swapaxes(1, 2) for x in (q, k, v)], rows, columns).swapaxes(1, 2)
+
 
 test_attention = table(
     Row(
         F.scaled_dot_product_attention, softmax_of_masked, HEADS, HEADS, HEADS, given([[1, 0, 1], [0, 0, 0], [1, 1, 1]])
     ),
     Row(F.scaled_dot_product_attention, None, HEADS, HEADS, HEADS, floats(3, 3), is_causal=True).but(name="added_mask"),
+    Row(F.flashmask_attention, under(np.tri(3) - np.tri(3, k=-2)), HEADS, HEADS, HEADS, causal=True, window_size=1),
+    Row(packed_attention, under([[1, 1, 0], [1, 1, 0], [0, 0, 1]]), HEADS, HEADS, HEADS, given([0, 2, 3])),
+    Row(sparse_attention, under([[1, 0, 1], [0, 0, 0], [0, 1, 0]]), HEADS, HEADS, HEADS, SPARSE_ROWS, SPARSE_COLUMNS),
 )

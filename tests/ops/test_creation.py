@@ -23,6 +23,7 @@ test_filled = table(
 
 test_random = table(
     Row(paddle.uniform, None, [2, 3], "float32", -1, 2),
+    Row(paddle.uniform, None, [2, 3], seed=5).but(name="seeded_uniform"),
     Row(paddle.normal, None, floats(2, 3), positives(3)),
     Row(paddle.randint, None, -3, 4, [2, 3]),
     Row(paddle.randperm, None, 5),

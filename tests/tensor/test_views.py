@@ -139,6 +139,14 @@ def test_the_in_place_form_stores_the_plain_result(name, arguments):
     assert (x.dtype, x.tolist()) == (expected.dtype, expected.tolist())
 
 
+def test_the_in_place_form_takes_the_keywords_of_the_plain_one():
+    base, ones = paddle.ones([1, 1]), paddle.ones([1, 1])
+    assert paddle.addmm_(base, x=ones, y=ones) is paddle.addmm_(input=base, x=ones, y=ones) is paddle.neg_(x=base)
+    assert base.item() == -3
+    with pytest.raises(TypeError, match="neg_: expected a tensor"):
+        paddle.neg_([1.0])
+
+
 def test_augmented_assignment_makes_a_new_tensor():
     x = y = paddle.ones([1])
     x += 1

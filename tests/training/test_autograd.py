@@ -212,6 +212,7 @@ def test_jacobian_and_hessian():
     jacobian = paddle.autograd.jacobian(x * x.sum(), x)
     assert jacobian[:].tolist() == [[7, 1, 1], [2, 8, 2], [3, 3, 9]]
     assert jacobian[1, :2].tolist() == [2, 8]
+    assert (jacobian == 3).sum().item() == 2
     assert paddle.autograd.hessian((x**3).sum(), x)[:].tolist() == np.diag([6, 12, 18]).tolist()
     batch = leaf([[1.0, 2.0], [3.0, 4.0]])
     assert paddle.autograd.jacobian(batch**2, batch, 0)[:].tolist() == [[[2, 0], [0, 4]], [[6, 0], [0, 8]]]

@@ -61,7 +61,7 @@ def _on_whole(method: str) -> Any:
     return lambda self, other: getattr(self._whole, method)(other._whole if isinstance(other, Jacobian) else other)
 
 
-for _name in "add radd sub rsub mul rmul truediv rtruediv pow matmul lt le gt ge".split():
+for _name in "add radd sub rsub mul rmul truediv rtruediv floordiv mod pow matmul eq ne lt le gt ge".split():
     setattr(Jacobian, f"__{_name}__", _on_whole(f"__{_name}__"))
 
 

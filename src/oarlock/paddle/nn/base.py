@@ -148,6 +148,9 @@ class Layer(Casting, Spellings, StateDicts):
                 return
         object.__delattr__(self, name)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self._parameters, *self._sub_layers, *self._buffers]
 

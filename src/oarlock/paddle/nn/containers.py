@@ -111,6 +111,9 @@ class LayerList(_LayerSequence):
         del layers[index]
         self._renumber(layers)
 
+    def __add__(self, sublayers: Iterable[Layer]) -> LayerList:
+        return LayerList([*self, *sublayers])
+
     def pop(self, key: int | slice = -1) -> Any:
         """Remove the layer at `key`, and return it."""
         layer = self[key]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import math
 from typing import Any
 
@@ -30,9 +32,16 @@ _VIEWS = ("flatten", "reshape", "squeeze", "t", "transpose", "unsqueeze")
 
 
 def _publish(name: str, function: Function, keeps_shape: bool) -> None:
-    def in_place(x: Tensor, *arguments: Any, **options: Any) -> Tensor:
+    first = next(iter(inspect.signature(function).parameters))
+
+    @functools.wraps(function)
+    def in_place(x: Any = None, /, *arguments: Any, **options: Any) -> Tensor:
+        if x is None:
+            x = options.pop(first if first in options else "input" if "input" in options else "x", None)
+        if not isinstance(x, Tensor):
+            raise TypeError(f"{name}_: expected a tensor to change, but got {type(x).__name__}.")
         if keeps_shape and x.dtype.is_inexact:
-            return mutation.update(x, function, *arguments, **options)
+            return mutation.update(x, lambda old: function(old, *arguments, **options))
         result = function(x, *arguments, **options)
         if keeps_shape:
             # Integers become floats if they must, and never lose a fraction.
@@ -42,7 +51,7 @@ def _publish(name: str, function: Function, keeps_shape: bool) -> None:
         return (mutation.assign if fits else mutation.rebind)(x, result)
 
     in_place.__name__ = in_place.__qualname__ = f"{name}_"
-    in_place.__doc__ = f"Replace `x` by the result of `{name}`, and return it."
+    in_place.__doc__ = f"Replace `{first}` by the result of `{name}`, and return it."
     in_place.__module__ = __package__
     FUNCTIONS[in_place.__name__] = in_place
     setattr(Tensor, in_place.__name__, in_place)
