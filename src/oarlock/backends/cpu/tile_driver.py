@@ -12,7 +12,7 @@ from oarlock.backends.cpu.packing import ROW_GAP
 from oarlock.backends.cpu.tile_kernel import Strip
 
 # What a task's scratch has room for.
-MOST_ROWS, MOST_DEPTH, MOST_COLUMNS, PACKED_B_BYTES, PACKED_TILES = 2048, 768, 2048, 1 << 20, 16
+MOST_ROWS, MOST_DEPTH, MOST_COLUMNS, PACKED_B_BYTES, PACKED_TILES = 2048, 1536, 2048, 1 << 20, 16
 MOST_WANTED = 1 << 15
 
 

@@ -19,7 +19,10 @@ from oarlock.ir.dtypes import DType
 
 # A task should do this many vector multiply-adds, which take a few microseconds.
 _LEAST_WORK = 1 << 14
-_DEPTH_BLOCK, _STREAMED_BLOCK, _LONGEST_WHOLE_DEPTH = 320, 96, 640
+_DEPTH_BLOCK, _STREAMED_BLOCK = 320, 96
+# A sum in one piece stores its result once, and lets a thread keep B packed, but needs narrower blocks of columns.
+# That costs more where A too is packed, once for each block.
+_LONGEST_WHOLE, _LONGEST_WHOLE_ACROSS = 1536, 640
 # A is fetched ahead by strips of about this size.
 _STRIP_BYTES = 1 << 13
 # Rows in a task that packs B for itself: at most, and when half as many would still repay the packing.
@@ -92,7 +95,12 @@ def _depth_block(problem: Problem, depth: int) -> int:
     if problem.a_row == 1 and problem.rows * problem.columns <= 1 << 16 and depth > _DEPTH_BLOCK:
         # A weight gradient streams both operands past a small result. Short blocks stay in cache until they are packed.
         return _even_block(depth, _STREAMED_BLOCK, MOST_UNROLLED)
-    return depth if depth <= _LONGEST_WHOLE_DEPTH else _even_block(depth, _DEPTH_BLOCK, MOST_UNROLLED)
+    is_plain = problem.a_depth == 1 and problem.a is problem.c
+    return (
+        depth
+        if depth <= (_LONGEST_WHOLE if is_plain else _LONGEST_WHOLE_ACROSS)
+        else _even_block(depth, _DEPTH_BLOCK, MOST_UNROLLED)
+    )
 
 
 def part_depth(depth: Any, parts: Any) -> Any:
