@@ -70,6 +70,19 @@ def test_several_inputs_outputs_and_losses():
     assert [y.item() for y in model.predict_batch([one, 0 * one])] == [-10, -4]
 
 
+def test_nested_outputs_become_arrays_and_a_swallowed_label_is_explained():
+    class Named(nn.Linear):
+        def forward(self, x, mask=None):
+            return {"scores": [super().forward(x)]}
+
+    model = paddle.Model(Named(4, 3))
+    (outputs,) = model.predict(Points(), 16, stack_outputs=True, verbose=0)
+    assert np.array_equal(outputs["scores"][0][16:], model.predict_batch(Points().x[16:])[0]["scores"][0])
+    model.prepare(loss=lambda outputs, label: outputs["scores"][0].sum())
+    with pytest.raises(TypeError, match="left no label"):
+        model.evaluate(Points(), verbose=0)
+
+
 def test_accumulated_batches_make_one_step():
     weights = []
     for size, accumulated in ((8, 1), (4, 2)):

@@ -21,6 +21,7 @@ from oarlock.paddle import serialization
 from oarlock.paddle.distributed import DataParallel, groups, sharding
 from oarlock.paddle.metric import Metric
 from oarlock.paddle.tensor import to_tensor
+from oarlock.paddle.utils import map_structure
 from oarlock.paddle.utils.resume import why_unfit
 
 from . import loops, precision, ranks, reports
@@ -34,9 +35,15 @@ def _tensors(values: Any) -> list[Any]:
 
 
 def _array(value: Any) -> Any:
+    if isinstance(value, list | tuple | dict):
+        return map_structure(_array, value)
     if not isinstance(value, Tensor):
         return value
     return value.numpy().astype(np.float32) if value.dtype.is_half else value.numpy()
+
+
+def _stacked(*batches: Any) -> np.ndarray:
+    return np.concatenate(batches) if np.ndim(batches[0]) == 1 else np.vstack(batches)
 
 
 def _on_real_tensors(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -164,7 +171,15 @@ class Model:
     def _measure(self, inputs: list[Any], labels: list[Any]) -> tuple[list[Tensor], list[list[Any]]]:
         """Return the losses and what each metric needs. The outputs end here, so a plan need not store them."""
         arguments = self._forward(inputs) + labels
-        losses = [] if self._loss is None else as_list(self._loss(*arguments))
+        try:
+            losses = [] if self._loss is None else as_list(self._loss(*arguments))
+        except TypeError as error:
+            if labels or "required positional argument" not in str(error):
+                raise
+            raise TypeError(
+                f"Model: the network took all {len(inputs)} fields of the batch, which left no label for the loss "
+                f"({error}). To say how a batch divides, give Model its inputs and labels."
+            ) from None
         if self._loss is not None and not (losses and all(isinstance(loss, Tensor) for loss in losses)):
             raise TypeError("Model: the loss must return a tensor or a list of tensors.")
         if not self._metrics:
@@ -271,9 +286,7 @@ class Model:
         """Return, for each output, its batches; or with `stack_outputs`, one array."""
         loader = loops.as_loader("predict", test_data, batch_size, num_workers)
         outputs = list(zip(*loops.predict(self, loader, self._callbacks(callbacks, 2, verbose))))
-        if not stack_outputs:
-            return outputs
-        return [np.concatenate(batches) if np.ndim(batches[0]) == 1 else np.vstack(batches) for batches in outputs]
+        return [map_structure(_stacked, *batches) for batches in outputs] if stack_outputs else outputs
 
     def _callbacks(self, given: Any, log_freq: int, verbose: int, save_freq: int = 1, **params: Any) -> CallbackList:
         params = {"batch_size": None, "epochs": None, "steps": None, "metrics": self._metrics_name(), **params}

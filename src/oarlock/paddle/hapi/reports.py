@@ -126,7 +126,7 @@ def _operations(layer: Any, x: Tensor, y: Tensor) -> int:
         return y.size * (layer.weight.size // _output_channels(layer, y) + (layer.bias is not None))
     if isinstance(layer, nn.Linear):
         return y.size * layer.weight.shape[0]
-    if isinstance(layer, nn.BatchNorm | nn.BatchNorm1D | nn.BatchNorm2D | nn.BatchNorm3D):
+    if isinstance(layer, nn.BatchNorm | nn.BatchNorm1D | nn.BatchNorm2D | nn.BatchNorm3D | nn.SyncBatchNorm):
         return 2 * x.size
     if isinstance(layer, nn.LeakyReLU | nn.AvgPool1D | nn.AvgPool2D | nn.AvgPool3D):
         return y.size
