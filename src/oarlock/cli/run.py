@@ -11,6 +11,7 @@ from collections.abc import MutableMapping
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
+from oarlock.backends import world
 from oarlock.cli import dialect, redirect, removed_names
 
 _STARTUP = Path(__file__).with_name("startup")
@@ -58,7 +59,8 @@ def launch(parser: argparse.ArgumentParser, words: list[str], explains: bool = F
     if not release and (guess := dialect.guess_release(program.kind, program.target)):
         release = guess.release
         message = f"oarlock: {guess.witness} uses paddle.fluid, so this runs as Paddle {release} (see --paddle)"
-        print(message, file=sys.stderr, flush=True)
+        if world.from_environment().rank == 0:
+            print(message, file=sys.stderr, flush=True)
     if release:
         environment[variable] = release
     _add_startup_hook(environment)

@@ -178,12 +178,14 @@ def take_cores(gather: Callable[[Any], list[Any]]) -> None:
 def _abort(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
     _report_error(kind, error, traceback)
     if os.getpid() == _process:
-        print(f"oarlock: rank {rank} on {socket.gethostname()} failed: {kind.__name__}: {error}", file=sys.stderr)
+        is_interrupted = issubclass(kind, KeyboardInterrupt)
+        how = "was interrupted." if is_interrupted else f"failed: {kind.__name__}: {error}"
+        sys.stderr.write(f"oarlock: rank {rank} on {socket.gethostname()} {how}\n")  # One write, as ranks share it.
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(OSError, ValueError):
                 stream.flush()
         time.sleep(0.1)  # mpiexec drops what it has not yet passed on.
-        MPI.COMM_WORLD.Abort(1)
+        MPI.COMM_WORLD.Abort(130 if is_interrupted else 1)
 
 
 def _leave() -> None:
