@@ -53,7 +53,7 @@ def memory_chart(with_passes: list[int], without: list[int]) -> str:
         lines.append(f'<polyline class="{style}" points="{points}"/>')
         legend[style] = f'<b class="{style}">{size(max(curve))} {style} the passes</b>'
     return (
-        f"<h3>Memory</h3><p>Beyond its inputs, a run holds at most {legend['with']} that fuse kernels and reuse memory,"
+        f"<p>Memory: beyond its inputs, a run holds at most {legend['with']} that fuse kernels and reuse memory,"
         f' and would hold {legend["without"]}.</p><div class="chart"><small>{size(top)}</small>'
         f'<svg viewBox="0 0 1000 100" preserveAspectRatio="none" role="img" aria-label="Memory">{"".join(lines)}</svg>'
         '<small class="zero">0</small>'

@@ -61,10 +61,13 @@ def _title(step: Step) -> str:
         return "Eager operators"
     uses = [use for kernel in step.kernels.values() for use in kernel.uses]
     has_backward = any(use.name.endswith("_grad") for use in uses)
-    if any(use.site.path == OPTIMIZER for use in uses):
-        kind = "Training step" if has_backward else "Optimizer step"
-    elif has_backward:
-        kind = "Step with a backward pass"
+    has_update = any(use.site.path == OPTIMIZER for use in uses)
+    if has_backward:
+        kind = "Training step" if has_update else "Gradients"
+    elif has_update:
+        return "Optimizer step"
+    elif not step.operand:
+        kind = "Initial values"
     else:
         kind = "Forward pass" if any(use.with_gradients for use in uses) else "Inference"
     return f"{kind}{step.operand and f' on {step.operand}'}{', cut short' * step.is_cut}"
@@ -99,6 +102,7 @@ def _step(number: int, step: Step, best: _Peak) -> Iterator[str]:
     else:
         plan = f"a plan of {counted(len(step.kernels), 'kernel')}, which ran {counted(runs, 'time')}"
         yield f"<p><b>{duration(step.seconds / runs)} a run</b>, as {plan}. {source(step.site)}</p>"
+        yield memory_chart(*footprints(step.key))
 
     # A fused kernel is listed under the first operator that it computes.
     layers: dict[Site, list[Kernel]] = {}
@@ -129,8 +133,6 @@ def _step(number: int, step: Step, best: _Peak) -> Iterator[str]:
             yield row(operators, f"<code>{escape(kernel.sample.kernel)}</code>", *cells([kernel], longest))
         yield "</details>"
     yield "</details>" * (len(layers) > _LAYERS_IN_SIGHT)
-    if step.key is not None:
-        yield memory_chart(*footprints(step.key))
 
 
 def _layer_name(site: Site, kernels: Sequence[Kernel]) -> str:

@@ -69,9 +69,9 @@ class Step:
 
     @property
     def operand(self) -> str:
-        """The first tensor that the plan reads, which is mostly the batch."""
-        specs = (spec for call in _calls(self.key) for spec in call.signature.specs if isinstance(spec, Spec))
-        return next(map(_described, specs), "")
+        """The first tensor that the plan reads, which is mostly the batch. A 0-D one counts only if all are."""
+        specs = [spec for call in _calls(self.key) for spec in call.signature.specs if isinstance(spec, Spec)]
+        return next(map(_described, sorted(specs, key=lambda spec: not spec.shape)), "")
 
 
 class Incident(NamedTuple):
