@@ -91,6 +91,19 @@ def test_eager_inference_keeps_packed_weights_within_a_limit(limit, monkeypatch)
     assert identity not in packing._weights
 
 
+def test_recorded_inference_packs_a_settled_weight_once_and_follows_its_changes():
+    convolution, x = nn.Conv2D(64, 64, 3), paddle.rand([1, 64, 30, 30])
+    for _ in range(2):
+        convolution.weight.set_value(paddle.rand([64, 64, 3, 3]))
+        expected, kernels = convolution(x).numpy().tobytes(), []
+        for _ in range(4):
+            with timing.timed() as samples, paddle.no_grad(), recorded():
+                y = convolution(x)
+            assert y.numpy().tobytes() == expected
+            kernels.append(len(samples))
+        assert kernels[-1] < kernels[0]
+
+
 def test_the_heap_reuses_its_pages_for_any_size_and_never_overlaps():
     heap, live, choose = Heap(), {}, random.Random(0)
     for _ in range(400):

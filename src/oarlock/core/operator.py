@@ -13,9 +13,10 @@ from oarlock.backends.array import Array
 from oarlock.core.call import Call, Definition, Signature
 from oarlock.core.packing import with_packed_weight
 from oarlock.core.random import default_generator
+from oarlock.core.recording import Recording
 from oarlock.core.state import state
 from oarlock.core.tape import Edge, run_call
-from oarlock.core.tensor import Tensor, from_numpy
+from oarlock.core.tensor import Parameter, Tensor, from_numpy
 from oarlock.ir.cache import BoundedCache
 from oarlock.ir.dims import Dim
 from oarlock.ir.value import Value
@@ -75,7 +76,7 @@ class Operator(Definition):
     def run(self, inputs: Sequence[Any], attrs: dict[str, Any]) -> Any:
         """Execute or record the operator as it stands, without mixed precision or tracing."""
         if self.is_random:
-            inputs = (default_generator.next_key(), *inputs)
+            inputs = (default_generator.next_operand(), *inputs)
         key: list[Any] = []
         operands: list[Any] = []
         edges: list[Edge] = []
@@ -109,6 +110,8 @@ class Operator(Definition):
         elif call.takes_weight and state.recording is None:
             outputs = run_call(with_packed_weight(call, operands), operands, None)
         else:
+            if call.takes_weight and isinstance(inputs[1], Parameter) and state.recording.__class__ is Recording:
+                state.recording.note_weight(call, operands[1])
             outputs = run_call(call, operands, None)
         # Paddle too must copy to reshape a transposed or strided view.
         if (

@@ -1,8 +1,9 @@
-"""Lets eager inference keep packed copies of the weights that it keeps meeting, as compiled inference does."""
+"""Lets eager and recorded inference keep packed copies of the weights that they keep meeting, as a predictor does."""
 
 from __future__ import annotations
 
 import functools
+import math
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +16,8 @@ _SIGHTINGS = 3
 # A smaller weight is packed in less time than it takes to find its copy.
 _LEAST_BYTES = 1 << 14
 LIMIT_BYTES = 128 << 20
+# Beside a product with more rows than about this, packing its weight costs nothing.
+_MOST_ROWS = 1000
 
 
 class _Weight:
@@ -28,16 +31,35 @@ class _Weight:
 _weights: dict[int, _Weight] = {}
 
 
-def with_packed_weight(call: Call, operands: Sequence[Any]) -> Call:
-    """Return a twin of a product that keeps its second operand packed, if that is worth it, or else `call`."""
-    array = operands[1]
+def _sighted(array: Any) -> _Weight | None:
+    """Count one more use of an array, and return its record once it has had enough."""
     weight = _weights.get(id(array))
     if weight is None:
         if array.__class__ is not Array or Placement.has_devices or array.nbytes < _LEAST_BYTES:
-            return call
+            return None
         weight = _weights[id(array)] = _Weight(array)
     weight.sightings += 1
-    if weight.sightings < _SIGHTINGS:
+    return weight if weight.sightings >= _SIGHTINGS else None
+
+
+def has_few_rows(call: Call) -> bool:
+    x, weight = [math.prod(getattr(spec, "shape", ())) for spec in call.signature.specs[:2]]
+    return x * math.prod(call.specs[0].shape) <= _MOST_ROWS**2 * weight
+
+
+def settled_weights(inputs: Sequence[Any], candidates: set[int]) -> tuple[int, ...]:
+    """Return the positions of the inputs that a plan should keep packed, of those whose ids are `candidates`."""
+    found, room = [], LIMIT_BYTES
+    for at, array in enumerate(inputs):
+        if id(array) in candidates and _sighted(array) and (size := array.nbytes) <= room:
+            found.append(at)
+            room -= size
+    return tuple(found)
+
+
+def with_packed_weight(call: Call, operands: Sequence[Any]) -> Call:
+    """Return a twin of a product that keeps its second operand packed, if that is worth it, or else `call`."""
+    if (weight := _sighted(operands[1])) is None:
         return call
     twin = call.with_fixed_weight
     packing, size = getattr(twin.executable, "packing", (None, 0))

@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 import secrets
 
 _MASK = (1 << 64) - 1
+# The step between positions in a stream, and the rounds of SplitMix64's finaliser: a shift, and then a factor.
+STRIDE = 0x9E3779B97F4A7C15
+MIXING = (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)
 
 
 def _mix(bits: int) -> int:
-    """Scramble 64 bits with the finaliser of SplitMix64."""
-    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 & _MASK
-    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB & _MASK
-    return bits ^ bits >> 31
+    for count, factor in MIXING:
+        bits = (bits ^ bits >> count) * factor & _MASK
+    return bits
+
+
+def position_of(seed: int, drawn: int) -> int:
+    return _mixed_seed(seed) + drawn * STRIDE & _MASK
+
+
+_mixed_seed = functools.lru_cache(64)(_mix)
 
 
 class Generator:
@@ -37,7 +47,10 @@ class Generator:
     def next_key(self) -> int:
         seed, drawn = self.state
         self.state = (seed, drawn + 1)
-        return _mix(_mix(seed) + (drawn + 1) * 0x9E3779B97F4A7C15 & _MASK) >> 1
+        return _mix(position_of(seed, drawn + 1)) >> 1
+
+    # An operator's key. It is a tensor while a device counts the draws: see `capture.on_device.draws`.
+    next_operand = next_key
 
 
 default_generator = Generator()

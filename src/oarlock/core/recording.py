@@ -19,7 +19,7 @@ from typing import Any
 from oarlock.backends import select
 from oarlock.backends.array import Array, Placement
 from oarlock.backends.base import CheckFailed, Executable, Options
-from oarlock.core import families
+from oarlock.core import families, packing
 from oarlock.core.call import Call
 from oarlock.core.pending import Abandoned, Interrupted, PendingArray, Postponed, deliver
 from oarlock.core.piecewise import Piecewise
@@ -63,6 +63,8 @@ class Recording:
         self.input_numbers: dict[int, int] = {}
         self.results: list[weakref.ref[Array]] = []
         self.checked_at: list[tuple[Call, str]] = []
+        # The ids of the parameters that products read without a gradient.
+        self.weights: set[int] = set()
         # An owner, its attribute, and the old value: by its number if it is an input, so that it can still be donated.
         self.undo: list[tuple[weakref.ref[Any], str, int | None, Any]] = []
 
@@ -103,6 +105,10 @@ class Recording:
             arrays.append(array)
         return arrays
 
+    def note_weight(self, product: Call, array: Array) -> None:
+        if packing.has_few_rows(product):
+            self.weights.add(id(array))
+
     def note_change(self, owner: Any, attribute: str) -> None:
         """Remember an attribute's value, to be put back if the queued calls fail."""
         old = getattr(owner, attribute)
@@ -119,13 +125,16 @@ class Recording:
         """Run what is queued. If that fails, tensors changed in place get their earlier contents back."""
         steps, inputs, checked_at, undo = self.steps, self.inputs, self.checked_at, self.undo
         wanted = [array for result in self.results if (array := result()) is not None]
+        fixed = tuple([at for at, x in enumerate(inputs) if id(x) in _frozen]) if _frozen else ()
+        if self.weights and not fixed:
+            fixed = packing.settled_weights(inputs, self.weights)
         results = None
         try:
             self._start()
             if abandon_for is not None:
                 raise abandon_for
             if steps:
-                deliver(results := self._run(steps, inputs, wanted), wanted)
+                deliver(results := self._run(steps, inputs, wanted, fixed), wanted)
         except BaseException as error:
             if finish := vars(error).pop("finish", None if results is None else results.copy):
                 origin = Interrupted(finish, wanted)
@@ -142,13 +151,10 @@ class Recording:
                 raise
             raise reported from None
 
-    def _run(self, steps: list[Any], inputs: list[Any], wanted: list[Array]) -> list[Array]:
+    def _run(self, steps: list[Any], inputs: list[Any], wanted: list[Array], fixed: tuple[int, ...]) -> list[Array]:
         donated, options = _unshared(inputs, _ALONE), self.options
-        if _frozen and (fixed := tuple([at for at, x in enumerate(inputs) if id(x) in _frozen])):
-            donated, options = (
-                tuple([at for at in donated if id(inputs[at]) not in _frozen]),
-                options._replace(fixed=fixed),
-            )
+        if fixed:
+            donated, options = tuple([at for at in donated if at not in fixed]), options._replace(fixed=fixed)
         key: Any = tuple(steps), tuple(map(_slot_of, wanted)), donated, options
         key += (select.device_for(inputs),) if Placement.has_devices else ()
         witness = Defaults.witness

@@ -129,5 +129,12 @@ class FoldingExecutable(CpuExecutable):
         cache = _prepared.get(first) or _prepared.setdefault(first, BoundedCache(4))
         key = self.packing, *map(id, others)
         # Holding the other arrays keeps their ids from being used again.
-        made, _ = cache.get(key) or cache.remember(key, (self._prelude.run(fixed), others))
+        made, _ = cache.get(key) or cache.remember(key, (self._prepare(fixed), others))
         return super().run([*operands, *made])
+
+    def _prepare(self, fixed: Sequence[Any]) -> list[Array]:
+        try:
+            return self._prelude.run(fixed)
+        except BaseException as interruption:
+            vars(interruption).pop("finish", None)  # That would give the prelude's results for the plan's.
+            raise
