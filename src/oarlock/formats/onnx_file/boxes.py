@@ -58,8 +58,6 @@ def _nms(y: Spec, *inputs: Any, **attrs: Any) -> Value:
 
 
 def _foreground(scores: Value, background: int) -> Value:
-    if scores.ndim != 3:
-        raise Unsupported("each of its classes has boxes of its own")
     return prims.where(prims.iota(scores.shape[1], 1, 3).eq(background), -math.inf, scores)
 
 
@@ -72,13 +70,12 @@ def _best_of_each(image: Value, score: Value, images: Any, limit: int) -> Value:
     return rows_of(order, places_of(belongs).select(0, 1))
 
 
-def _detections(boxes: Value, kept: Value, *columns: Value) -> tuple[Value, ...]:
-    image, label, box, score = (rows_of(column, kept) for column in columns)
-    position = image * boxes.shape[1] + box
+def _detections(boxes: Value, images: Any, kept: Value, *columns: Value) -> tuple[Value, ...]:
+    """A position counts the boxes of all the images."""
+    image, label, position, score = (rows_of(column, kept) for column in columns)
     corners = rows_of(boxes.reshape((boxes.shape[0] * boxes.shape[1], 4)), position)
     table = prims.concat([label.astype(boxes.dtype).unsqueeze(1), score.unsqueeze(1), corners], 1)
-    counts = image.eq(prims.iota(boxes.shape[0], 0, 2)).sum(1)
-    return table, position.astype(dtypes.int32).unsqueeze(1), counts.astype(dtypes.int32)
+    return table, position.astype(dtypes.int32).unsqueeze(1), tally(image, prims.iota(images).astype(dtypes.int32))
 
 
 def _grown(boxes: Value, normalized: bool) -> Value:
@@ -93,14 +90,26 @@ def _multiclass_nms(
     floor, per_class, per_image, background = limits
     if eta < 1 and threshold > 0.5:
         raise Unsupported("its threshold adapts")
+    has_own_boxes = scores.ndim == 2
+    if has_own_boxes:
+        image = prims.iota(1 if counts is None else counts.size, 0, 3)
+        scores = prims.where(detection.images_of(boxes, counts).eq(image), scores.moveaxis(0, 1), -math.inf)
     scores = _foreground(scores, background)
+    (images, classes, count), grown = scores.shape, _grown(boxes, normalized)
     if per_class >= 0:
-        leaders = best(scores, dims.smaller(per_class, scores.shape[2]))[0]
+        leaders = best(scores, dims.smaller(per_class, count))[0]
         scores = prims.where(scores >= leaders.min(2, keepdim=True), scores, -math.inf)
-    image, label, box = _greedy(_grown(boxes, normalized), scores, threshold, floor)
+    if has_own_boxes:
+        # ONNX shares boxes among the classes of an image, so classes and images change places.
+        label, image, box = _greedy(grown.moveaxis(0, 1), scores.moveaxis(0, 1), threshold, floor)
+        position = box * classes + label
+    else:
+        image, label, box = _greedy(grown, scores, threshold, floor)
+        position = image * count + box
     score = prims.gather(scores, image, label, box)
-    kept = _best_of_each(image, score, boxes.shape[0], per_image)
-    return _detections(boxes, best(kept, kept.shape[0], largest=False)[0], image, label, box, score)
+    kept = _best_of_each(image, score, images, per_image)
+    order = stable_order(rows_of((image * classes + label) * count + box, kept) if has_own_boxes else kept)
+    return _detections(boxes, images, rows_of(kept, order), image, label, position, score)
 
 
 @rule("matrix_nms", RULES)

@@ -7,7 +7,7 @@ from typing import Any
 from oarlock import paddle
 from oarlock.core.tensor import Tensor
 
-from .table import Numbers, rule
+from .table import Number, Numbers, Tensors, rule
 
 
 @rule("determinant det")
@@ -82,3 +82,63 @@ def fourier(
     else:
         function = paddle.fft.fftn if forward else paddle.fft.ifftn
     return function(x, sizes, axes, normalization)
+
+
+@rule("svdvals")
+def singular_values(x: Tensor) -> Tensor:
+    return paddle.linalg.svdvals(x)
+
+
+@rule("eigvals eigvalsh", "Out|Eigenvalues")
+def eigenvalues(x: Tensor, *, type: str, uplo: str = "L") -> Tensor:
+    return paddle.linalg.eigvals(x) if type == "eigvals" else paddle.linalg.eigvalsh(x, uplo)
+
+
+@rule("slogdeterminant slogdet")
+def slogdet(x: Tensor) -> Tensor:
+    return paddle.linalg.slogdet(x)
+
+
+@rule("multi_dot")
+def multi_dot(x: Tensors) -> Tensor:
+    return paddle.linalg.multi_dot(x)
+
+
+@rule("matrix_power")
+def matrix_power(x: Tensor, *, n: int) -> Tensor:
+    return paddle.linalg.matrix_power(x, n)
+
+
+@rule("matrix_rank")
+def matrix_rank(x: Tensor, *, tol: Number = 0.0, use_default_tol: bool = True, hermitian: bool = False) -> Tensor:
+    return paddle.linalg.matrix_rank(x, None if use_default_tol else tol, hermitian)
+
+
+@rule("cholesky_solve")
+def cholesky_solve(x: Tensor, y: Tensor, *, upper: bool = False) -> Tensor:
+    return paddle.linalg.cholesky_solve(x, y, upper)
+
+
+@rule("lu_solve")
+def lu_solve(b: Tensor, lu: Tensor, pivots: Tensor, *, trans: str = "N") -> Tensor:
+    return paddle.linalg.lu_solve(b, lu, pivots, trans)
+
+
+@rule("lstsq", "Solution Residuals Rank SingularValues")
+def least_squares(x: Tensor, y: Tensor, rcond: Number = None, *, driver: str = "gels") -> tuple[Tensor, ...]:
+    return tuple(paddle.linalg.lstsq(x, y, rcond, driver))
+
+
+@rule("frame")
+def frame(x: Tensor, *, frame_length: int, hop_length: int, axis: int = -1) -> Tensor:
+    return paddle.signal.frame(x, frame_length, hop_length, axis)
+
+
+@rule("overlap_add")
+def overlap_add(x: Tensor, *, hop_length: int, axis: int = -1) -> Tensor:
+    return paddle.signal.overlap_add(x, hop_length, axis)
+
+
+@rule("stft")
+def stft(x: Tensor, window: Tensor, *, n_fft: int, hop_length: int, normalized: bool, onesided: bool) -> Tensor:
+    return paddle.signal.stft(x, n_fft, hop_length, None, window, False, normalized=normalized, onesided=onesided)

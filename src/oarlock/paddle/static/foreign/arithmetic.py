@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from typing import Any
 
@@ -10,7 +11,7 @@ from oarlock import paddle
 from oarlock.core.tensor import Tensor
 from oarlock.paddle.nn import functional as F
 
-from .known import Known, as_tensor
+from .known import Known, as_tensor, whole_number
 from .table import Dtype, Function, Number, Numbers, Tensors, rule
 
 _UNARY = """abs acos acosh asin asinh atan atanh ceil cos cosh erf exp expm1 floor log log10 log1p log2 logical_not
@@ -53,6 +54,7 @@ _add_activation("thresholded_relu", F.thresholded_relu, 1.0, 0.0, first="thresho
 _add_activation("stanh", paddle.stanh, 0.67, 1.7159, first="scale_a", second="scale_b")
 _add_activation("relu6", lambda x, top: F.relu6(x) if top == 6 else x.clip(0, top), 6, first="threshold")
 _add_activation("swish", lambda x, beta: F.silu(x) if beta == 1 else x * F.sigmoid(x * beta), 1, first="beta")
+_add_activation("soft_relu", lambda x, top: F.softplus(x.clip(-top, top), threshold=top), 40.0, first="threshold")
 _add_activation("maxout", F.maxout, 1, 1, first="groups", second="axis")
 _add_activation("softmax", F.softmax, -1, first="axis")
 _add_activation("log_softmax", F.log_softmax, -1, first="axis")
@@ -79,7 +81,7 @@ def _aligned(x: Any, y: Any, axis: int) -> tuple[Any, Any]:
 
 
 def _add_binary(types: str, function: Function, folds: bool = False) -> None:
-    @rule(types, folds=folds, x="X1", y="X2")
+    @rule(types, folds=folds, x="X1", y="X2 Vec")
     def binary(x: Tensor, y: Tensor, axis: int = -1) -> Tensor:
         return function(*_aligned(x, y, axis))
 
@@ -95,9 +97,11 @@ _add_binary("elementwise_max maximum", paddle.maximum)
 _add_binary("elementwise_min minimum", paddle.minimum)
 _add_binary("elementwise_mod remainder", paddle.remainder)
 _add_binary("elementwise_pow", paddle.pow)
+_add_binary("elementwise_heaviside", paddle.heaviside)
+_add_binary("trunc_divide", lambda x, y: paddle.divide(x, y, rounding_mode="trunc"))
 _add_binary("cos_sim", lambda x, y: F.cosine_similarity(x.flatten(1), y.flatten(1), 1, 0.0).unsqueeze(1))
 for _name in """equal not_equal less_than less_equal greater_than greater_equal logical_and logical_or logical_xor
-bitwise_and bitwise_or bitwise_xor atan2 bmm dot mv""".split():
+bitwise_and bitwise_or bitwise_xor atan2 bmm dot mv copysign nextafter heaviside""".split():
     _add_binary(_name, getattr(paddle, _name))
 
 
@@ -131,6 +135,8 @@ def power(x: Tensor, y: Number = 1.0) -> Tensor:
 
 @rule("clip")
 def clip(x: Tensor, min: Number, max: Number) -> Tensor:
+    if x.dtype.is_integer:  # Its bounds are floats all the same.
+        min, max = (n.astype(x.dtype) if isinstance(n, Tensor) else whole_number(n, x.dtype) for n in (min, max))
     return paddle.clip(x, min, max)
 
 
@@ -161,6 +167,9 @@ def _add_reduction(types: str, function: Function) -> None:
 for _name in "sum mean max min prod all any amax amin".split():
     _add_reduction(f"reduce_{_name} {'' if _name == 'mean' else '3:'}{_name}", getattr(paddle, _name))
 _add_reduction("logsumexp", paddle.logsumexp)
+_add_reduction("nansum", paddle.nansum)
+_add_reduction("mean_all", paddle.mean)
+_add_reduction("squared_l2_norm", lambda x, **_: x.square().sum().reshape([1]))
 _add_reduction("frobenius_norm", lambda x, **options: x.square().sum(**options).sqrt())
 
 
@@ -176,7 +185,7 @@ _add_search("arg_min argmin", paddle.argmin)
 
 @rule("argsort", "Out Indices")
 def argsort(x: Tensor, axis: int = -1, descending: bool = False) -> tuple[Tensor, Tensor]:
-    order = paddle.argsort(x, axis, descending)
+    order = paddle.argsort(x, axis, descending, stable=True)
     return paddle.take_along_axis(x, order, axis), order
 
 
@@ -185,13 +194,19 @@ def topk(x: Tensor, k: Number = 1, axis: int = -1, largest: bool = True) -> tupl
     return tuple(paddle.topk(x, k, axis, largest))
 
 
-@rule("cumsum")
-def cumsum(
-    x: Tensor, axis: Number = -1, flatten: bool = False, exclusive: bool = False, reverse: bool = False
+_NEUTRAL = {"cumsum": 0, "cumprod": 1, "logcumsumexp": -math.inf}
+
+
+@rule(" ".join(_NEUTRAL), axis="dim")
+def accumulate(
+    x: Tensor, axis: Number = -1, *, type: str, flatten: bool = False, exclusive: bool = False, reverse: bool = False
 ) -> Tensor:
     x, axis = (x.flatten(), 0) if flatten else (x, axis)
-    totals = x.flip(axis).cumsum(axis).flip(axis) if reverse else x.cumsum(axis)
-    return totals - x if exclusive else totals
+    totals = getattr(paddle, type)(x.flip(axis) if reverse else x, axis)
+    if exclusive:
+        first = paddle.full_like(paddle.slice(totals, [axis], [0], [1]), _NEUTRAL[type])
+        totals = paddle.slice(paddle.concat([first, totals], axis), [axis], [0], [-1])
+    return totals.flip(axis) if reverse else totals
 
 
 @rule("p_norm")
@@ -211,7 +226,7 @@ def matmul(x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = 
     return product if alpha == 1 else product * alpha
 
 
-@rule("2:mul")
+@rule("2:mul matmul_with_flatten")
 def mul(x: Tensor, y: Tensor, x_num_col_dims: int = 1, y_num_col_dims: int = 1) -> Tensor:
     rows = x if x_num_col_dims == x.ndim - 1 else x.flatten(x_num_col_dims)
     if y.ndim == 2:
@@ -220,9 +235,14 @@ def mul(x: Tensor, y: Tensor, x_num_col_dims: int = 1, y_num_col_dims: int = 1) 
     return product.reshape(x._shape[:x_num_col_dims] + y._shape[y_num_col_dims:])
 
 
-@rule("addmm", x="x")
-def addmm(input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0) -> Tensor:
-    return paddle.addmm(input, x, y, beta, alpha)
+@rule("addmm baddbmm", x="x")
+def addmm(input: Tensor, x: Tensor, y: Tensor, *, type: str, beta: float = 1.0, alpha: float = 1.0) -> Tensor:
+    return getattr(paddle, type)(input, x, y, beta, alpha)
+
+
+@rule("linear_v2")
+def linear(x: Tensor, weight: Tensor, bias: Tensor, transpose_weight: bool = False) -> Tensor:
+    return F.linear(x, weight.t() if transpose_weight else weight, bias)
 
 
 @rule("einsum")

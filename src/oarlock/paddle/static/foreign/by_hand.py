@@ -7,7 +7,7 @@ from typing import Any
 
 from oarlock import paddle
 from oarlock.core.tensor import Tensor
-from oarlock.ops import legacy, matching, tagging
+from oarlock.ops import matching, tagging
 from oarlock.paddle import _release
 
 from ..nn import sequence
@@ -46,11 +46,6 @@ def chunk_eval(
     options = {"scheme": chunk_scheme, "types": num_chunk_types, "excluded": excluded_chunk_types}
     extent = _extent(label, seq_length, "chunk_eval")
     return tagging.chunk_eval(inference, label, extent, padded=seq_length is not None, **options)
-
-
-@rule("sigmoid_cross_entropy_with_logits")
-def logistic_loss(x: Tensor, label: Tensor, ignore_index: int = -100, normalize: bool = False) -> Tensor:
-    return legacy.sigmoid_cross_entropy_with_logits(x, label, ignored=ignore_index, normalize=normalize)
 
 
 @rule("iou_similarity")

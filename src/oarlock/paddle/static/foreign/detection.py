@@ -10,7 +10,8 @@ from oarlock.core.tensor import Tensor
 from oarlock.ops import regions
 
 from ..nn.sequence import with_offsets
-from .table import Numbers, rule
+from .sequences import fluid_layers
+from .table import Numbers, Tensors, rule
 
 
 def _counts(boxes: Tensor, given: Tensor | None) -> Tensor | None:
@@ -19,11 +20,14 @@ def _counts(boxes: Tensor, given: Tensor | None) -> Tensor | None:
     return levels[-1][1:] - levels[-1][:-1] if given is None and levels else given
 
 
-def _kept(rows: Tensor, counts: Any, index: Any) -> tuple[Tensor, Tensor, Tensor]:
+def _by_image(rows: Tensor, counts: Any) -> Tensor:
     if state.tracer is None:
-        return rows, index, counts
-    offsets = paddle.concat([paddle.zeros([1], "int64"), counts.astype("int64").cumsum(0)])
-    return with_offsets(rows, [offsets]), index, counts
+        return rows
+    return with_offsets(rows, [paddle.concat([paddle.zeros([1], "int64"), counts.astype("int64").cumsum(0)])])
+
+
+def _kept(rows: Tensor, counts: Any, index: Any) -> tuple[Tensor, Tensor, Tensor]:
+    return _by_image(rows, counts), index, counts
 
 
 @rule("yolo_box", "Boxes Scores")
@@ -117,20 +121,24 @@ def nms(boxes: Tensor, threshold: float = 1.0) -> Tensor:
     return paddle.vision.ops.nms(boxes, threshold)
 
 
-@rule("roi_align roi_pool", "Out Argmax")
+@rule("roi_align roi_pool psroi_pool", "Out Argmax")
 def roi_pool(
     x: Tensor,
     rois: Tensor,
     rois_num: Tensor | None = None,
     *,
     type: str,
+    rois_lod: Tensor | None = None,
     pooled_height: int = 1,
     pooled_width: int = 1,
     spatial_scale: float = 1.0,
     sampling_ratio: int = -1,
     aligned: bool = False,
 ) -> Tensor | tuple[Tensor, Tensor]:
-    counts, bins = _counts(rois, rois_num), (pooled_height, pooled_width)
+    counts = _counts(rois, rois_num) if rois_lod is None else rois_lod[1:] - rois_lod[:-1]
+    bins = pooled_height, pooled_width
+    if type == "psroi_pool":
+        return paddle.vision.ops.psroi_pool(x, rois, counts, bins, spatial_scale)
     if type == "roi_align":
         return paddle.vision.ops.roi_align(x, rois, counts, bins, spatial_scale, sampling_ratio, aligned)
     places = regions.roi_argmax(x, rois, counts, bins=bins, scale=spatial_scale)
@@ -153,7 +161,7 @@ def deformable_conv(
     return paddle.vision.ops.deform_conv2d(x, offset, filter, None, *window, mask)
 
 
-@rule("generate_proposals_v2 3:generate_proposals", "RpnRois RpnRoiProbs RpnRoisNum")
+@rule("generate_proposals generate_proposals_v2", "RpnRois RpnRoiProbs RpnRoisNum RpnRoisLod", im_shape="ImInfo")
 def generate_proposals(
     scores: Tensor,
     bbox_deltas: Tensor,
@@ -168,7 +176,8 @@ def generate_proposals(
     pixel_offset: bool = True,
 ) -> tuple[Any, ...]:
     options = pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta, pixel_offset, True
-    return tuple(paddle.vision.ops.generate_proposals(scores, bbox_deltas, im_shape, anchors, variances, *options))
+    *found, counts = paddle.vision.ops.generate_proposals(scores, bbox_deltas, im_shape, anchors, variances, *options)
+    return *[_by_image(rows, counts) for rows in found], counts, counts.cumsum(0)
 
 
 @rule("distribute_fpn_proposals", "MultiFpnRois MultiLevelRoIsNum RestoreIndex")
@@ -184,4 +193,71 @@ def distribute_fpn_proposals(
 ) -> tuple[Any, ...]:
     options = min_level, max_level, refer_level, refer_scale, pixel_offset, _counts(fpn_rois, rois_num)
     levels, restore, counts = paddle.vision.ops.distribute_fpn_proposals(fpn_rois, *options)
-    return list(levels), counts and list(counts), restore
+    return list(map(_by_image, levels, counts)) if counts else list(levels), counts and list(counts), restore
+
+
+@rule("anchor_generator", "Anchors Variances")
+def anchor_generator(
+    x: Tensor,
+    *,
+    anchor_sizes: Numbers,
+    aspect_ratios: Numbers,
+    variances: Numbers,
+    stride: Numbers,
+    offset: float = 0.5,
+) -> tuple[Tensor, Tensor]:
+    return fluid_layers().anchor_generator(x, anchor_sizes, aspect_ratios, variances, stride, offset)
+
+
+@rule("density_prior_box", "Boxes Variances")
+def density_prior_box(
+    x: Tensor,
+    image: Tensor,
+    *,
+    densities: Numbers,
+    fixed_sizes: Numbers,
+    fixed_ratios: Numbers,
+    variances: Numbers,
+    step_w: float = 0.0,
+    step_h: float = 0.0,
+    offset: float = 0.5,
+    flatten_to_2d: bool = False,
+) -> tuple[Tensor, Tensor]:
+    options = densities, fixed_sizes, fixed_ratios, variances, True, [step_w, step_h], offset, flatten_to_2d
+    return fluid_layers().density_prior_box(x, image, *options)
+
+
+@rule("box_clip")
+def box_clip(x: Tensor, im_info: Tensor) -> Tensor:
+    return fluid_layers().box_clip(x, im_info)
+
+
+@rule("box_decoder_and_assign", "DecodeBox OutputAssignBox")
+def decode_and_assign(
+    prior_box: Tensor, prior_box_var: Tensor, target_box: Tensor, box_score: Tensor, box_clip: float
+) -> Any:
+    return fluid_layers().box_decoder_and_assign(prior_box, prior_box_var, target_box, box_score, box_clip)
+
+
+@rule("retinanet_detection_output")
+def retinanet_output(
+    bboxes: Tensors,
+    scores: Tensors,
+    anchors: Tensors,
+    im_info: Tensor,
+    *,
+    score_threshold: float,
+    nms_top_k: int,
+    keep_top_k: int,
+    nms_threshold: float,
+    nms_eta: float,
+) -> Tensor:
+    options = score_threshold, nms_top_k, keep_top_k, nms_threshold, nms_eta
+    return fluid_layers().retinanet_detection_output(bboxes, scores, anchors, im_info, *options)
+
+
+@rule("polygon_box_transform")
+def offsets_to_points(x: Tensor) -> Tensor:
+    """EAST's channels are offsets across and down in turn, from cells that lie 4 pixels apart."""
+    channel, row, column = (paddle.arange(size).astype(x.dtype) for size in x._shape[1:])
+    return paddle.where(channel[:, None, None] % 2 == 0, column, row[:, None]) * 4 - x

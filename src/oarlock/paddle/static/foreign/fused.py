@@ -1,4 +1,4 @@
-"""Rules for the fused operators that Paddle's optimizer and its `incubate` layers write. Each is taken apart again."""
+"""Rules for the fused operators that Paddle's optimizer writes. Each is taken apart again."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from oarlock import paddle
 from oarlock.core.tensor import Tensor
 from oarlock.paddle.nn import functional as F
 
-from . import arithmetic, layers
-from .table import Numbers, apply, find_rule, rule
+from . import arithmetic, layers, shapes
+from .table import Numbers, Tensors, apply, find_rule, rule
 
 # What `fuse_alpha` and `fuse_beta` are to each activation that reads them.
 _FUSED_SETTINGS = {"leaky_relu": "alpha", "hard_sigmoid": "slope offset", "clip": "min max", "swish": "beta"}
 
 
-def _activated(x: Tensor, name: str, *settings: float) -> Tensor:
+def activated(x: Tensor, name: str, *settings: float) -> Tensor:
     if name in ("", "none", "identity"):
         return x
     if name.startswith("gelu"):
@@ -26,7 +26,7 @@ def _activated(x: Tensor, name: str, *settings: float) -> Tensor:
 
 
 def _require_floats(data_type: str) -> None:
-    if data_type == "int8":
+    if data_type.endswith("int8"):
         raise NotImplementedError("it computes in int8.")
 
 
@@ -49,8 +49,8 @@ def fc(
 ) -> Tensor:
     _require_floats(mkldnn_data_type)
     y = arithmetic.mul(x, w[:-4, :-4] if padding_weights else w, in_num_col_dims)
-    y = _activated(y if bias is None else y + bias.flatten(), activation_type)
-    y = _activated(y if residual_data is None else y + residual_data, fuse_activation, fuse_alpha, fuse_beta)
+    y = activated(y if bias is None else y + bias.flatten(), activation_type)
+    y = activated(y if residual_data is None else y + residual_data, fuse_activation, fuse_alpha, fuse_beta)
     y = arithmetic.scale(y, fused_output_scale)
     return y.reshape(fused_reshape2_shape) if fused_reshape2_shape else y
 
@@ -72,12 +72,15 @@ def fused_convolution(
     fuse_alpha: float = 0.0,
     fuse_beta: float = 0.0,
     mkldnn_data_type: str = "",
+    split_channels: Numbers = None,
 ) -> Tensor:
     _require_floats(mkldnn_data_type)
+    if split_channels:
+        raise NotImplementedError("it has several outputs.")
     window = {"strides": strides, "paddings": paddings, "dilations": dilations, "groups": groups}
     options = {"padding_algorithm": padding_algorithm, "data_format": data_format, "type": f"conv{x.ndim - 2}d"}
     y = layers.convolution(x, filter, bias=None if bias is None else bias.flatten(), **window, **options)
-    return _activated(y if residual_data is None else y + residual_data, fuse_activation, fuse_alpha, fuse_beta)
+    return activated(y if residual_data is None else y + residual_data, fuse_activation, fuse_alpha, fuse_beta)
 
 
 @rule("fused_matmul")
@@ -105,7 +108,7 @@ def fused_matmul(
     x = x.reshape(fused_reshape_x).transpose(fused_transpose_x) if fused_reshape_x else x
     y = y.reshape(fused_reshape_y).transpose(fused_transpose_y) if fused_reshape_y else y
     z = arithmetic.matmul(x, y, trans_x, trans_y, matmul_alpha)
-    z = _activated(z if residual_data is None else z + residual_data, fuse_activation, fuse_alpha, fuse_beta)
+    z = activated(z if residual_data is None else z + residual_data, fuse_activation, fuse_alpha, fuse_beta)
     z = arithmetic.scale(z, fused_output_scale)
     return z.transpose(fused_transpose_out).reshape(fused_reshape_out) if fused_reshape_out else z
 
@@ -124,7 +127,7 @@ def fused_elementwise(
     fused_unsqueeze2_axes: Numbers = None,
 ) -> Tensor:
     entry: Any = find_rule(type.removeprefix("fused_"))
-    z = _activated(entry.function(x, y, axis), fuse_activation, fuse_alpha, fuse_beta)
+    z = activated(entry.function(x, y, axis), fuse_activation, fuse_alpha, fuse_beta)
     z = arithmetic.scale(z, fused_output_scale)
     return z.unsqueeze(fused_unsqueeze2_axes) if fused_unsqueeze2_axes else z
 
@@ -136,7 +139,9 @@ def fused_transpose(
     fused_squeeze2_axes: Numbers = None,
     fused_unsqueeze2_axes: Numbers = None,
     fused_reshape2_shape: Numbers = None,
+    output_data_type: str = "",
 ) -> Tensor:
+    _require_floats(output_data_type)
     y = (x.squeeze(fused_squeeze2_axes) if fused_squeeze2_axes else x).transpose(axis)
     y = y.unsqueeze(fused_unsqueeze2_axes) if fused_unsqueeze2_axes else y
     return y.reshape(fused_reshape2_shape) if fused_reshape2_shape else y
@@ -147,115 +152,31 @@ def fused_linear(
     x: Tensor, y: Tensor, bias: Tensor, trans_x: bool = False, trans_y: bool = False, activation: str = "none"
 ) -> Tensor:
     product = paddle.matmul(x, y, trans_x, trans_y) + bias
-    return _activated(product, "gelu_tanh" if activation == "gelu" else activation)
+    return activated(product, "gelu_tanh" if activation == "gelu" else activation)
 
 
-@rule("swiglu")
-def swiglu(x: Tensor, y: Tensor | None = None) -> Tensor:
-    x, y = x.chunk(2, -1) if y is None else (x, y)
-    return F.silu(x) * y
-
-
-def _normalized(x: Tensor, scale: Tensor | None, bias: Tensor | None, epsilon: float) -> Tensor:
-    return layers.layer_norm(x, scale, bias, epsilon, x.ndim - 1)
-
-
-def _attended(packed: Tensor, heads: int, mask: Tensor | None) -> Tensor:
-    """`packed` is [batch, length, 3 * width]: the queries, keys and values."""
-    q, k, v = packed.reshape([0, 0, 3, heads, packed.shape[2] // 3 // heads]).transpose([2, 0, 3, 1, 4]).unbind(0)
-    scores = paddle.matmul(q, k, transpose_y=True) * q.shape[3] ** -0.5
-    return (F.softmax(scores if mask is None else scores + mask) @ v).transpose([0, 2, 1, 3]).flatten(2)
-
-
-@rule("flash_attn")
-def flash_attention(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    fixed_seed_offset: Any = None,
-    attn_mask: Tensor | None = None,
-    dropout: float = 0.0,
-    causal: bool = False,
-    training: bool = False,
-) -> Tensor:
-    return F.scaled_dot_product_attention(q, k, v, attn_mask, dropout, causal, training)
-
-
-@rule(
-    "fused_attention",
-    "_ " * 19 + "Y",
-    qkv_weight="QKVW",
-    out_linear_weight="OutLinearW",
-    ln_scale_2="Ln2Scale",
-    ln_bias_2="Ln2Bias",
-)
-def fused_attention(
+@rule("fused_softplus")
+def fused_softplus(
     x: Tensor,
-    ln_scale: Tensor | None = None,
-    ln_bias: Tensor | None = None,
-    qkv_weight: Tensor = None,  # type: ignore[assignment]
-    qkv_bias: Tensor | None = None,
-    cache_kv: Tensor | None = None,
-    src_mask: Tensor | None = None,
-    out_linear_weight: Tensor = None,  # type: ignore[assignment]
-    out_linear_bias: Tensor | None = None,
-    ln_scale_2: Tensor | None = None,
-    ln_bias_2: Tensor | None = None,
     *,
-    num_heads: int = -1,
-    transpose_qkv_wb: bool = False,
-    pre_layer_norm: bool = False,
-    epsilon: float = 1e-5,
-    ln_epsilon: float = 1e-5,
-    add_residual: bool = True,
-    attn_dropout_implementation: str = "upscale_in_train",
-    dropout_implementation: str = "upscale_in_train",
-    dropout_rate: float = 0.0,
-    training: bool = False,
-) -> tuple[Tensor | None, ...]:
-    """Only the last of its twenty results is read in inference."""
-    if cache_kv is not None or attn_dropout_implementation != "upscale_in_train":
-        raise NotImplementedError("it has a cache, or scales its weights for dropout.")
-    weight, heads = (qkv_weight, num_heads) if transpose_qkv_wb else (qkv_weight.flatten(0, 2).t(), qkv_weight.shape[1])
-    y = _normalized(x, ln_scale, ln_bias, epsilon) if pre_layer_norm else x
-    y = _attended(F.linear(y, weight, None if qkv_bias is None else qkv_bias.flatten()), heads, src_mask)
-    y = layers.dropout(
-        F.linear(y, out_linear_weight, out_linear_bias), None, dropout_rate, dropout_implementation, training
-    )
-    y = x + y if add_residual else y
-    return *[None] * 19, y if pre_layer_norm else _normalized(y, ln_scale_2, ln_bias_2, ln_epsilon)
-
-
-@rule("fused_feedforward", dropout1_rate="dropout1_prob", dropout2_rate="dropout2_prob")
-def fused_feedforward(
-    x: Tensor,
-    dropout1_seed: Any = None,
-    dropout2_seed: Any = None,
-    linear1_weight: Tensor = None,  # type: ignore[assignment]
-    linear1_bias: Tensor | None = None,
-    linear2_weight: Tensor = None,  # type: ignore[assignment]
-    linear2_bias: Tensor | None = None,
-    ln1_scale: Tensor | None = None,
-    ln1_bias: Tensor | None = None,
-    ln2_scale: Tensor | None = None,
-    ln2_bias: Tensor | None = None,
-    *,
-    pre_layer_norm: bool = False,
-    ln1_epsilon: float = 1e-5,
-    ln2_epsilon: float = 1e-5,
-    act_method: str = "gelu",
-    add_residual: bool = True,
-    dropout1_rate: float = 0.0,
-    dropout2_rate: float = 0.0,
-    dropout1_implementation: str = "upscale_in_train",
-    dropout2_implementation: str = "upscale_in_train",
-    training: bool = False,
+    beta: float = 1.0,
+    threshold: float = 20.0,
+    fuse_activation: str = "",
+    fuse_alpha: float = 0.0,
+    fuse_beta: float = 0.0,
 ) -> Tensor:
-    y = _normalized(x, ln1_scale, ln1_bias, ln1_epsilon) if pre_layer_norm else x
-    y = _activated(F.linear(y, linear1_weight, linear1_bias), act_method)
-    y = F.linear(
-        layers.dropout(y, None, dropout1_rate, dropout1_implementation, training), linear2_weight, linear2_bias
+    return activated(F.softplus(x, beta, threshold), fuse_activation, fuse_alpha, fuse_beta)
+
+
+@rule("fusion_repeated_fc_relu", "ReluOut Out")
+def repeated_fc(x: Tensor, w: Tensors, bias: Tensors) -> tuple[None, Tensor]:
+    for weight, shift in zip(w, bias):
+        x = F.relu(F.linear(x, weight, shift.flatten()))
+    return None, x
+
+
+@rule("fusion_transpose_flatten_concat")
+def flattened_heads(x: Tensors, *, trans_axis: Numbers, flatten_axis: int, concat_axis: int) -> Tensor:
+    return paddle.concat(
+        [shapes.flatten_to_matrix(part.transpose(trans_axis), flatten_axis) for part in x], concat_axis
     )
-    y = layers.dropout(y, None, dropout2_rate, dropout2_implementation, training)
-    y = x + y if add_residual else y
-    return y if pre_layer_norm else _normalized(y, ln2_scale, ln2_bias, ln2_epsilon)

@@ -7,6 +7,8 @@ from typing import Any
 from oarlock import paddle
 from oarlock.capture import arrays
 from oarlock.core.tensor import Tensor
+from oarlock.ir import dtypes
+from oarlock.ops import legacy
 
 from .known import as_tensor
 from .shapes import are_plain, listed_values
@@ -153,7 +155,90 @@ def nonzero(condition: Tensor) -> Tensor:
 
 
 @rule("unique", "Out Indices Index Counts")
-def unique(x: Tensor, axis: Number = None, is_sorted: bool = False) -> tuple[Tensor, ...]:
-    if not is_sorted:
-        raise NotImplementedError("it keeps values in the order in which they first come.")
-    return tuple(paddle.unique(x, True, True, True, axis))
+def unique(x: Tensor, *, axis: Number = None, is_sorted: bool = False) -> tuple[Tensor | None, ...]:
+    if is_sorted:
+        return tuple(paddle.unique(x, True, True, True, axis))
+    values, places, counts = unique_with_counts(x)
+    return values, None, places, counts
+
+
+@rule("unique_with_counts", "Out Index Count")
+def unique_with_counts(x: Tensor) -> tuple[Tensor, ...]:
+    return legacy.unique_in_order(x, dtype=dtypes.int64)
+
+
+@rule("unique_consecutive", "Out Index Counts")
+def unique_consecutive(x: Tensor, *, axis: Number = None) -> tuple[Tensor, ...]:
+    return tuple(paddle.unique_consecutive(x, True, True, axis))
+
+
+@rule("cummax cummin", "out indices")
+def running_extreme(x: Tensor, *, type: str, axis: int = -1) -> tuple[Tensor, ...]:
+    return tuple(getattr(paddle, type)(x, axis))
+
+
+@rule("kthvalue", "Out Indices")
+def kthvalue(x: Tensor, *, k: int = 1, axis: int = -1, keepdim: bool = False) -> tuple[Tensor, ...]:
+    return tuple(paddle.kthvalue(x, k, axis, keepdim))
+
+
+@rule("mode", "Out Indices")
+def mode(x: Tensor, *, axis: int = -1, keepdim: bool = False) -> tuple[Tensor, ...]:
+    return tuple(paddle.mode(x, axis, keepdim))
+
+
+@rule("max_with_index min_with_index")
+def extreme(x: Tensor, dim: Number, *, type: str, keepdim: bool = False, flatten: bool = False) -> tuple[Tensor, ...]:
+    x, dim = (x.flatten(), 0) if flatten else (x, dim)
+    found = paddle.topk(x, 1, dim, largest=type.startswith("max"))
+    return tuple(part if keepdim else part.squeeze(dim) for part in found)
+
+
+@rule("multiplex", inputs="X", index="Ids")
+def multiplex(inputs: Tensors, index: Tensor) -> Tensor:
+    return paddle.multiplex(inputs, index)
+
+
+@rule("shard_index")
+def shard_index(x: Tensor, *, index_num: int, nshards: int, shard_id: int, ignore_value: int = -1) -> Tensor:
+    return paddle.shard_index(x, index_num, nshards, shard_id, ignore_value)
+
+
+@rule("segment_pool")
+def segment_pool(x: Tensor, segment_ids: Tensor, *, pooltype: str) -> Tensor:
+    return getattr(paddle.geometric, f"segment_{pooltype.lower()}")(x, segment_ids)
+
+
+@rule("graph_send_recv graph_send_ue_recv")
+def pass_messages(
+    x: Tensor,
+    y: Tensor | None = None,
+    *,
+    src_index: Tensor,
+    dst_index: Tensor,
+    out_size: Number = 0,
+    message_op: str = "ADD",
+    reduce_op: str = "SUM",
+) -> Tensor:
+    options = reduce_op.lower(), None if are_plain([out_size]) and out_size <= 0 else out_size
+    if y is None:
+        return paddle.geometric.send_u_recv(x, src_index, dst_index, *options)
+    return paddle.geometric.send_ue_recv(x, y, src_index, dst_index, message_op.lower(), *options)
+
+
+@rule("send_u_recv")
+def send_nodes(x: Tensor, src_index: Tensor, dst_index: Tensor, out_size: Number, *, reduce_op: str) -> Tensor:
+    return pass_messages(x, src_index=src_index, dst_index=dst_index, out_size=out_size, reduce_op=reduce_op)
+
+
+@rule("send_ue_recv")
+def send_edges(
+    x: Tensor, y: Tensor, src_index: Tensor, dst_index: Tensor, out_size: Number, *, message_op: str, reduce_op: str
+) -> Tensor:
+    options = {"out_size": out_size, "message_op": message_op, "reduce_op": reduce_op}
+    return pass_messages(x, y, src_index=src_index, dst_index=dst_index, **options)
+
+
+@rule("graph_send_uv send_uv")
+def send_pairs(x: Tensor, y: Tensor, src_index: Tensor, dst_index: Tensor, *, message_op: str = "ADD") -> Tensor:
+    return paddle.geometric.send_uv(x, y, src_index, dst_index, message_op.lower())

@@ -14,6 +14,7 @@ import numpy as np
 
 from oarlock.core import basic
 from oarlock.core.tensor import Tensor, from_numpy
+from oarlock.ir import dtypes
 from oarlock.ir.dims import Dim
 from oarlock.ir.dtypes import DType
 from oarlock.paddle import tensor as T
@@ -78,3 +79,10 @@ def as_tensor(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(as_tensor, value))
     return value.tensor() if isinstance(value, Known) else value
+
+
+def whole_number(number: Any, dtype: DType) -> Any:
+    """Files hold the values of integers as floats, which may lie beyond their type's range."""
+    if not isinstance(number, float):
+        return number
+    return int(min(max(number, dtypes.lowest(dtype)), dtypes.highest(dtype)))

@@ -91,6 +91,13 @@ def max_pool_with_index(
     return tuple(getattr(F, name)(x, kernel_size, strides, paddings, return_mask=True, ceil_mode=ceil_mode))
 
 
+@rule("fractional_max_pool2d fractional_max_pool3d")
+def fractional_max_pool(
+    x: Tensor, *, type: str, output_size: Numbers, kernel_size: Numbers, random_u: float = 0.0
+) -> Any:
+    return tuple(getattr(F, type)(x, output_size, kernel_size if any(kernel_size) else None, random_u or None, True))
+
+
 @rule("batch_norm sync_batch_norm", data_format="data_layout")
 def batch_norm(
     x: Tensor,
@@ -165,6 +172,31 @@ def dropout(
     return F.dropout(x, p, training=training, mode=mode if mode == "upscale_in_train" else "downscale_in_infer")
 
 
+@rule("dropout_nd")
+def dropout_along(
+    x: Tensor, *, dropout_prob: float, dropout_implementation: str, axis: Numbers, training: bool = False
+) -> Tensor:
+    is_upscaled = dropout_implementation == "upscale_in_train"
+    return F.dropout(x, dropout_prob, axis, training, dropout_implementation if is_upscaled else "downscale_in_infer")
+
+
+@rule("data_norm")
+def data_norm(
+    x: Tensor,
+    batch_size: Tensor,
+    batch_sum: Tensor,
+    batch_square_sum: Tensor,
+    *,
+    scale_w: Tensor | None = None,
+    bias: Tensor | None = None,
+    slot_dim: int = -1,
+) -> Tensor:
+    if slot_dim > 0:
+        raise NotImplementedError("it leaves out the slots that were never shown.")
+    y = (x - batch_sum / batch_size) * (batch_size / batch_square_sum).sqrt()
+    return y if scale_w is None else y * scale_w + bias
+
+
 @rule("lookup_table lookup_table_v2 embedding", x="Ids", weight="W")
 def embedding(x: Tensor, weight: Tensor, type: str, padding_idx: int = -1) -> Tensor:
     ids = x.squeeze(-1) if type == "lookup_table" else x
@@ -174,7 +206,11 @@ def embedding(x: Tensor, weight: Tensor, type: str, padding_idx: int = -1) -> Te
 _MODES = ("nearest", "linear", "bilinear", "bicubic", "trilinear")
 
 
-@rule(" ".join(f"{mode}_interp {mode}_interp_v2" for mode in _MODES), data_format="data_layout", sizes="SizeTensor")
+@rule(
+    " ".join(f"{mode}_interp {mode}_interp_v2" for mode in _MODES) + " interp_antialias",
+    data_format="data_layout",
+    sizes="SizeTensor",
+)
 def interpolate(
     x: Tensor,
     out_size: Numbers = None,
@@ -183,6 +219,7 @@ def interpolate(
     *,
     type: str,
     release: Any,
+    interp_method: str = "",
     out_d: int = -1,
     out_h: int = -1,
     out_w: int = -1,
@@ -198,7 +235,10 @@ def interpolate(
     # The first version of these operators took its ratio from the sizes, and not from the scale.
     options = {"align_corners": align_corners, "recompute": release < (3,) and not type.endswith("v2")}
     options |= {"size": size, "scale": scale if size is None else None, "align_mode": align_mode}
-    return resizing.interpolate(x, mode=type.partition("_")[0], data_format=_format(x, data_format), **options)
+    options |= (
+        {"mode": interp_method, "antialias": True} if type.endswith("antialias") else {"mode": type.partition("_")[0]}
+    )
+    return resizing.interpolate(x, data_format=_format(x, data_format), **options)
 
 
 @rule("pad")

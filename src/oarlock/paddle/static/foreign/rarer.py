@@ -8,20 +8,20 @@ from oarlock import paddle
 from oarlock.core.tensor import Tensor
 from oarlock.paddle.nn import functional as F
 
-from .table import Number, Numbers, Tensors, rule
+from .table import Dtype, Number, Numbers, Shaped, Tensors, rule
 
 
-@rule("erfinv inverse is_empty lgamma digamma i0 i0e i1 i1e real imag conj angle as_real as_complex")
+@rule("erfinv inverse is_empty lgamma gammaln digamma i0 i0e i1 i1e real imag conj angle as_real as_complex")
 def of_one(x: Tensor, *, type: str) -> Tensor:
     return getattr(paddle, type)(x)
 
 
-@rule("fmax fmin elementwise_fmax elementwise_fmin kron equal_all")
+@rule("fmax fmin elementwise_fmax elementwise_fmin kron equal_all gammaincc reduce_as")
 def of_two(x: Tensor, y: Tensor, *, type: str) -> Tensor:
     return getattr(paddle, type.removeprefix("elementwise_"))(x, y)
 
 
-@rule("diagonal trace")
+@rule("diagonal trace diag_embed", axis1="dim1", axis2="dim2")
 def diagonal(x: Tensor, *, type: str, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     return getattr(paddle, type)(x, offset, axis1, axis2)
 
@@ -29,11 +29,6 @@ def diagonal(x: Tensor, *, type: str, offset: int = 0, axis1: int = 0, axis2: in
 @rule("polygamma")
 def polygamma(x: Tensor, n: int) -> Tensor:
     return paddle.polygamma(x, n)
-
-
-@rule("logcumsumexp")
-def logcumsumexp(x: Tensor, axis: int = -1, flatten: bool = False) -> Tensor:
-    return paddle.logcumsumexp(x, None if flatten else axis)
 
 
 @rule("lerp")
@@ -44,11 +39,6 @@ def lerp(x: Tensor, y: Tensor, weight: Tensor) -> Tensor:
 @rule("masked_fill")
 def masked_fill(x: Tensor, mask: Tensor, value: Tensor) -> Tensor:
     return paddle.where(mask, value.astype(x.dtype), x)
-
-
-@rule("cumprod")
-def cumprod(x: Tensor, dim: int) -> Tensor:
-    return paddle.cumprod(x, dim)
 
 
 @rule("median")
@@ -98,9 +88,11 @@ def broadcast_tensors(x: Tensors) -> Tensors:
     return list(paddle.broadcast_tensors(x))
 
 
-@rule("crop_tensor 3:crop")
-def crop(x: Tensor, shape: Numbers, offsets: Numbers) -> Tensor:
-    return paddle.crop(x, shape, offsets)
+@rule("crop crop_tensor")
+def crop(x: Tensor, shape: Numbers, offsets: Numbers, *, y: Shaped = None) -> Tensor:
+    return paddle.crop(
+        x, shape if y is None else list(y._shape), offsets if isinstance(offsets, Tensor) else offsets or None
+    )
 
 
 @rule("bilinear_tensor_product bilinear")
@@ -115,30 +107,116 @@ def fold(
     return F.fold(x, output_sizes, kernel_sizes, strides, paddings, dilations)
 
 
-@rule("unpool")
+@rule("unpool unpool3d")
 def unpool(
     x: Tensor,
     indices: Tensor,
-    output_size: Numbers,
+    output_size: Numbers = None,
+    *,
     ksize: Numbers,
     strides: Numbers,
     paddings: Numbers = 0,
     padding: Any = None,
 ) -> Tensor:
-    return F.max_unpool2d(x, indices, ksize, strides, padding or paddings, output_size=output_size)
+    size = None if isinstance(output_size, list) and not any(output_size) else output_size
+    return getattr(F, f"max_unpool{x.ndim - 2}d")(x, indices, ksize, strides, padding or paddings, output_size=size)
 
 
-@rule("softmax_with_cross_entropy cross_entropy_with_softmax", "Softmax Loss")
-def cross_entropy(
-    logits: Tensor,
-    label: Tensor,
-    soft_label: bool = False,
-    use_softmax: bool = True,
-    ignore_index: int = -100,
-    axis: int = -1,
-) -> tuple[Tensor, Tensor]:
-    options = {"ignore_index": ignore_index, "soft_label": soft_label, "axis": axis, "use_softmax": use_softmax}
-    loss = F.cross_entropy(logits, label, reduction="none", **options)
-    return F.softmax(logits, axis) if use_softmax else logits, loss if loss.ndim == logits.ndim else loss.unsqueeze(
-        axis
+@rule("2:isfinite")
+def is_all_finite(x: Tensor) -> Tensor:
+    return x.isfinite().all()
+
+
+@rule("rint")
+def round_to_even(x: Tensor) -> Tensor:
+    return paddle.round(x)
+
+
+@rule("bitwise_left_shift bitwise_right_shift")
+def shift(x: Tensor, y: Tensor, *, type: str, is_arithmetic: bool = True) -> Tensor:
+    return getattr(paddle, type)(x, y, is_arithmetic)
+
+
+@rule("var std")
+def spread(
+    x: Tensor, *, type: str, axis: Numbers = None, keepdim: bool = False, unbiased: bool = True, correction: float = 1
+) -> Tensor:
+    variance = paddle.var(x, axis or None, keepdim=keepdim, correction=correction if unbiased or correction != 1 else 0)
+    return variance.sqrt() if type == "std" else variance
+
+
+@rule("nanmedian")
+def nanmedian(x: Tensor, *, axis: Numbers = None, keepdim: bool = True, mode: str = "avg") -> Any:
+    return paddle.nanmedian(x, axis[0] if len(axis or ()) == 1 else axis or None, keepdim, mode)
+
+
+@rule("histogram")
+def histogram(
+    x: Tensor, weight: Tensor | None = None, *, bins: int, min: float, max: float, density: bool = False
+) -> Tensor:
+    return paddle.histogram(x, bins, min, max, weight, density)
+
+
+@rule("renorm")
+def renorm(x: Tensor, *, p: float, axis: int, max_norm: float) -> Tensor:
+    return paddle.renorm(x, p, axis, max_norm)
+
+
+@rule("fill_diagonal")
+def fill_diagonal(x: Tensor, *, value: float = 0.0, offset: int = 0, wrap: bool = False) -> Tensor:
+    return x.clone().fill_diagonal_(value, offset, wrap)
+
+
+@rule("fill_diagonal_tensor")
+def diagonal_scatter(x: Tensor, y: Tensor, *, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    return paddle.diagonal_scatter(x, y.reshape(x.diagonal(offset, dim1, dim2)._shape), offset, dim1, dim2)
+
+
+@rule("tril_indices triu_indices", rows="row", cols="col")
+def triangle_indices(*, type: str, rows: int, cols: int, offset: int = 0) -> Tensor:
+    return getattr(paddle, type)(rows, cols, offset)
+
+
+@rule("logspace")
+def logspace(start: Number, stop: Number, num: Number, base: Number, *, dtype: Dtype) -> Tensor:
+    return paddle.logspace(start, stop, num, base, dtype)
+
+
+@rule("pad_constant_like")
+def pad_like(x: Shaped, y: Tensor, pad_value: float = 0.0) -> Tensor:
+    return F.pad(y, [width for whole, size in zip(x._shape, y._shape) for width in (0, whole - size)], value=pad_value)
+
+
+@rule("space_to_depth")
+def space_to_depth(x: Tensor, blocksize: int = 2) -> Tensor:
+    """This is Darknet's `reorg`, which does to memory what depth-to-space would, whatever its name says."""
+    batch, channels, height, width = x._shape
+    spread = x.reshape([batch, blocksize, blocksize, channels // blocksize**2, height, width]).transpose(
+        [0, 3, 4, 1, 5, 2]
     )
+    return spread.reshape([batch, channels * blocksize**2, height // blocksize, width // blocksize])
+
+
+@rule("spectral_norm")
+def spectral_norm(
+    weight: Tensor, u: Tensor, v: Tensor, *, dim: int = 0, power_iters: int = 1, eps: float = 1e-12
+) -> Tensor:
+    matrix, left, right = weight.moveaxis(dim, 0).flatten(1), u.flatten(), v.flatten()
+    for _ in range(power_iters):
+        right = F.normalize(left @ matrix, axis=0, epsilon=eps)
+        left = F.normalize(matrix @ right, axis=0, epsilon=eps)
+    return weight / (left.detach() * (matrix @ right.detach())).sum()
+
+
+@rule("lp_pool2d")
+def lp_pool(
+    x: Tensor,
+    kernel_size: Numbers,
+    *,
+    norm_type: float,
+    strides: Numbers,
+    paddings: Numbers,
+    ceil_mode: bool = False,
+    data_format: str = "NCHW",
+) -> Tensor:
+    return F.lp_pool2d(x, norm_type, kernel_size, strides, paddings, ceil_mode, data_format)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from oarlock import paddle
 from oarlock.core.tensor import Tensor
 from oarlock.ops import tagging
 from oarlock.paddle.nn import functional as F
@@ -152,3 +153,90 @@ def gru(
 ) -> Tensor:
     options = is_reverse, gate_activation, activation, h0, origin_mode
     return fluid_layers().dynamic_gru(x, weight.shape[0], _Held(weight), _Held(bias), *options)
+
+
+@rule("fusion_gru", "Hidden")
+def projected_gru(
+    x: Tensor,
+    h0: Tensor | None = None,
+    *,
+    weight_x: Tensor,
+    weight_h: Tensor,
+    bias: Tensor | None = None,
+    is_reverse: bool = False,
+    gate_activation: str = "sigmoid",
+    activation: str = "tanh",
+    origin_mode: bool = False,
+) -> Tensor:
+    return gru(x @ weight_x, weight_h, bias, h0, is_reverse, gate_activation, activation, origin_mode)
+
+
+@rule("fusion_lstm", "Hidden Cell")
+def projected_lstm(
+    x: Tensor,
+    weight_x: Tensor,
+    weight_h: Tensor,
+    bias: Tensor,
+    h0: Tensor | None = None,
+    c0: Tensor | None = None,
+    use_peepholes: bool = True,
+    is_reverse: bool = False,
+    gate_activation: str = "sigmoid",
+    cell_activation: str = "tanh",
+    candidate_activation: str = "tanh",
+) -> tuple[Tensor, Tensor]:
+    options = use_peepholes, is_reverse, gate_activation, cell_activation, candidate_activation
+    return lstm(x @ weight_x, weight_h, bias, h0, c0, *options)
+
+
+@rule("fusion_seqconv_eltadd_relu")
+def activated_sequence_conv(
+    x: Tensor, filter: Tensor, bias: Tensor, context_length: int, context_start: int = 0
+) -> Tensor:
+    return F.relu(sequence_conv(x, filter, context_length, context_start) + bias.flatten())
+
+
+@rule("row_conv")
+def row_conv(x: Tensor, filter: Tensor) -> Tensor:
+    return paddle.static.nn.row_conv(x, filter.shape[0] - 1, _Held(filter))
+
+
+@rule("im2sequence")
+def im2sequence(
+    x: Tensor,
+    y: Tensor | None = None,
+    *,
+    kernels: Numbers,
+    strides: Numbers,
+    paddings: Numbers,
+    out_stride: Numbers = 1,
+) -> Tensor:
+    return fluid_layers().im2sequence(x, kernels, strides, paddings, y, out_stride)
+
+
+@rule("ctc_align", "Output OutputLength")
+def ctc_align(
+    x: Tensor,
+    input_length: Tensor | None = None,
+    *,
+    blank: int = 0,
+    merge_repeated: bool = True,
+    padding_value: int = 0,
+) -> Any:
+    if not merge_repeated:
+        raise NotImplementedError("it keeps repeats.")
+    is_padded = input_length is not None
+    extent = input_length if is_padded else sequence.offsets_of(x, "ctc_align")[-1]
+    tokens = x.reshape([0, -1] if is_padded else [-1])
+    tokens, extent = tagging.ctc_align(tokens, extent, padded=is_padded, blank=blank, fill=padding_value)
+    return (tokens, extent) if is_padded else sequence.with_offsets(tokens, [extent])
+
+
+@rule("add_position_encoding")
+def add_position_encoding(x: Tensor, *, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
+    return fluid_layers().add_position_encoding(x, alpha, beta)
+
+
+@rule("cvm")
+def continuous_value_model(x: Tensor, cvm: Tensor, *, use_cvm: bool = True) -> Tensor:
+    return fluid_layers().continuous_value_model(x, cvm, use_cvm)

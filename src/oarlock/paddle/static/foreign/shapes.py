@@ -13,7 +13,7 @@ from oarlock.core.tensor import Tensor, from_numpy
 from oarlock.ir import dtypes
 from oarlock.paddle.nn import functional as F
 
-from .known import MOST_ELEMENTS, Known, as_tensor
+from .known import MOST_ELEMENTS, Known, as_tensor, whole_number
 from .table import Anything, Dtype, Number, Numbers, Shaped, Tensors, rule
 
 
@@ -31,9 +31,12 @@ def _filled(shape: Any, value: Any, dtype: dtypes.DType) -> Any:
 def full(dtype: Dtype, shape: Numbers = [], value: Number = 0.0, str_value: str = "") -> Any:
     if str_value and isinstance(value, float):
         value = int(str_value) if str_value.removeprefix("-").isdecimal() else float(str_value)
-    if dtype.is_integer and isinstance(value, float):
-        value = min(max(int(value), dtypes.lowest(dtype)), dtypes.highest(dtype))
-    return _filled(shape, value, dtype)
+    return _filled(shape, whole_number(value, dtype) if dtype.is_integer else value, dtype)
+
+
+@rule("empty")
+def empty(shape: Numbers, *, dtype: Dtype) -> Any:
+    return _filled(shape, 0, dtype)
 
 
 @rule("full_with_tensor")
@@ -41,16 +44,26 @@ def full_with_tensor(value: Number, shape: Numbers, dtype: Dtype) -> Any:
     return _filled(shape, value, dtype)
 
 
-@rule("fill_any_like fill_zeros_like full_like")
+@rule("fill_any_like fill_zeros_like full_like empty_like fill_any 3:fill")
 def full_like(x: Shaped, value: Number = 0.0, dtype: Dtype = None) -> Any:
     return _filled(list(x._shape), value, dtype or x.dtype)
 
 
 @rule("fill_constant_batch_size_like full_batch_size_like")
 def full_batch_size_like(
-    x: Shaped, shape: Numbers, dtype: Dtype, value: Number = 0.0, input_dim_idx: int = 0, output_dim_idx: int = 0
+    x: Shaped,
+    shape: Numbers,
+    dtype: Dtype,
+    value: Number = 0.0,
+    str_value: str = "",
+    input_dim_idx: int = 0,
+    output_dim_idx: int = 0,
 ) -> Any:
-    return _filled([x._shape[input_dim_idx] if at == output_dim_idx else n for at, n in enumerate(shape)], value, dtype)
+    return full(dtype, with_batch_size(shape, x, input_dim_idx, output_dim_idx), value, str_value)
+
+
+def with_batch_size(shape: Any, x: Any, source: int, target: int) -> list[Any]:
+    return [x._shape[source] if at == target else size for at, size in enumerate(shape)]
 
 
 @rule("full_int_array")
@@ -81,7 +94,7 @@ def assign_value(
     return listed_values(dtype, shape, values, fp32_values, fp64_values, int32_values, int64_values, bool_values)
 
 
-@rule("range arange")
+@rule("range arange range_v2")
 def arange(start: Number, end: Number, step: Number, dtype: Dtype = None) -> Tensor:
     is_real = any(isinstance(n, float) or getattr(n, "dtype", dtypes.int64).is_floating for n in (start, end, step))
     return paddle.arange(start, end, step, dtype or ("float32" if is_real else "int64"))
@@ -98,17 +111,7 @@ def eye(num_rows: Number, num_columns: Number, dtype: Dtype) -> Tensor:
     return paddle.eye(counts[0], None if are_plain(counts[1:]) and counts[1] < 0 else counts[1], dtype)
 
 
-@rule("uniform_random uniform")
-def uniform(shape: Numbers, min: Number = -1.0, max: Number = 1.0, dtype: Dtype = dtypes.float32) -> Tensor:
-    return paddle.uniform(shape, dtype, min, max)
-
-
-@rule("gaussian_random gaussian")
-def gaussian(shape: Numbers, mean: float = 0.0, std: float = 1.0, dtype: Dtype = dtypes.float32) -> Tensor:
-    return paddle.randn(shape, dtype) * std + mean
-
-
-@rule("assign assign_out share_data memcpy print rnn_memory_helper shrink_rnn_memory", x="In")
+@rule("assign assign_out share_data memcpy memcpy_d2h memcpy_h2d print rnn_memory_helper shrink_rnn_memory", x="In")
 def assign(x: Shaped) -> Any:
     return x
 
@@ -214,12 +217,17 @@ def expand_as(x: Tensor, y: Shaped = None, target_shape: Numbers = None) -> Tens
     return paddle.expand(x, target_shape if y is None else list(y._shape))
 
 
-@rule("flip reverse")
+@rule("2:expand_as", y="target_tensor")
+def tile_as(x: Tensor, y: Shaped) -> Tensor:
+    return paddle.tile(x, [wanted // size for wanted, size in zip(y._shape, x._shape)])
+
+
+@rule("flip reverse", axis="dims")
 def flip(x: Tensor, axis: Numbers) -> Tensor:
     return x.flip(axis)
 
 
-@rule("roll")
+@rule("roll", axis="dims")
 def roll(x: Tensor, shifts: Numbers, axis: Numbers = None) -> Tensor:
     return paddle.roll(x, shifts, axis or None)
 
@@ -239,7 +247,7 @@ def triu(x: Tensor, diagonal: int = 0) -> Tensor:
     return paddle.triu(x, diagonal)
 
 
-@rule("diag_v2 3:diag")
+@rule("diag diag_v2", x="Diagonal")
 def diag(x: Tensor, offset: int = 0, padding_value: float = 0.0) -> Tensor:
     return paddle.diag(x, offset, padding_value)
 
@@ -250,10 +258,17 @@ def meshgrid(x: Tensors) -> Tensors:
 
 
 @rule("one_hot_v2 3:one_hot", classes="depth")
-def one_hot(x: Tensor, classes: Number) -> Tensor:
+def one_hot(x: Tensor, classes: Number, allow_out_of_range: bool = False) -> Tensor:
+    if allow_out_of_range:
+        return (x.unsqueeze(-1) == paddle.arange(classes, dtype=x.dtype)).astype("float32")
     return F.one_hot(x, classes)
 
 
 @rule("2:one_hot")
-def one_hot_of_column(x: Tensor, depth: Number) -> Tensor:
-    return F.one_hot(x.squeeze(-1), depth)
+def one_hot_of_column(x: Tensor, depth: Number, allow_out_of_range: bool = False) -> Tensor:
+    return one_hot(x.squeeze(-1), depth, allow_out_of_range)
+
+
+@rule("assert")
+def check(cond: Tensor) -> None:
+    paddle.static.nn.control_flow.Assert(cond)
