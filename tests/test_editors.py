@@ -6,6 +6,8 @@ import sys
 import editor_stubs
 import public_api
 
+from oarlock import paddle
+
 
 def definitions(body):
     return {node.name: node for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
@@ -20,6 +22,10 @@ def test_the_stubs_spell_out_what_is_made_or_loaded_at_run_time():
     for matmul, first in ((definitions(top)["matmul"], "x"), (methods["matmul"], "self")):
         assert [each.arg for each in matmul.args.args[:3]] == [first, "y", "transpose_x"]
         assert ast.get_docstring(matmul) and ast.unparse(matmul.returns) == "_core.Tensor"
+
+
+def test_a_prompt_completes_what_is_not_loaded_yet():
+    assert {"Model", "nn", "vision"} <= set(dir(paddle)) and all(hasattr(paddle, name) for name in dir(paddle))
 
 
 def test_no_name_hides_a_public_module():

@@ -31,6 +31,7 @@ _HOMES = {
     "version": "__version__ __git_commit__",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+_SUBPACKAGES = "audio callbacks distribution fft inference io jit metric optimizer profiler sparse utils vision".split()
 
 
 def __getattr__(name: str) -> Any:
@@ -42,6 +43,11 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"Oarlock has no paddle.{name}.")
     globals()[name] = found
     return found
+
+
+def __dir__() -> list[str]:
+    """Offer a prompt's completion the names that are not loaded yet."""
+    return sorted({*globals(), *_HOME_OF, *(home.partition(".")[0] for home in _HOMES), *_SUBPACKAGES})
 
 
 _aliases.install()

@@ -110,9 +110,9 @@ def _fetch(url: str, path: Path, md5sum: str | None) -> None:
 
 def _copy_showing_progress(response: Any, file: IO[bytes]) -> None:
     total = f" of {response.length / 2**20:.1f}" if response.length else ""
-    is_shown = sys.stderr.isatty()
+    is_shown = sys.stderr.isatty() or "ipykernel" in sys.modules  # A notebook can redraw a line too.
     try:
-        while block := response.read(1 << 18):
+        while block := response.read(1 << 20):
             file.write(block)
             if is_shown:
                 print(f"\r{file.tell() / 2**20:.1f}{total} MiB", end="", file=sys.stderr, flush=True)
