@@ -25,6 +25,8 @@ _DEPTH_BLOCK, _STREAMED_BLOCK = 320, 96
 _LONGEST_WHOLE, _LONGEST_WHOLE_ACROSS = 1536, 640
 # A is fetched ahead by strips of about this size.
 _STRIP_BYTES = 1 << 13
+# Lines whose starts are at most this many elements apart are fetched well enough by the CPU itself.
+_NEAR = 64
 # Rows in a task that packs B for itself: at most, and when half as many would still repay the packing.
 _MOST_ROWS, _WORTH_SHARING = 1056, 384
 
@@ -188,16 +190,21 @@ def _pushers(problem: Problem, tile: Tile) -> tuple[int, int]:
     if problem.is_cached:
         return 0, 0
     isa, push_a, push_b, small = problem.isa, 0, 0, level2_bytes() * problem.threads // 2 // problem.batch
-    if problem.rows * problem.depth * problem.a.itemsize > small and 1 in (problem.a_row, problem.a_depth):
+    if problem.rows * problem.depth * problem.a.itemsize > small and _is_spread(problem.a_row, problem.a_depth):
         size = problem.a.itemsize
         push_a = lookahead.line_pusher(isa, size, problem.a_depth == 1, lookahead.LINE_BYTES // size)
     if problem.columns * problem.depth * problem.b.itemsize > small:
         size = problem.b.itemsize
         if problem.in_panels:
             push_b = lookahead.line_pusher(isa, size, False, tile.vectors * tile.width)
-        elif 1 in (problem.b_column, problem.b_depth):
+        elif _is_spread(problem.b_column, problem.b_depth):
             push_b = lookahead.line_pusher(isa, size, problem.b_column != 1, lookahead.LINE_BYTES // size)
     return push_a, push_b
+
+
+def _is_spread(*strides: int) -> bool:
+    """Tell whether an operand has contiguous lines, too far apart for the CPU to see one stream in them."""
+    return 1 in strides and max(map(abs, strides)) > _NEAR
 
 
 def _task_size(problem: Problem, tile: Tile, columns: int, keeps_b: bool) -> tuple[int, int]:
