@@ -13,38 +13,10 @@ import pytest
 from training_kit import bits, through_a_file
 
 from oarlock import paddle
-from oarlock.backends import select
-from oarlock.backends.array import Placement
 from oarlock.core.recording import recorded
 
-jax = pytest.importorskip("jax")
-
-from oarlock.backends.xla.device import XlaDevice  # noqa: E402
-from oarlock.backends.xla.executable import XlaExecutable  # noqa: E402
-
 nn, static = paddle.nn, paddle.static
-
-
-@pytest.fixture(scope="module")
-def gpus():
-    had_devices = Placement.has_devices
-    yield [XlaDevice(jax.local_devices(backend="cpu")[0], index) for index in range(2)]
-    Placement.has_devices = had_devices
-
-
-@pytest.fixture(autouse=True)
-def on_the_first_gpu(monkeypatch, gpus):
-    monkeypatch.setattr(select, "accelerators", lambda: gpus)
-    with paddle.device.device_guard("gpu"):
-        yield
-
-
-@pytest.fixture
-def runs(monkeypatch):
-    """The executables that have computed something."""
-    found, execute = [], XlaExecutable._execute
-    monkeypatch.setattr(XlaExecutable, "_execute", lambda self, xs: found.append(self) or execute(self, xs))
-    return found
+pytestmark = pytest.mark.usefixtures("on_the_first_gpu")
 
 
 def some_rows(count):
@@ -209,34 +181,6 @@ def test_a_checkpoint_resumes_exactly_on_its_device_and_closely_on_another():
     for got, want in zip(restored("cpu"), expected):
         assert got.place.is_cpu_place()
         np.testing.assert_allclose(got, want, atol=1e-5)
-
-
-def test_branches_and_loops_stay_on_the_device(runs):
-    def collatz(n, table):
-        steps = paddle.zeros([], "int64")
-        while n != 1:
-            n = n // 2 if n % 2 == 0 else 3 * n + table.index_select(n.reshape([1]))[0]
-            steps = steps + 1
-        return steps
-
-    function, table = paddle.jit.to_static(collatz, full_graph=True), paddle.ones([20], "int64")
-    arguments = paddle.to_tensor(7), table
-    runs.clear()
-    assert function(*arguments).item() == 16 and len(runs) == 1
-    assert function(paddle.to_tensor(1), table).item() == 0
-    with pytest.raises(IndexError, match="index 23 is out of range"):
-        function(paddle.to_tensor(15), table)
-
-
-def test_a_loop_that_takes_gradients_is_driven_from_the_host():
-    def grow(x):
-        while x.sum() < 10:
-            x = x * 2
-        return x
-
-    x = paddle.to_tensor([1.0, 2.0], stop_gradient=False)
-    paddle.jit.to_static(grow, full_graph=True)(x).sum().backward()
-    assert x.grad.tolist() == [4, 4]
 
 
 def test_an_executor_runs_on_its_place(runs):

@@ -5,15 +5,19 @@ The closures call the ordinary dispatch, so a Program gets eager mode's bits and
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oarlock.backends.array import placement
+from oarlock.backends.array import Placement, placement
 from oarlock.backends.select import Options
 from oarlock.capture import inlining, liveness, nest, routine, sizes
+from oarlock.capture.convert.symbolic import python_value
 from oarlock.capture.liveness import Key
-from oarlock.capture.on_device import DeviceControl, is_truth_test, truth_test
+from oarlock.capture.on_device import numbers, subscripts
+from oarlock.capture.on_device.control import DeviceControl, Wiring
+from oarlock.capture.on_device.slots import Outline
 from oarlock.capture.program import Block, Instruction, Program
 from oarlock.core.operator import Operator
 from oarlock.core.random import default_generator
@@ -47,6 +51,10 @@ class Schedule:
         self._read = liveness.keys_in(
             [results, [(op.operands, [b.results for b in op.blocks]) for op in program.global_block().walk()]]
         )
+        # The variables that may hold a device's number where the host would have a Python one.
+        self._numbers = liveness.keys_in(
+            [op.outputs for op in program.global_block().walk() if op.blocks or op.action is python_value]
+        )
         self._positions: dict[Key, int] = {}
         self._start: Values = [None]  # Position 0 takes what nothing will read.
         for tensor in self.captured:
@@ -55,7 +63,7 @@ class Schedule:
         wanted = set(map(id, kept))
         # A random operator moves the generator on even if its result is not needed.
         ops = [op for op in program.global_block().ops if id(op) in wanted or (effects and liveness.is_random(op))]
-        self._body = self._sequence(ops, results, keys, lambda op: id(op) in wanted)
+        self._body = self._sequence(ops, results, keys, lambda op: id(op) in wanted, results)
 
     def run(self, given: Sequence[Any]) -> Any:
         """Return the results for these values of the given variables. The caller sets the modes."""
@@ -124,9 +132,17 @@ class Schedule:
         return store
 
     def _sequence(
-        self, ops: Sequence[Instruction], results: Any, own: set[Key], is_wanted: Callable[[Instruction], bool]
+        self,
+        ops: Sequence[Instruction],
+        results: Any,
+        own: set[Key],
+        is_wanted: Callable[[Instruction], bool],
+        for_python: Any,
     ) -> Step:
-        """Return a function that runs `ops` and returns `results`, letting go of each value after its last use."""
+        """Return a function that runs `ops` and returns `results`, letting go of each value after its last use.
+
+        Among the results that are `for_python`, numbers are read from the device.
+        """
         prints = [liveness.footprint(op) for op in ops]
         own = own.union(*[step.defines for step in prints])
         later = liveness.keys_in(results)
@@ -138,9 +154,10 @@ class Schedule:
                 continue
             finished = ((reads | defines) & own) - later
             later |= reads
-            steps.append((self._step(op), [self._position(key) for key in finished if isinstance(key, int)], op))
+            places = [self._position(key) for key in finished if isinstance(key, int)]
+            steps.append((self._step(op, finished), places, op))
         steps.reverse()
-        read = self._reader(results)
+        read = self._with_numbers_read(self._reader(results), for_python)
 
         def run(values: Values) -> Any:
             try:
@@ -158,11 +175,28 @@ class Schedule:
 
         return run
 
-    def _block(self, block: Block) -> Step:
-        return self._sequence(block.ops, block.results, set(), lambda op: True)
+    def _with_numbers_read(self, step: Step, operands: Any, unless_outlining: bool = False) -> Step:
+        """Return `step`, made to find Python's own numbers among `operands`."""
+        places = [self._position(key) for key in liveness.keys_in(operands) & self._numbers if isinstance(key, int)]
 
-    def _step(self, op: Instruction) -> Step:
-        step = self._control_step(op) if op.blocks else self._plain_step(op)
+        def reading_first(values: Values) -> Any:
+            if Placement.has_devices and not (unless_outlining and isinstance(state.recording, Outline)):
+                for place in places:
+                    values[place] = numbers.read(values[place])
+            return step(values)
+
+        return reading_first if places else step
+
+    def _block(self, block: Block) -> Step:
+        return self._sequence(block.ops, block.results, set(), lambda op: True, _nested(block.results))
+
+    def _step(self, op: Instruction, finished: set[Key]) -> Step:
+        step = self._control_step(op, finished) if op.blocks else self._plain_step(op)
+        if isinstance(op.action, Operator):
+            step = self._with_numbers_read(step, op.operands, unless_outlining=True)
+        else:
+            takes_device_numbers = op.blocks or op.action is python_value
+            step = self._with_numbers_read(step, _nested(op.inputs) if takes_device_numbers else op.operands)
         mode = op.grad_enabled
         if mode is None or op.blocks:
             return step
@@ -178,8 +212,12 @@ class Schedule:
 
     def _plain_step(self, op: Instruction) -> Step:
         run, read, attrs = op.action.run, self._tuple_reader(op.inputs), op.attrs
-        if is_truth_test(op):
-            run = truth_test(self._program, op)
+        if op.action is python_value:
+            run = _calculate
+        elif op.action in subscripts.OPERATORS or (
+            isinstance(op.action, Operator) and not self._numbers.isdisjoint(map(id, op.inputs))
+        ):
+            run = functools.partial(_run_on_numbers, op.action)
         if op.amp is not None and isinstance(op.action, Operator):
             read = _recasting(read, op)
         store = self._storer(op.outputs)
@@ -200,7 +238,7 @@ class Schedule:
 
         return step
 
-    def _control_step(self, op: Instruction) -> Step:
+    def _control_step(self, op: Instruction, finished: set[Key]) -> Step:
         read, store = self._tuple_reader(op.inputs), self._storer(op.outputs)
         first, second = map(self._block, op.blocks)
 
@@ -213,8 +251,26 @@ class Schedule:
                 store(values, second(values))
 
         on_host = branch if op.action is routine.COND else loop
-        on_device = DeviceControl(self._program, op, read, store, (first, second))
-        return lambda values: (placement.current is not None and on_device.run(values)) or on_host(values)
+        inside = liveness.footprint(Instruction(op.action, (), {}, op.outputs, op.blocks))
+        places = sorted(map(self._position, inside.reads))
+        on_device = DeviceControl(self._program, op, Wiring(read, store, first, second, places, self._start), finished)
+        return lambda values: on_host(values) if placement.current is None else on_device.run(values)
+
+
+def _nested(operands: Sequence[Any]) -> list[Any]:
+    return [x for x in operands if not isinstance(x, Tensor)]
+
+
+def _calculate(inputs: Sequence[Any], attrs: dict[str, Any]) -> Any:
+    return numbers.calculate(attrs["function"], *inputs) if Placement.has_devices else python_value.run(inputs, attrs)
+
+
+def _run_on_numbers(action: Operator, inputs: Sequence[Any], attrs: dict[str, Any]) -> Any:
+    outline = state.recording
+    if outline.__class__ is not Outline:
+        return action.run(inputs, attrs)
+    inputs = list(map(outline.as_operand, inputs))
+    return subscripts.run(action, inputs, attrs) if action in subscripts.OPERATORS else action.run(inputs, attrs)
 
 
 def _recasting(read: Step, op: Instruction) -> Step:
@@ -222,7 +278,7 @@ def _recasting(read: Step, op: Instruction) -> Step:
 
 
 def _skip_key(values: Values) -> None:
-    default_generator.next_key()
+    default_generator.next_operand()
 
 
 def _add_origin(error: Exception, op: Instruction) -> None:

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from oarlock.backends.array import Array, Placement
-from oarlock.core import basic
+from oarlock.core import basic, doubt
+from oarlock.core.doubt import Doubtful
 from oarlock.core.recording import recorded
 from oarlock.core.state import state, using
 from oarlock.core.tape import CallNode, Edge, Node, edge_of
@@ -49,6 +50,18 @@ def gradients(
     """Return the gradient for each of `inputs`, or None where there is no path. Nothing flows through `blocked`."""
     if state.tracer is not None:
         return state.tracer.gradients(outputs, inputs, seeds, retain_graph, create_graph, blocked)
+    return list(map(doubt.settled, doubtful_gradients(outputs, inputs, seeds, retain_graph, create_graph, blocked)))
+
+
+def doubtful_gradients(
+    outputs: Sequence[Tensor],
+    inputs: Sequence[Tensor],
+    seeds: Sequence[Tensor | None],
+    retain_graph: bool = False,
+    create_graph: bool = False,
+    blocked: Sequence[Tensor] = (),
+) -> list[Tensor | None]:
+    """Do as `gradients` does, without asking a device which paths it took."""
     targets = [_identity(edge_of(x)) for x in inputs]
     with using(grad_enabled=create_graph, amp=None), _as_recorded(outputs):
         walk = _Pass(set(targets) - {None}, retain_graph, {_identity(edge_of(x)) for x in blocked})
@@ -69,11 +82,18 @@ def _identity(edge: Edge) -> Any:
     return None if edge is None else (id(edge[0]), edge[1])
 
 
-def _add(a: Tensor | None, b: Tensor) -> Tensor:
-    return b if a is None else basic.add.run((a, b), {})
+def add_cotangents(a: Tensor | None, b: Tensor) -> Tensor:
+    if a is None:
+        return b
+    total = basic.add.run((a, b), {})
+    return doubt.sum_of(total, a, b) if a.__class__ is Doubtful is b.__class__ else total
 
 
 def _through_hooks(hooks: dict[int, Callable[..., Any]] | None, gradient: Tensor) -> Tensor:
+    if hooks and gradient.__class__ is Doubtful:
+        if not gradient.present:
+            return gradient
+        gradient = wrap(gradient._array)
     for hook in list(hooks.values()) if hooks else ():
         replacement = hook(gradient)
         if replacement is not None:
@@ -115,13 +135,13 @@ class _Pass:
         source, output = edge
         if isinstance(source, Tensor):
             earlier = self.leaves.get(id(source))
-            self.leaves[id(source)] = source, _add(earlier[1], cotangent) if earlier else cotangent
+            self.leaves[id(source)] = source, add_cotangents(earlier[1], cotangent) if earlier else cotangent
             return
         cotangents = self.waiting.get(source)
         if cotangents is None:
             cotangents = self.waiting[source] = [None] * source.output_count
             heapq.heappush(self.queue, (-source.serial, source))
-        cotangents[output] = cotangent if cotangents[output] is None else _add(cotangents[output], cotangent)
+        cotangents[output] = cotangent if cotangents[output] is None else add_cotangents(cotangents[output], cotangent)
 
     def _visit(self, node: Node) -> None:
         cotangents = self.waiting.pop(node)
@@ -139,7 +159,7 @@ class _Pass:
                 f"the values that {node.name} saved were freed by an earlier backward pass. "
                 "To go back through a graph twice, pass retain_graph=True the first time."
             )
-        results = node.backward(cotangents, needs)
+        results = doubt.through(node, cotangents, needs) if Placement.has_devices else node.backward(cotangents, needs)
         if not self.retain_graph and (node.saved or node.__class__ is not CallNode):
             node.saved = None
         for edge, need, result in zip(node.edges, needs, results):
@@ -199,7 +219,7 @@ class _AnnouncingPass(_Pass):
 
     def _store(self, leaf: Tensor, gradient: Tensor) -> None:
         accumulate(leaf, gradient)
-        for listener in listeners:
+        for listener in () if leaf._grad is None else listeners:
             listener.reached(leaf, self.is_outermost)
 
 
@@ -226,7 +246,10 @@ def _accumulate_all(reached: list[tuple[Tensor, Tensor]]) -> None:
 
 def accumulate(tensor: Tensor, gradient: Tensor) -> None:
     """Add to the stored gradient of `tensor`."""
-    total = wrap((gradient if tensor._grad is None else _add(tensor._grad, gradient))._array)
+    # Zeros are as good as no gradient to a tensor that has one already.
+    if gradient.__class__ is Doubtful and tensor._grad is None and not tensor._grad_is_zero and not gradient.present:
+        return
+    total = wrap((gradient if tensor._grad is None else add_cotangents(tensor._grad, gradient))._array)
     if (recording := state.recording) is not None:
         recording.note_change(tensor, "_grad")
     tensor._grad = total

@@ -37,6 +37,8 @@ class Node:
 
     __slots__ = ("edges", "output_count", "serial", "was_recorded", "hooks", "saved", "__weakref__")
     name: str
+    # Whether `backward` only runs operators, and whether it takes doubtful cotangents as they are. See `core.doubt`.
+    is_pure = takes_doubtful = False
 
     def __init__(self, edges: Sequence[Edge], output_count: int, saved: Any) -> None:
         self.edges = edges
@@ -63,6 +65,7 @@ class CallNode(Node):
     __slots__ = ("call", "saved_positions")
     call: Call
     saved_positions: tuple[int, ...]
+    is_pure = True
 
     @property
     def name(self) -> str:  # type: ignore[override]

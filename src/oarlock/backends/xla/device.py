@@ -22,6 +22,7 @@ from oarlock.ir import layout
 from oarlock.ir.cache import BoundedCache
 from oarlock.ir.graph import Graph
 from oarlock.ir.layout import Spec
+from oarlock.ir.value import Value
 
 
 class DeviceBuffer:
@@ -98,8 +99,12 @@ class XlaDevice:
 
 def _structure(graph: Graph) -> tuple[Any, ...]:
     numbers = {value: at for at, value in enumerate((*graph.inputs, *graph.nodes))}
-    nodes = [(value.prim, value.attrs, value.spec, *map(numbers.get, value.inputs)) for value in numbers]
+    nodes = [(value.prim, _attributes(value), value.spec, *map(numbers.get, value.inputs)) for value in numbers]
     return *nodes, tuple(map(numbers.get, graph.outputs))
+
+
+def _attributes(value: Value) -> tuple[Any, ...]:
+    return tuple([_structure(attr) if isinstance(attr, Graph) else attr for attr in value.attrs])
 
 
 @functools.cache

@@ -18,6 +18,9 @@ from oarlock.ir.prims import Failure
 from oarlock.ir.value import ELEMENTWISE, Value
 from oarlock.passes.simplify import identity_of
 
+# How many of a loop's states its gradient keeps at once. With as many turns or fewer, each is computed again only once.
+_CHECKPOINTS = 32
+
 
 class Lowering:
     """A device cannot raise, so checks fold into `status`: the number of the first that failed, or 0, and its value."""
@@ -25,7 +28,7 @@ class Lowering:
     def __init__(self) -> None:
         self.failures: list[Failure] = []
         self.status: Any = np.zeros(2, np.int64)
-        self._loops = {"scan": self._scan, "cond": self._cond, "while": self._while}
+        self._loops = {"scan": self._scan, "cond": self._cond, "while": self._while, "unwind": self._unwind}
 
     def lower(self, graph: Graph, arguments: Sequence[Ordered]) -> list[Ordered]:
         values: dict[Value, Any] = dict(zip(graph.inputs, arguments))
@@ -64,12 +67,12 @@ class Lowering:
         """Lower a branch or a loop's body, and return its status and results, in the orders of `like`."""
         self.status = status
         results = self.lower(graph, arguments)
-        return self.status, [y.along(value.order) for y, value in zip(results, like)]
+        return self.status, _along(results, like)
 
     def _scan(self, node: Value, operands: list[Ordered]) -> list[Ordered]:
         step, length, carried, sliced, reverse = node.attrs
         variables, rows = step.outputs[:carried], step.inputs[carried : carried + sliced]
-        initial = [x.along(value.order) for x, value in zip(operands, variables)]
+        initial = _along(operands, variables)
 
         def body(state: Any, arrays: list[Any]) -> Any:
             arguments = [*_label(state[1], variables), *_label(arrays, rows), *operands[carried + sliced :]]
@@ -89,20 +92,69 @@ class Lowering:
         return _label(results, like)
 
     def _while(self, node: Value, operands: list[Ordered]) -> list[Ordered]:
-        test, body = node.attrs
-        variables = body.inputs[: len(body.outputs)]
-        constants = operands[len(variables) :]
+        """Repeat a turn for as long as the first of the values that it carries is true."""
+        [turn] = node.attrs
+        variables = turn.inputs[: len(turn.outputs)]
 
-        def tested(status: Any, arrays: list[Any]) -> tuple[Any, Any, Any]:
-            status, [holds] = self._block(test, status, [*_label(arrays, variables), *constants], test.outputs)
-            return holds.reshape(()) & (status[0] == 0), status, arrays
+        def body(state: tuple[Any, Any]) -> tuple[Any, Any]:
+            return self._block(turn, state[0], [*_label(state[1], variables), *operands[len(variables) :]], variables)
 
-        def turn(state: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
-            return tested(*self._block(body, state[1], [*_label(state[2], variables), *constants], variables))
-
-        start = tested(self.status, [x.along(value.order) for x, value in zip(operands, variables)])
-        _, self.status, results = lax.while_loop(lambda state: state[0], turn, start)
+        start = self.status, _along(operands, variables)
+        self.status, results = lax.while_loop(lambda state: state[1][0] & (state[0][0] == 0), body, start)
         return _label(results, variables)
+
+    def _unwind(self, node: Value, operands: list[Ordered]) -> list[Ordered]:
+        """Go back over a loop's turns, last first. `back` takes a turn's inputs, and then what it carries."""
+        (turn, back), status = node.attrs, self.status
+        variables, carried = turn.inputs[: len(turn.outputs)], back.inputs[len(turn.inputs) :]
+        turns, *given = operands
+        constants = given[len(variables) : len(turn.inputs)]
+
+        # The forward pass has made the checks.
+        def advance(state: list[Any]) -> list[Any]:
+            return self._block(turn, status, [*_label(state, variables), *constants], variables)[1]
+
+        def retreat(state: list[Any], totals: list[Any]) -> list[Any]:
+            arguments = [*_label(state, variables), *constants, *_label(totals, carried)]
+            return self._block(back, status, arguments, carried)[1]
+
+        start, totals = _along(given, variables), _along(given[len(turn.inputs) :], carried)
+        totals = _in_reverse(turns.array, start, advance, retreat, totals)
+        self.status = status
+        return _label(totals, carried)
+
+
+def _in_reverse(turns: Any, start: list[Any], advance: Any, retreat: Any, totals: list[Any]) -> list[Any]:
+    """Fold `retreat` over the states that `advance` goes through, backwards and in fixed memory.
+
+    A stack holds some of the states. While it has no room for all that are still to come, it takes the one half way.
+    """
+
+    def put(stacks: list[Any], state: list[Any], top: Any) -> list[Any]:
+        return [lax.dynamic_update_index_in_dim(stack, x, top, 0) for stack, x in zip(stacks, state)]
+
+    def get(stacks: list[Any], top: Any) -> list[Any]:
+        return [lax.dynamic_index_in_dim(stack, top, keepdims=False) for stack in stacks]
+
+    def undo_last(loop: tuple[Any, ...]) -> tuple[Any, ...]:
+        last, top, stacks, totals = loop
+
+        def push(stack: tuple[Any, Any]) -> tuple[Any, Any]:
+            top, stacks = stack
+            time, *state = get(stacks, top)
+            stride = jnp.where(last - time < _CHECKPOINTS - top, 1, (last - time + 1) // 2)
+            state = lax.fori_loop(0, stride, lambda _, state: advance(state), state)
+            return top + 1, put(stacks, [time + stride, *state], top + 1)
+
+        top, stacks = lax.while_loop(lambda stack: stack[1][0][stack[0]] < last, push, (top, stacks))
+        return last - 1, top - 1, stacks, retreat(get(stacks, top)[1:], totals)
+
+    stacks = [jnp.broadcast_to(x, (_CHECKPOINTS, *x.shape)) for x in (jnp.zeros_like(turns), *start)]
+    return lax.while_loop(lambda loop: loop[0] >= 0, undo_last, (turns - 1, np.int64(0), stacks, totals))[3]
+
+
+def _along(operands: Sequence[Ordered], values: Sequence[Value]) -> list[Any]:
+    return [x.along(value.order) for x, value in zip(operands, values)]
 
 
 def _label(arrays: Sequence[Any], values: Sequence[Value]) -> list[Ordered]:

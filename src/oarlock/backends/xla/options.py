@@ -20,13 +20,14 @@ _QUICKEST: dict[str, Any] = _QUICK | {
     "xla_cpu_parallel_codegen_split_count": 1,
 }
 _FEW_ELEMENTS = 4096
+_CONTROL = ("scan", "cond", "while", "unwind")
 
 
 def compiler_options(graph: Graph, platform: str) -> dict[str, Any]:
     """The options follow from the graph alone, so a resumed run compiles the same code."""
     if platform != "cpu" or not _knows_short_cuts():
         return _EXACT
-    is_small = all(node.size <= _FEW_ELEMENTS and node.prim not in ("scan", "while", "cond") for node in graph.nodes)
+    is_small = all(node.size <= _FEW_ELEMENTS and node.prim not in _CONTROL for node in graph.nodes)
     return _EXACT | (_QUICKEST if is_small and all(x.size <= _FEW_ELEMENTS for x in graph.inputs) else _QUICK)
 
 

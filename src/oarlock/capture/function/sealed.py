@@ -213,7 +213,7 @@ class Sealed:
             if any(wanted[at]) and any(g is not None for g in cotangents):
                 for edge, need, g in zip(step.edges, wanted[at], nodes[at].backward(cotangents, wanted[at])):
                     if need and g is not None:
-                        sums[edge] = autograd._add(sums.get(edge), g)
+                        sums[edge] = autograd.add_cotangents(sums.get(edge), g)
         return [sums.get(use) for use in range(len(self.uses))]
 
     def backward(self, saved: list[Any], cotangent: Tensor, needs: tuple[bool, ...]) -> Cotangents:
@@ -254,6 +254,7 @@ def _postponed(call: Call, operands: list[Any], arrays: list[Array]) -> Array:
 class _SealedNode(Node):
     __slots__ = ("sealed",)
     sealed: Sealed
+    is_pure = True
 
     @property
     def name(self) -> str:  # type: ignore[override]

@@ -1,0 +1,1 @@
+"""Keeps branches and loops on an XLA device, where Python would otherwise wait to read each predicate."""
