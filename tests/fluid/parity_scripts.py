@@ -176,6 +176,32 @@ def feeders_and_loaders(k, L):
 
 
 @script
+def feeds_for_several_places(k, L):
+    feeder = k.fluid.DataFeeder([L.data("x", [1])], k.fluid.CPUPlace())
+    reader = feeder.decorate_reader(k.paddle.batch(lambda: zip(range(5)), 1), True, 2)
+    return {"feeds": [list(map(described, feeds)) for feeds in reader()]}
+
+
+@script
+def settings_of_decays(k, L):
+    dygraph = k.fluid.dygraph
+    with dygraph.guard():
+        decay, plateau = dygraph.ExponentialDecay(1.0, 2, 0.5, begin=2, dtype="float64"), dygraph.ReduceLROnPlateau(1.0)
+        decay.decay_rate = 0.25
+        plateau.step(loss=L.ones([1], "float32"))
+        return {"rate": decay().numpy(), "settings": (decay.decay_steps, dygraph.StepDecay(1.0, 3).step_size)}
+
+
+@script
+def what_is_averaged(k, L):
+    with k.fluid.device_guard("gpu"):
+        y = L.batch_norm(k.fixed(4, 2), do_model_average_for_mean_and_var=False)
+    L.fc(y, 2, param_attr=k.fluid.WeightNormParamAttr(name="w"))
+    parameters = k.fluid.default_main_program().all_parameters()
+    return {"left out": sorted(x.name for x in parameters if x.do_model_average is False)}
+
+
+@script
 def loader_of_a_dataset(k, L):
     class Squares(k.fluid.io.Dataset):
         def __len__(self):

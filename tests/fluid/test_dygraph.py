@@ -153,12 +153,6 @@ def test_sampling_at_a_low_temperature_is_greedy():
     assert cold.tolist() == greedy.tolist()
 
 
-def test_shuffle_batch_keeps_rows_whole():
-    rows = np.arange(40).reshape(20, 2).tolist()
-    shuffled = fluid.contrib.layers.shuffle_batch(paddle.to_tensor(rows)).tolist()
-    assert shuffled != rows and sorted(shuffled) == rows
-
-
 def test_swish_uses_its_beta():
     assert layers.swish(layers.ones([1], "float32"), 2.0).item() == pytest.approx(1 / (1 + np.exp(-2)))
 
@@ -185,6 +179,20 @@ def test_metrics_add_up_and_reset(metric, updates, wanted):
     for update in updates:
         metric.update(*update)
     assert metric.eval() == pytest.approx(wanted)
+
+
+def test_reset_forgets_a_nan():
+    accuracy = metrics.Accuracy()
+    accuracy.update(np.float32([np.nan]), 1)
+    accuracy.reset()
+    accuracy.update(0.5, 2)
+    assert accuracy.eval() == 0.5
+
+
+def test_clipping_zeros_by_norm_has_a_gradient():
+    x = paddle.to_tensor([0.0, 0.0], stop_gradient=False)
+    layers.clip_by_norm(x, 1.0).sum().backward()
+    assert x.grad.tolist() == [1, 1]
 
 
 def test_a_composite_metric_updates_each_part():

@@ -31,6 +31,7 @@ print("%.1f" % value, float(value * 2), f"{value:.2f}", repr(value), type(np.mea
 print(type(pickle.loads(pickle.dumps(value))).__name__, type(value + np.ones(2)).__name__)
 assert np.reshape(np.fromstring(b"ab", np.uint8), newshape=[2, 1]).tolist() == [[97], [98]]
 with fluid.dygraph.guard():
+    assert (7 / fluid.dygraph.to_variable(np.array([2]))).numpy()[0] == (3 if version.major == "1" else 3.5)
     assert (loss * fluid.dygraph.to_variable(np.ones(1))).dtype == loss.dtype
 if not fluid.in_dygraph_mode():
     assert (fluid.data("rows", [None, 5, 4]) / fluid.data("scales", [None, 5])).shape == (-1, 5, 4)

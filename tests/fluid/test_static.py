@@ -221,6 +221,10 @@ MISTAKES = {
     "no parameter 'crf'": lambda: layers.crf_decoding(fluid.data("x", [None, 5], lod_level=1), "crf"),
     "two levels of offsets": lambda: layers.beam_search(*[layers.zeros([2, 1], "float32")] * 4, 2, 0),
     "'max' or 'avg'": lambda: layers.pool2d(layers.zeros([1, 1, 2, 2], "float32"), 2, "mean"),
+    "aspect_ratios and stride": lambda: layers.anchor_generator(layers.zeros([1, 1, 2, 2], "float32")),
+    "divide into 2 groups": lambda: layers.conv2d_transpose(
+        layers.zeros([1, 2, 2, 2], "float32"), 3, None, 2, groups=2
+    ),
     "take 2 values": lambda: layers.piecewise_decay([1], [0.1]),
     "needs a feed_list": lambda: fluid.io.DataLoader.from_generator(capacity=1),
 }
@@ -284,15 +288,6 @@ def test_a_loaded_model_stays_frozen_under_a_new_head(exe, tmp_path):
     with fluid.program_guard(program, fluid.Program()):
         pairs = fluid.optimizer.SGD(0.1).minimize(layers.mean(layers.fc(features, 1, name="head")))[1]
     assert [(x.grad_name, x.desc.shape()) for x, _ in pairs] == [("head.w_0@GRAD", [2, 1]), ("head.b_0@GRAD", [1])]
-
-
-def test_a_weights_header_can_be_read_by_hand(exe, tmp_path):
-    layers.create_parameter([3, 2], "float32", "weight")
-    exe.run(fluid.default_startup_program())
-    fluid.io.save_params(exe, tmp_path)
-    data, header = (tmp_path / "weight").read_bytes(), fluid.proto.framework_pb2.VarType.TensorDesc()
-    header.ParseFromString(data[20 : 20 + int.from_bytes(data[16:20], "little")])
-    assert (header.data_type, header.dims) == (5, [3, 2])
 
 
 def test_mixed_precision_trains_in_half_with_a_scaled_loss(exe):

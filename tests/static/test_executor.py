@@ -84,6 +84,15 @@ def test_append_backward_leaves_out_what_is_frozen_or_blocked(exe):
     assert exe.run(feed={"x": ROWS}, fetch_list=[pairs[1][1]]) == [5]
 
 
+def test_what_is_blocked_or_not_listed_has_no_gradient():
+    layer = nn.Linear(3, 1)
+    loss = layer(static.data("x", [None, 3])).sum()
+    assert static.gradients(loss, layer.parameters(), no_grad_set={layer.bias.name})[1] is None
+    assert static.append_backward(loss, []) == []
+    with pytest.raises(NotImplementedError, match="callbacks"):
+        static.amp.decorate(paddle.optimizer.SGD(0.1)).backward(loss, callbacks=[print])
+
+
 def test_pruning_skips_the_update_unless_it_is_fetched(exe):
     _, _, loss, update = regression()
     exe.run(static.default_startup_program())

@@ -29,8 +29,8 @@ LAYERS = {
     ),
     "batch_norm": (nn.batch_norm, "w_0 b_0 w_1 w_2", standardized(IMAGES, (0, 2, 3))),
     "layer_norm": (nn.layer_norm, "w_0 b_0", standardized(IMAGES, (1, 2, 3))),
-    "group_norm": (lambda x: nn.group_norm(x, 1), "w_0 b_0", standardized(IMAGES, (1, 2, 3))),
-    "instance_norm": (nn.instance_norm, "w_0 b_0", standardized(IMAGES, (2, 3))),
+    "group_norm": (lambda x: nn.group_norm(x, 1, 1e-5, True, True), "w_0 b_0", standardized(IMAGES, (1, 2, 3))),
+    "instance_norm": (nn.instance_norm, "", standardized(IMAGES, (2, 3))),
     "prelu": (lambda x: nn.prelu(x, "channel"), "w_0", np.maximum(IMAGES, IMAGES / 4)),
     "bilinear_tensor_product": (
         lambda x: nn.bilinear_tensor_product(x.flatten(1), x.flatten(1), 1, param_attr=ones()),
@@ -103,6 +103,23 @@ def test_py_func_runs_forward_and_backward_but_cannot_be_saved(exe, tmp_path):
     with pytest.raises(ValueError, match=r"py_func \(at .*test_layers.py.*runs Python code"):
         static.save_inference_model(tmp_path / "net", [x], [y], exe)
     assert not list(tmp_path.iterdir())
+
+
+def test_py_func_takes_a_list_for_its_outputs_and_refuses_none(exe):
+    x, block = static.data("x", [None, 2]), static.default_main_program().global_block()
+    doubled, missing = (block.create_var(name, [-1, 2], "float32") for name in "ab")
+    static.py_func(lambda rows: [np.array(rows) * 2], x, [doubled])
+    static.py_func(lambda rows: None, x, missing)
+    np.testing.assert_array_equal(exe.run(feed={"x": X}, fetch_list=[doubled])[0], X * 2, strict=True)
+    with pytest.raises(ValueError, match="returned 0"):
+        exe.run(feed={"x": X}, fetch_list=[missing])
+
+
+def test_the_slopes_of_channels_have_four_axes_whatever_the_input(exe):
+    y = nn.prelu(static.data("x", [None, 2]), "channel")
+    exe.run(static.default_startup_program())
+    assert static.default_main_program().all_parameters()[0].shape == [1, 2, 1, 1]
+    assert exe.run(feed={"x": X}, fetch_list=[y])[0].tolist() == [[2, -0.25]]
 
 
 def test_static_pylayer_takes_the_written_gradient(exe):

@@ -20,6 +20,8 @@ def test_a_block_can_be_built_by_paddles_operator_names(exe):
     exe.run(static.default_startup_program())
     got, slope = exe.run(feed={"x": X}, fetch_list=[y, *static.gradients(y, weight)])
     assert (got.item(), slope.tolist()) == (7, (2 * X.T).tolist())
+    block.append_op("transpose2", {"X": x}, {"Out": (turned := block.create_var("turned"))}, {"axis": (1, 0)})
+    assert turned.shape == [2, -1]
     with pytest.raises(NotImplementedError, match="no operator 'warp'"):
         block.append_op("warp")
 
@@ -38,7 +40,7 @@ def test_parameters_count_as_variables_and_programs_can_be_copied(exe):
     layer = nn.Linear(2, 1)
     y = static.setitem(layer(static.data("x", [None, 2])), 0, 4.0)
     assert isinstance(layer.weight, static.Variable) and layer.weight.is_parameter and not y.is_parameter
-    assert not layer.weight.numpy().any()
+    assert not layer.weight.numpy().any() and static.Variable.astype is paddle.Tensor.astype
     exe.run(static.default_startup_program())
     main = static.default_main_program()
     for twin in (copy.deepcopy(main), static.Program.parse_from_string(main.desc.serialize_to_string())):

@@ -108,6 +108,8 @@ def test_what_cannot_be_saved_is_named(exe, tmp_path):
     x, other = static.data("x", [2]), static.data("other", [2])
     with pytest.raises(ValueError, match=r"also depend on.*other"):
         static.save_inference_model(tmp_path / "net", [x], [x + other], exe)
+    with pytest.raises(ValueError, match="is a folder"):
+        static.save_inference_model(tmp_path, [x], [x + 1], exe)
     with pytest.raises(ValueError, match=r"net.pdmodel does not exist"):
         static.load_inference_model(tmp_path / "net", exe)
 

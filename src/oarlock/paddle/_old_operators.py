@@ -19,7 +19,10 @@ Method = Callable[[Tensor, Any], Any]
 
 def _is_called_by_a_program() -> bool:
     """Oarlock's own code is written for today's rules."""
-    return not sys._getframe(2).f_globals.get("__name__", "").startswith("oarlock.")
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_globals is globals():
+        frame = frame.f_back
+    return not frame.f_globals.get("__name__", "").startswith("oarlock.")
 
 
 def _keeping_left_type(method: Method, aligns_batches: bool) -> Method:
@@ -37,19 +40,21 @@ def _keeping_left_type(method: Method, aligns_batches: bool) -> Method:
     return combine
 
 
-def _truncating(method: Method) -> Method:
+def _truncating(method: Method, is_reflected: bool) -> Method:
     @functools.wraps(method)
     def divide(x: Tensor, y: Any) -> Any:
         are_integers = x.dtype.is_integer and (y.dtype.is_integer if isinstance(y, Tensor) else isinstance(y, int))
-        return paddle.divide(x, y, rounding_mode="trunc") if are_integers else method(x, y)
+        if not (are_integers and _is_called_by_a_program()):
+            return method(x, y)
+        dividend, divisor = (basic.full_like(x, y), x) if is_reflected else (x, y)
+        return paddle.divide(dividend, divisor, rounding_mode="trunc")
 
     return divide
 
 
 def install(release: Release) -> None:
     """The right operand takes the left one's width. In 1.8's Programs, one with a batch axis is aligned from that."""
+    for name in ("truediv", "floordiv", "rtruediv", "rfloordiv") if release.starts_static else ():
+        setattr(Tensor, f"__{name}__", _truncating(getattr(Tensor, f"__{name}__"), name.startswith("r")))
     for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
-        method = getattr(Tensor, f"__{name}__")
-        if release.starts_static and name.endswith("div"):
-            method = _truncating(method)
-        setattr(Tensor, f"__{name}__", _keeping_left_type(method, release.starts_static))
+        setattr(Tensor, f"__{name}__", _keeping_left_type(getattr(Tensor, f"__{name}__"), release.starts_static))

@@ -55,6 +55,8 @@ class DataType(metaclass=_OfDtypes):
 
 
 class VarDesc:
+    """The home of `VarType`."""
+
     class VarType(metaclass=_OfDtypes):
         """The dtypes by Paddle 2's names, and what a variable's `type` can be."""
 
@@ -79,6 +81,7 @@ def globals() -> _Flags:
 
 
 def default_cpu_generator() -> random.Generator:
+    """Return the generator that `paddle.seed` sets."""
     return random.default_generator
 
 
@@ -93,22 +96,27 @@ def device_memory_stat_current_value(stat: str, device_id: int) -> int:
 
 
 def device_memory_stat_peak_value(stat: str, device_id: int) -> int:
+    """Return the most bytes that have been "Allocated" or "Reserved" on an accelerator."""
     return {"Allocated": cuda.max_memory_allocated, "Reserved": cuda.max_memory_reserved}[stat](device_id)
 
 
 def size_of_dtype(dtype: Any) -> int:
+    """Return the bytes of one element."""
     return dtypes.as_dtype(dtype).itemsize
 
 
 def get_cuda_device_count() -> int:
+    """Count the GPUs."""
     return cuda.device_count()
 
 
 def get_custom_device_count(device_type: str) -> int:
+    """Return 0: there are no plug-in devices."""
     return 0
 
 
 def is_compiled_with_mkldnn() -> bool:
+    """Return False: Oarlock is built with no such library."""
     return False
 
 
@@ -121,6 +129,7 @@ def supports_bfloat16() -> bool:
 
 
 def is_bfloat16_supported(place: Any = None) -> bool:
+    """Return True, for any place."""
     return True
 
 

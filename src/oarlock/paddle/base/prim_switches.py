@@ -24,6 +24,7 @@ def _set_prim_all_enabled(value: bool, print_flag: bool = False) -> None:
 
 
 def set_prim_eager_enabled(value: bool, print_flag: bool = False) -> None:
+    """Set the switch for dynamic mode."""
     _switch(value, "eager")
 
 

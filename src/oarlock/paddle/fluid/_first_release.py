@@ -51,6 +51,7 @@ def sublayers_in_2(layer: Layer, include_self: bool = False, *, include_sublayer
 
 
 def install(release: Release) -> None:
+    """Give tensors and layers the members that `release` had."""
     if not release.starts_static:
         Layer.sublayers = sublayers_in_2  # type: ignore[method-assign, assignment]
         return

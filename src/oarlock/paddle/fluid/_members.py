@@ -6,7 +6,6 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from oarlock.capture import nest
 from oarlock.capture.evaluation import TRAINING
 from oarlock.capture.program import Block
 from oarlock.capture.variable import Variable
@@ -41,19 +40,6 @@ def _description(variable: Tensor) -> SimpleNamespace:
     return SimpleNamespace(**facts, type=lambda: getattr(variable, "type", VarDesc.VarType.LOD_TENSOR))
 
 
-def _append_op(
-    block: Any, type: str, inputs: Any = None, outputs: Any = None, attrs: Any = None, **options: Any
-) -> None:
-    """Add an operator to the end of the block's Program. Variables may be given by name."""
-    from .layer_helper import append_op  # It imports all the layers.
-
-    def resolved(slots: Any) -> Any:
-        return nest.map_leaves(lambda x: block.program.global_block().var(x) if isinstance(x, str) else x, slots)
-
-    with static.program_guard(block.program):
-        append_op(type, resolved(inputs), resolved(outputs), attrs, **options)
-
-
 def _numbered(names: str) -> dict[str, Any]:
     """Let `int` give an enum's members Paddle's numbers, which count from 0 in this order."""
     return {"__int__": lambda member: names.split().index(member.name)}
@@ -72,7 +58,7 @@ _MEMBERS: dict[type, dict[str, Any]] = {
         "_set_error_clip": _set_error_clip,
         "to_string": lambda tensor, throw_on_error=False, with_details=False: str(tensor),
     },
-    Block: {"append_op": _append_op, "_clone_variable": _clone_variable},
+    Block: {"_clone_variable": _clone_variable},
     static.Program: {
         "_inference_optimize": lambda program, prune_read_op=True: program.clone(for_test=True),
         "_optimized_guard": _for_training,
@@ -82,6 +68,7 @@ _MEMBERS: dict[type, dict[str, Any]] = {
 
 
 def install() -> None:
+    """Add each member that its class lacks."""
     for owner, members in _MEMBERS.items():
         for name, member in members.items():
             if not hasattr(owner, name):

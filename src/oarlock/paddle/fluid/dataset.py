@@ -28,9 +28,11 @@ class QueueDataset:
         self._variables = list(var_list)
 
     def set_filelist(self, filelist: Sequence[str]) -> None:
+        """Name the files to read, in order."""
         self.filelist = list(filelist)
 
     def set_batch_size(self, batch_size: int) -> None:
+        """Set the number of samples in a feed. The last one may have fewer."""
         self._batch_size = checked_count("set_batch_size", "batch_size", batch_size)
 
     def set_pipe_command(self, pipe_command: str) -> None:
@@ -88,9 +90,11 @@ class InMemoryDataset(QueueDataset):
     _memory: list[Sample] | None = None
 
     def load_into_memory(self) -> None:
+        """Read all the files now."""
         self._memory = list(self._read())
 
     def release_memory(self) -> None:
+        """Drop the samples."""
         self._memory = None
 
     def _samples(self) -> list[Sample]:
@@ -107,6 +111,7 @@ class InMemoryDataset(QueueDataset):
         self.local_shuffle()
 
     def get_memory_data_size(self, fleet: Any = None) -> int:
+        """Count the samples that are held."""
         return len(self._memory or ())
 
     get_shuffle_data_size = get_memory_data_size
@@ -116,6 +121,7 @@ class DatasetFactory:
     """Makes a dataset from the name of its class."""
 
     def create_dataset(self, datafeed_class: str = "QueueDataset") -> Any:
+        """Return a new "QueueDataset" or "InMemoryDataset", with no files yet."""
         kinds = {"QueueDataset": QueueDataset, "InMemoryDataset": InMemoryDataset}
         if datafeed_class not in kinds:
             raise ValueError(f"create_dataset: the class must be one of {list(kinds)}, not {datafeed_class!r}.")

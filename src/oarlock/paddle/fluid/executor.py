@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.paddle import static
+from oarlock.paddle.static.arguments import as_program
 
 
 class Executor(static.Executor):
@@ -34,8 +35,7 @@ class Executor(static.Executor):
 
     def infer_from_dataset(self, program: Any = None, *args: Any, **keywords: Any) -> None:
         """Do as `train_from_dataset` does, with no gradients or updates."""
-        program = getattr(program, "_program", program) or static.default_main_program()
-        self.train_from_dataset(program.clone(for_test=True), *args, **keywords)
+        self.train_from_dataset(as_program("infer_from_dataset", program).clone(for_test=True), *args, **keywords)
 
 
 class ParallelExecutor:

@@ -19,6 +19,7 @@ class PaddleBuf:
         self._values = np.ravel(data)
 
     def tolist(self, dtype: Any = None) -> list[Any]:
+        """Return the elements as Python numbers."""
         return self._values.tolist()
 
     float_data = int32_data = int64_data = tolist
@@ -33,6 +34,7 @@ class PaddleTensor:
         self.dtype = PaddleDType[values.dtype.name.upper()]
 
     def as_ndarray(self) -> np.ndarray:
+        """Return a copy of the elements, with this dtype and shape."""
         return np.array(self.data._values, self.dtype.name.lower()).reshape(self.shape)
 
 

@@ -12,6 +12,7 @@ from oarlock.formats.exported_weights import Files
 from oarlock.paddle import static
 from oarlock.paddle.io import BatchSampler, Dataset, IterableDataset, default_collate_fn
 from oarlock.paddle.reader import (
+    ComposeNotAligned,
     batch,
     buffered,
     cache,
@@ -33,16 +34,18 @@ from oarlock.paddle.static import (
     save_vars,
     set_program_state,
 )
+from oarlock.paddle.static.arguments import as_program, listed
 
 from .reader import DataLoader, PyReader
 
 # fmt: off
 __all__ = [
-    "BatchSampler", "DataLoader", "Dataset", "IterableDataset", "PyReader", "batch", "buffered", "cache", "chain",
-    "compose", "default_collate_fn", "firstn", "get_program_parameter", "get_program_persistable_vars", "is_parameter",
-    "is_persistable", "load", "load_inference_model", "load_params", "load_persistables", "load_program_state",
-    "load_vars", "map_readers", "multiprocess_reader", "save", "save_inference_model", "save_params",
-    "save_persistables", "save_vars", "set_program_state", "shuffle", "xmap_readers",
+    "BatchSampler", "ComposeNotAligned", "DataLoader", "Dataset", "IterableDataset", "PyReader", "batch", "buffered",
+    "cache", "chain", "compose", "default_collate_fn", "firstn", "get_program_parameter",
+    "get_program_persistable_vars", "is_parameter", "is_persistable", "load", "load_inference_model", "load_params",
+    "load_persistables", "load_program_state", "load_vars", "map_readers", "multiprocess_reader", "save",
+    "save_inference_model", "save_params", "save_persistables", "save_vars", "set_program_state", "shuffle",
+    "xmap_readers",
 ]
 # fmt: on
 
@@ -105,10 +108,8 @@ def save_inference_model(
     clip_extra: bool = True,
 ) -> list[str]:
     """Write the part of a Program that computes `target_vars`, as `__model__` and its weights. Return their names."""
-    program = getattr(main_program, "_program", main_program) or static.default_main_program()
-    names = [feeded_var_names] if isinstance(feeded_var_names, str) else feeded_var_names
-    feeds = [program.global_block().var(name) for name in names]
-    targets = list(target_vars) if isinstance(target_vars, list | tuple) else [target_vars]
+    program, targets = as_program("save_inference_model", main_program), listed(target_vars)
+    feeds = [program.global_block().var(name) for name in listed(feeded_var_names)]
     files = Files.in_folder(dirname, model_filename, params_filename)
     if program_only:
         static.save_to_file(files.program, static.serialize_program(feeds, targets, program=program))

@@ -29,12 +29,15 @@ class PaddleCloudRoleMaker(modern.PaddleCloudRoleMaker):
         """Do nothing. Each answer is read from the environment when it is asked for."""
 
     def worker_index(self) -> int:
+        """Return this trainer's rank."""
         return world.from_environment().rank
 
     def worker_num(self) -> int:
+        """Count the trainers."""
         return world.from_environment().size
 
     def is_first_worker(self) -> bool:
+        """Tell whether this is the trainer of rank 0."""
         return self.role == modern.Role.WORKER and self.worker_index() == 0
 
 

@@ -8,13 +8,13 @@ from typing import Any
 from oarlock.capture import liveness
 from oarlock.core.tensor import Parameter, Tensor
 from oarlock.paddle import static
+from oarlock.paddle.nn.activation_names import activated
 from oarlock.paddle.nn.parameters import ParamAttr, make_parameter
 from oarlock.paddle.static import foreign
 from oarlock.paddle.utils import unique_name
 
 from . import layers
 from .layers._common import listed, stored
-from .layers.activations import _activate
 
 
 def append_op(
@@ -46,28 +46,35 @@ class LayerHelper:
 
     @property
     def main_program(self) -> static.Program:
+        """The Program that operators are added to."""
         return static.default_main_program()
 
     @property
     def startup_program(self) -> static.Program:
+        """The Program that fills parameters."""
         return static.default_startup_program()
 
     @property
     def param_attr(self) -> Any:
+        """The keyword of this name, as a ParamAttr or False."""
         return ParamAttr._to_attr(self.kwargs.get("param_attr"))
 
     @property
     def bias_attr(self) -> Any:
+        """The keyword of this name, as a ParamAttr or False."""
         return ParamAttr._to_attr(self.kwargs.get("bias_attr"))
 
     def multiple_input(self, input_param_name: str = "input") -> list[Tensor]:
+        """Return the variables under a keyword, as a list."""
         return listed(self.kwargs.get(input_param_name, []))
 
     def input(self, input_param_name: str = "input") -> Tensor:
+        """Return the one variable under a keyword."""
         (only,) = self.multiple_input(input_param_name)
         return only
 
     def input_dtype(self, input_param_name: str = "input") -> Any:
+        """Return the dtype of the first variable under a keyword."""
         return next((x.dtype for x in self.multiple_input(input_param_name)), None)
 
     def create_parameter(
@@ -116,7 +123,7 @@ class LayerHelper:
 
     def append_activation(self, input_var: Tensor) -> Tensor:
         """Apply the activation that `act` names."""
-        return _activate(input_var, self.kwargs.get("act"))
+        return activated(input_var, self.kwargs.get("act"))
 
 
 class LayerObjectHelper(LayerHelper):
@@ -126,11 +133,12 @@ class LayerObjectHelper(LayerHelper):
         super().__init__(name, name=name)
 
     def input_dtype(self, inputs_in: Any) -> Any:  # type: ignore[override]
+        """Return the dtype of a tensor, or of the first in a list."""
         return listed(inputs_in)[0].dtype
 
     def append_activation(self, input_var: Tensor, act: Any = None, *hints: Any, **keywords: Any) -> Tensor:
         """Apply the activation that `act` names."""
-        return _activate(input_var, act)
+        return activated(input_var, act)
 
 
 LayerHelperBase = LayerHelper

@@ -36,16 +36,21 @@ class MetricBase:
     def reset(self) -> None:
         """Zero the state."""
         for name, value in self._states().items():
-            setattr(self, name, value * 0 if isinstance(value, int | float | np.ndarray) else None)
+            if isinstance(value, np.ndarray):
+                setattr(self, name, np.zeros_like(value))
+            else:
+                setattr(self, name, type(value)(0) if isinstance(value, int | float | np.number) else None)
 
     def get_config(self) -> dict[str, Any]:
         """Return the name and the state."""
         return {"name": self._name, "states": self._states()}
 
     def update(self, *args: Any, **keywords: Any) -> None:
+        """Add a batch."""
         raise NotImplementedError(f"{type(self).__name__} must define update.")
 
     def eval(self) -> Any:
+        """Return the figure for all batches since the last `reset`."""
         raise NotImplementedError(f"{type(self).__name__} must define eval.")
 
 
@@ -57,6 +62,7 @@ class CompositeMetric(MetricBase):
         self._metrics: list[MetricBase] = []
 
     def add_metric(self, metric: MetricBase) -> None:
+        """Add a metric to those that `update` feeds and `eval` lists."""
         self._metrics.append(metric)
 
     def reset(self) -> None:
@@ -100,6 +106,7 @@ class Accuracy(MetricBase):
         self.value = self.weight = 0.0
 
     def update(self, value: Any, weight: Any) -> None:
+        """Add a batch's accuracy and its size."""
         if _number(weight) < 0:
             raise ValueError(f"{type(self).__name__}.update: the weight cannot be negative, but is {weight}.")
         self.value, self.weight = self.value + value * weight, self.weight + weight
@@ -118,6 +125,7 @@ class ChunkEvaluator(MetricBase):
         self.num_infer_chunks = self.num_label_chunks = self.num_correct_chunks = 0
 
     def update(self, num_infer_chunks: Any, num_label_chunks: Any, num_correct_chunks: Any) -> None:
+        """Add a batch's numbers of predicted, labelled and matching chunks."""
         self.num_infer_chunks += _number(num_infer_chunks)
         self.num_label_chunks += _number(num_label_chunks)
         self.num_correct_chunks += _number(num_correct_chunks)
@@ -135,6 +143,7 @@ class EditDistance(MetricBase):
         self.total_distance, self.seq_num, self.instance_error = 0.0, 0, 0
 
     def update(self, distances: Any, seq_num: Any) -> None:
+        """Add a batch's distances and their number."""
         self.total_distance += _number(distances)
         self.seq_num += _number(seq_num)
         self.instance_error += _number(seq_num) - _number(np.asarray(distances) == 0)

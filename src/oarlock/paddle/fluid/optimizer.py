@@ -18,6 +18,7 @@ from oarlock.paddle import static
 from oarlock.paddle.incubate import optimizer as averaging
 from oarlock.paddle.optimizer.base import Arguments, Group, Pairs
 from oarlock.paddle.optimizer.slots import Slots
+from oarlock.paddle.static.backward import refuse_callbacks
 from oarlock.paddle.static.modes import current_builder
 
 from .dygraph.learning_rate_scheduler import LearningRateDecay
@@ -65,6 +66,7 @@ class Optimizer(modern.Optimizer):
         callbacks: Any = None,
     ) -> Pairs:
         """Return the `(parameter, gradient)` pairs that `minimize` would apply."""
+        refuse_callbacks(callbacks)
         return super().backward(loss, startup_program, parameter_list, no_grad_set)
 
     def apply_optimize(self, loss: Tensor, startup_program: Any, params_grads: Pairs) -> list[Any]:

@@ -19,6 +19,8 @@ _OPERATORS: dict[str, Activation] = {
     "hard_swish": F.hardswish,
     "tanh_shrink": F.tanhshrink,
     "identity": lambda x: x,
+    "brelu": lambda x: F.hardtanh(x, 0.0, 24.0),
+    "soft_relu": lambda x: F.softplus(F.hardtanh(x, -40.0, 40.0)),
 }
 
 
@@ -32,6 +34,6 @@ def activation_named(name: Any) -> Activation:
 
 def activated(x: Tensor, act: Any) -> Tensor:
     """Apply the operator that the option `act` names, if it names one."""
-    if act is None:
+    if not act:
         return x
     return _OPERATORS[act](x) if isinstance(act, str) and act in _OPERATORS else activation_named(act)(x)

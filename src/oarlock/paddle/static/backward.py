@@ -6,12 +6,15 @@ from typing import Any
 
 from oarlock.core.tensor import Tensor
 
+from .arguments import listed
 from .builder import Builder
 from .modes import current_builder
 
 
-def _listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [given]
+def refuse_callbacks(callbacks: Any) -> None:
+    """Raise if any are given. Paddle calls them on each gradient operator, and Programs here list none."""
+    if callbacks:
+        raise NotImplementedError("backward: callbacks need gradient operators, which Programs here do not list.")
 
 
 def append_backward(
@@ -22,21 +25,24 @@ def append_backward(
     checkpoints: Any = None,
 ) -> list[tuple[Tensor, Tensor]]:
     """Return `(parameter, gradient)` for each trainable parameter on which `loss` depends."""
-    if callbacks:
-        raise NotImplementedError(
-            "append_backward: callbacks need gradient operators, which Programs here do not list."
-        )
-    return current_builder("append_backward").append_backward(loss, parameter_list, no_grad_set)
+    refuse_callbacks(callbacks)
+    builder = current_builder("append_backward")
+    if parameter_list is not None and not (parameter_list := list(parameter_list)):
+        return []
+    return builder.append_backward(loss, parameter_list, no_grad_set)
 
 
 def gradients(targets: Any, inputs: Any, target_gradients: Any = None, no_grad_set: Any = None) -> list[Tensor | None]:
     """Return the gradient of `targets` for each of `inputs`, or None where there is no path."""
-    targets, inputs = _listed(targets), _listed(inputs)
-    seeds = [None] * len(targets) if target_gradients is None else _listed(target_gradients)
+    targets, inputs = listed(targets), listed(inputs)
+    seeds = [None] * len(targets) if target_gradients is None else listed(target_gradients)
     if len(seeds) != len(targets):
         raise ValueError(f"gradients: there are {len(targets)} targets, but {len(seeds)} target_gradients.")
     tracer = current_builder("gradients")
     if not isinstance(tracer, Builder):
         return tracer.gradients(targets, inputs, seeds, True, True, list(no_grad_set or ()))
     builder = tracer.for_program_of(targets[0])
-    return builder.gradients(targets, inputs, seeds, blocked=builder.variables(no_grad_set))
+    blocked = builder.variables(no_grad_set)
+    found = builder.gradients(targets, inputs, seeds, blocked=blocked)
+    names = {x.name for x in blocked}
+    return [None if x.name in names else gradient for x, gradient in zip(inputs, found)]

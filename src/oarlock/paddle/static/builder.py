@@ -40,7 +40,10 @@ def _update(
         means = replicas.average(parameters, [None if routine.is_absent(g) else g for g in gradients])
         pairs = [pair for pair in zip(parameters, means) if pair[1] is not None]
     try:
-        optimizer._apply_gradients(pairs) if scaler is None else scaler._apply_gradients(optimizer, pairs)
+        if scaler is None:
+            optimizer._apply_gradients(pairs)
+        else:
+            scaler._apply_gradients(optimizer, pairs)
     finally:
         vars(optimizer).update(variables)
 
@@ -53,6 +56,8 @@ _SHOW_RATE = Routine(_current_rate, "learning_rate", for_training=True)
 
 
 class Builder(Tracer):
+    """Adds operators to a main Program, and what fills their parameters to a startup one."""
+
     program: Program
 
     def __init__(self, program: Program, startup: Program) -> None:
@@ -174,14 +179,15 @@ class Builder(Tracer):
 
     def variables(self, given: Iterable[Any] | None) -> list[Tensor]:
         """Return the variables that a list of variables and names stands for."""
-        listed = list(given or ())
-        names = self.program.global_block().vars if any(isinstance(x, str) for x in listed) else {}
-        for x in listed:
+        items = list(given or ())
+        names = self.program.global_block().vars if any(isinstance(x, str) for x in items) else {}
+        for x in items:
             if isinstance(x, str) and x not in names:
                 raise ValueError(f"the program has no variable called {x!r}.")
-        return [self.capture(names[x] if isinstance(x, str) else x) for x in listed]
+        return [self.capture(names[x] if isinstance(x, str) else x) for x in items]
 
     def append_backward(self, loss: Tensor, parameters: Any = None, no_grad_set: Any = None) -> list[Any]:
+        """Return `(parameter, gradient)` for those of `parameters`, by default all, that `loss` trains."""
         if not isinstance(loss, Variable):
             raise TypeError(f"the loss must be a variable of a Program, not {type(loss).__name__}.")
         if not self.program.owns(loss):
@@ -207,6 +213,7 @@ class Builder(Tracer):
         scaler: Any = None,
         counters: Sequence[Tensor] = (),
     ) -> list[Instruction]:
+        """Add the optimizer's state and its step, and return a list of that one instruction."""
         pairs = [(self.capture(parameter), gradient) for parameter, gradient in pairs if gradient is not None]
         parameters, gradients = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         state = [*self.add_optimizer_state(optimizer, parameters, startup), *counters]
@@ -262,10 +269,12 @@ class Builder(Tracer):
 
 
 def is_update(op: Instruction) -> bool:
+    """Tell whether an instruction is an optimizer's step."""
     return getattr(op.action, "function", None) is _update
 
 
 def copy_to_master(parameter: Tensor, master: Tensor) -> None:
+    """Start a master weight from its 16-bit parameter."""
     mutation.set_data(master, basic.cast(parameter, dtype=master.dtype))
 
 

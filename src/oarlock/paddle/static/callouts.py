@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,12 +17,9 @@ from oarlock.core.state import state, using
 from oarlock.core.tape import Cotangents, FunctionNode, attach, edge_of
 from oarlock.core.tensor import Tensor, from_numpy, wrap
 
+from .arguments import listed
 from .lod import holding
 from .modes import current_builder
-
-
-def _listed(given: Any) -> list[Any]:
-    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
 
 def Print(
@@ -58,9 +54,12 @@ def Print(
 
 def Assert(cond: Tensor, data: Any = None, summarize: int = 20, name: str | None = None) -> None:
     """Make a run raise ValueError, showing `data`, if `cond` is false."""
-    inputs = cond, _listed(data)
+    inputs = cond, listed(data)
     attrs = {"names": tuple(x.name for x in nest.leaves(inputs)), "summarize": summarize}
-    (require_true.run if state.tracer is None else functools.partial(state.tracer.emit, require_true))(inputs, attrs)
+    if state.tracer is None:
+        require_true.run(inputs, attrs)
+    else:
+        state.tracer.emit(require_true, inputs, attrs)
 
 
 def _with_gradient(
@@ -69,11 +68,8 @@ def _with_gradient(
     """Put `outputs` on the tape, with `rule(cotangents)` giving the gradients of `inputs`."""
 
     def backward(node: FunctionNode, cotangents: Cotangents) -> Cotangents:
-        given = _listed(
-            rule(
-                [from_numpy(np.zeros(spec.shape), spec.dtype) if g is None else g for g, spec in zip(cotangents, specs)]
-            )
-        )
+        seeds = [from_numpy(np.zeros(spec.shape), spec.dtype) if g is None else g for g, spec in zip(cotangents, specs)]
+        given = listed(rule(seeds))
         if len(given) != len(inputs):
             raise ValueError(f"{name}: the backward function must return {len(inputs)} gradients, not {len(given)}.")
         return given
@@ -106,18 +102,17 @@ def py_func(
 
     `backward_func` takes the inputs, the outputs and the outputs' gradients, and returns a gradient for each input.
     """
-    tracer, inputs, outputs = current_builder("py_func"), _listed(x), _listed(out)
+    tracer, inputs, outputs = current_builder("py_func"), listed(x), listed(out)
     if not all(isinstance(y, Variable) for y in outputs) or not all(isinstance(v, Tensor) for v in inputs):
         raise TypeError("py_func: x and out must be variables or lists of them. Make out with Block.create_var.")
-    skipped = {variable.name for variable in _listed(skip_vars_in_backward_input)}
-    for name in skipped - {variable.name for variable in (*inputs, *outputs)}:
-        raise ValueError(f"py_func: {name} cannot be skipped, because it is neither an input nor an output.")
+    skipped = {variable.name for variable in listed(skip_vars_in_backward_input)}
+    if unknown := skipped - {variable.name for variable in (*inputs, *outputs)}:
+        raise ValueError(f"py_func: {min(unknown)} cannot be skipped, because it is neither an input nor an output.")
 
     def call(tensors: list[Tensor], lods: list[list[Tensor]]) -> tuple[Tensor, ...]:
         values = [holding(wrap(t._array), [level.tolist() for level in lod]) for t, lod in zip(tensors, lods)]
         with using(recording=None):
-            returned = func(*values)
-        returned = list(returned) if isinstance(returned, tuple) or len(outputs) > 1 else [returned]
+            returned = listed(func(*values))
         if outputs and len(returned) != len(outputs):
             raise ValueError(f"py_func: out has {len(outputs)} variables, but the function returned {len(returned)}.")
         results = [_as_value_of(y, value) for y, value in zip(outputs, returned)]
@@ -127,7 +122,7 @@ def py_func(
         seen = [value for value, variable in zip(values, (*inputs, *outputs)) if variable.name not in skipped]
 
         def rule(cotangents: list[Tensor]) -> list[Any]:
-            found = _listed(backward_func(*seen, *map(holding, cotangents)))
+            found = listed(backward_func(*seen, *map(holding, cotangents)))
             return [None if g is None else _as_value_of(v, g) for v, g in zip(inputs, found)] + found[len(inputs) :]
 
         return _with_gradient("py_func", tensors, results, rule)

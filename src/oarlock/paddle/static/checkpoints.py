@@ -19,7 +19,7 @@ from oarlock.formats import atomic, checkpoint, exported_weights
 from oarlock.formats.reader import Reader, check_version, naming
 from oarlock.paddle import serialization
 
-from .modes import default_main_program
+from .arguments import as_program
 from .program import Program
 from .scope import global_scope
 
@@ -37,13 +37,6 @@ def is_parameter(var: Any) -> bool:
 def is_persistable(var: Any) -> bool:
     """Tell whether `var` keeps its value between runs, and so belongs in a checkpoint."""
     return bool(var.persistable)
-
-
-def _as_program(function: str, program: Any) -> Program:
-    program = default_main_program() if program is None else getattr(program, "_program", program)
-    if not isinstance(program, Program):
-        raise TypeError(f"{function}: expected a Program, but got {type(program).__name__}.")
-    return program
 
 
 def _arrays(program: Program, mode: str) -> dict[str, np.ndarray]:
@@ -84,7 +77,7 @@ def _resume(program: Program, saved: np.ndarray) -> None:
 
 def save(program: Program, model_path: Any, protocol: int = 4, **configs: Any) -> None:
     """Write `model_path` + `.pdparams`, `.pdopt` and `.pdmodel` as one: whole, or not at all."""
-    program, protocol = _as_program("static.save", program), configs.pop("pickle_protocol", protocol)
+    program, protocol = as_program("static.save", program), configs.pop("pickle_protocol", protocol)
     if configs or protocol not in (2, 3, 4):
         raise ValueError(f"static.save: the only option is protocol, 2, 3 or 4, but got {configs or protocol!r}.")
     if not os.path.basename(model_path):
@@ -133,7 +126,7 @@ def load_program_state(model_path: Any, var_list: Sequence[Any] | None = None) -
 
 def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
     """Give the Program's variables the values that `state_dict` has for them. If one does not fit, none is set."""
-    program = _as_program("set_program_state", program)
+    program = as_program("set_program_state", program)
     if state_dict and program.persistables and program.persistables.keys().isdisjoint(state_dict):
         raise ValueError(
             f"set_program_state: the program has variables such as {next(iter(program.persistables))}, and the state "
@@ -150,7 +143,7 @@ def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
 
 def load(program: Program, model_path: Any, executor: Any = None, var_list: Sequence[Any] | None = None) -> None:
     """Restore every persistent variable of the Program, or those of `var_list`. If one is missing, none is set."""
-    program = _as_program("static.load", program)
+    program = as_program("static.load", program)
     names = list(program.persistables) if var_list is None else _names(var_list)
     saved = _read_state("static.load", model_path, names)
     if missing := [name for name in names if name not in saved]:
@@ -175,7 +168,7 @@ def save_vars(
     executor: Any, dirname: Any, main_program: Any = None, vars: Any = None, predicate: Any = None, filename: Any = None
 ) -> bytes | None:
     """Write variables into a folder: a file each, or all in `filename`. With neither, return the bytes."""
-    chosen = _chosen(_as_program("save_vars", main_program), vars, predicate)
+    chosen = _chosen(as_program("save_vars", main_program), vars, predicate)
     arrays = {name: global_scope().value_of(x)._array.to_numpy() for name, x in chosen.items()}
     if dirname is None and filename is None:
         return b"".join(checkpoint.encode_binary(arrays.values()))
@@ -201,5 +194,5 @@ def load_vars(
 ) -> None:
     """Read what `save_vars` wrote into the global scope."""
     holder = Program()
-    holder.persistables = _chosen(_as_program("load_vars", main_program), vars, predicate)
+    holder.persistables = _chosen(as_program("load_vars", main_program), vars, predicate)
     holder.set_state_dict(_read_variables(Path(dirname or ""), list(holder.persistables), filename))

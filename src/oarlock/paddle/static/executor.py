@@ -24,11 +24,11 @@ from oarlock.ir import dtypes
 from oarlock.paddle.device import as_place, device_guard
 
 from . import feeding
+from .arguments import as_program, listed
 from .builder import GRADIENT_SUFFIX
 from .compiler import BuildStrategy, CompiledProgram
 from .inputs import OFFSETS_SUFFIX
 from .lod import holding, plain_tensor
-from .modes import default_main_program
 from .program import Program
 from .scope import Scope, global_scope
 
@@ -43,7 +43,7 @@ class Job:
     ) -> None:
         self.program, self.fetch_list = program, fetch_list
         fetched = [_fetched_variable(program, x) for x in fetch_list]
-        self.singles = [at for at, x in enumerate(fetched) if x is not None and x.dtype is dtypes.float32]
+        self._float32_fetches = [at for at, x in enumerate(fetched) if x is not None and x.dtype is dtypes.float32]
         names = program.global_block().vars
         for name in feed_names:
             if name not in names:
@@ -59,7 +59,7 @@ class Job:
             for level, offsets in enumerate(levels)
             if offsets.name.startswith(x.name + OFFSETS_SUFFIX)
         ]
-        lods = [[y for y in program.offsets_of(x) if with_lod] if isinstance(x, Tensor) else [] for x in fetched]
+        lods = [list(program.offsets_of(x)) if with_lod and isinstance(x, Tensor) else [] for x in fetched]
         # As in Paddle, a variable that was marked persistable can be found in the scope after the run.
         marked = [x for x in names.values() if isinstance(x, Variable) and x.persistable and not x.is_data]
         self.kept = [x for x in marked if self._computes(x, prune)]
@@ -101,7 +101,7 @@ class Job:
             # Only bare arrays may outlive the block, or the plan would keep all that the tape refers to.
             fetched, lods, kept = nest.map_leaves(_without_history, self._runner.run(given))
         # NumPy has no bfloat16, so what mixed precision computed in it is fetched as declared.
-        for at in self.singles:
+        for at in self._float32_fetches:
             if getattr(fetched[at], "dtype", None) is dtypes.bfloat16:
                 fetched[at] = plain_tensor(fetched[at]._array.view().astype(np.float32))
         for variable, tensor in zip(self.kept, kept):
@@ -121,10 +121,8 @@ def _own_generator(program: Program) -> Iterator[None]:
         return
     start = Generator(2 * program.random_seed + bool(program.initialized)).state
     last = program._random_state or start
-    outer, default_generator.state = (
-        default_generator.state,
-        start if program.initialized or last[0] != start[0] else last,
-    )
+    begins_anew = program.initialized or last[0] != start[0]
+    outer, default_generator.state = default_generator.state, start if begins_anew else last
     try:
         yield
     finally:
@@ -164,6 +162,7 @@ def _add_gradient(program: Program, name: str) -> Tensor | None:
 
 
 def job_for(program: Program, names: Sequence[str], fetch_list: Sequence[Any], prune: bool, with_lod: bool) -> Job:
+    """Return the Program's Job for these feeds and fetches, which is made on first use."""
     key = tuple(names), tuple([x if isinstance(x, str) else id(x) for x in fetch_list]), prune, with_lod
     return program._cache.get(key) or program._cache.remember(key, Job(program, names, fetch_list, prune, with_lod))
 
@@ -215,11 +214,8 @@ class Executor:
         """
         if self._closed:
             raise RuntimeError("Executor.run: this executor has been closed.")
-        program = default_main_program() if program is None else program
         compiled = program if isinstance(program, CompiledProgram) else None
-        program = compiled._program if compiled else program
-        if not isinstance(program, Program):
-            raise TypeError(f"Executor.run: expected a Program or a CompiledProgram, not {type(program).__name__}.")
+        program = as_program("Executor.run", program)
         feed = feeding.joined(feed) if isinstance(feed, list | tuple) and feed else feed or {}
         if not isinstance(feed, Mapping):
             raise TypeError(f"Executor.run: feed must be a dict of arrays by name, not {type(feed).__name__}.")
@@ -245,9 +241,8 @@ class Executor:
 
 def _fetches(fetch_list: Any) -> list[Any]:
     """Return a flat list. What `minimize` returned counts as its updates."""
-    items = fetch_list if isinstance(fetch_list, list | tuple) else [] if fetch_list is None else [fetch_list]
     flat: list[Any] = []
-    for item in items:
+    for item in listed(fetch_list):
         parts = nest.leaves(item)
         flat += [x for x in parts if isinstance(x, Instruction)] or parts
     return flat

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from oarlock import paddle
 from oarlock.core.tensor import Tensor
 from oarlock.ir.dims import Dim
 
+from .compiler import cpu_places
 from .lod import LoDTensor, holding, plain_tensor
 from .modes import default_main_program
 
@@ -31,11 +33,8 @@ def fed_tensor(variable: Tensor, value: Any) -> Tensor:
                 f"the variable {variable.name!r} takes {variable.dtype.name}, but was fed {tensor.dtype.name}. "
                 f"Convert the array with astype({variable.dtype.name!r})."
             )
-        tensor = (
-            plain_tensor(tensor.numpy().astype(variable.dtype.numpy))
-            if tensor.dtype.kind == variable.dtype.kind
-            else tensor
-        )
+        if tensor.dtype.kind == variable.dtype.kind:
+            tensor = plain_tensor(tensor.numpy().astype(variable.dtype.numpy))
     wanted, found = variable._shape, tensor._shape
     if is_checked and (
         len(wanted) != len(found) or any(a.__class__ is not Dim and a != b for a, b in zip(wanted, found))
@@ -93,8 +92,9 @@ class DataFeeder:
         return map(self.feed, iterable)
 
     def decorate_reader(self, reader: Any, multi_devices: bool, num_places: Any = None, drop_last: bool = True) -> Any:
-        """Return a reader of feeds, for a reader of lists of samples."""
-        return lambda: map(self.feed, reader())
+        """Return a reader of feeds, for a reader of lists of samples. With `multi_devices`, of one for each place."""
+        feeds = paddle.reader.map_readers(self.feed, reader)
+        return paddle.batch(feeds, num_places or len(cpu_places()), drop_last) if multi_devices else feeds
 
 
 def _packed(variable: Tensor, items: list[Any]) -> LoDTensor:

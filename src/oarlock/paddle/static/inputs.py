@@ -47,12 +47,14 @@ class InputSpec:
 
     @classmethod
     def from_tensor(cls, tensor: Tensor, name: str | None = None) -> InputSpec:
+        """Describe a tensor. Its name serves unless another is given."""
         if not isinstance(tensor, Tensor):
             raise ValueError(f"InputSpec.from_tensor: expected a tensor, but got {type(tensor).__name__}.")
         return cls(tensor.shape, tensor.dtype, name or tensor.name)
 
     @classmethod
     def from_numpy(cls, ndarray: np.ndarray, name: str | None = None) -> InputSpec:
+        """Describe an array."""
         return cls(ndarray.shape, ndarray.dtype, name)
 
     def batch(self, batch_size: Any) -> InputSpec:

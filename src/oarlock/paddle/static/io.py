@@ -14,6 +14,7 @@ from oarlock.formats import atomic, checkpoint, program_file
 from oarlock.formats.exported_weights import Files
 from oarlock.formats.reader import Reader, naming
 
+from .arguments import as_program, listed
 from .inputs import OFFSETS_SUFFIX
 from .model_files import from_bytes, load_model, save_model
 from .modes import default_main_program
@@ -24,26 +25,23 @@ _SAVE_OPTIONS = {"program", "clip_extra", "legacy_format", "skip_prune_program",
 
 
 def _variables(function: str, role: str, given: Any) -> list[Any]:
-    listed = list(given) if isinstance(given, list | tuple) else [given]
-    if not all(isinstance(x, Tensor) for x in listed):
+    if given is None or not all(isinstance(x, Tensor) for x in listed(given)):
         raise ValueError(f"{function}: {role} must be a variable or a list of variables, not {given!r}.")
-    return listed
+    return listed(given)
 
 
 def normalize_program(program: Program, feed_vars: Any, fetch_vars: Any, **kwargs: Any) -> Program:
     """Return a copy of `program` that only computes `fetch_vars` from `feed_vars`, as in evaluation."""
     function = "save_inference_model"
-    if not isinstance(program, Program):
-        raise TypeError(f"{function}: expected a Program, but got {type(program).__name__}.")
-    for option in kwargs.keys() - _SAVE_OPTIONS:
-        raise TypeError(f"{function}: there is no option {option!r}.")
-    twin = program.clone(for_test=True)
+    if unknown := kwargs.keys() - _SAVE_OPTIONS:
+        raise TypeError(f"{function}: there is no option {min(unknown)!r}.")
+    twin = as_program(function, program).clone(for_test=True)
     names = twin.global_block().vars
-    listed = _variables(function, "feed_vars", feed_vars), _variables(function, "fetch_vars", fetch_vars)
-    for x in nest.leaves(listed):
+    groups = _variables(function, "feed_vars", feed_vars), _variables(function, "fetch_vars", fetch_vars)
+    for x in nest.leaves(groups):
         if x.name not in names:
             raise ValueError(f"{function}: the part of the program that evaluates has no variable {x.name!r}.")
-    inputs, outputs = ([names[x.name] for x in group] for group in listed)
+    inputs, outputs = ([names[x.name] for x in group] for group in groups)
     try:
         return pruned(twin, inputs, outputs)
     except liveness.MissingInputError as error:
@@ -54,7 +52,7 @@ def _for_inference(feed_vars: Any, fetch_vars: Any, options: dict[str, Any], wit
     default = default_main_program()
     homes = [x.block.program for x in nest.leaves(fetch_vars) if isinstance(x, Variable) and not default.owns(x)]
     program = options.pop("program", None) or (homes[0] if homes else default)
-    program = normalize_program(getattr(program, "_program", program), feed_vars, fetch_vars, **options)
+    program = normalize_program(program, feed_vars, fetch_vars, **options)
     for tensor in program.persistables.values() if with_values else ():
         global_scope().lend(tensor)
     return program
@@ -69,8 +67,11 @@ def save_inference_model(
     """
     if not isinstance(path_prefix, str | os.PathLike | Files):
         raise ValueError(f"save_inference_model: path_prefix must be a path, not {type(path_prefix).__name__}.")
-    files = path_prefix if isinstance(path_prefix, Files) else Files.with_prefix(os.path.normpath(path_prefix))
-    save_model(files, _for_inference(feed_vars, fetch_vars, kwargs, True))
+    if not isinstance(path_prefix, Files):
+        if os.path.isdir(path_prefix):
+            raise ValueError(f"save_inference_model: {path_prefix} is a folder. Add a name for the files.")
+        path_prefix = Files.with_prefix(os.path.normpath(path_prefix))
+    save_model(path_prefix, _for_inference(feed_vars, fetch_vars, kwargs, True))
 
 
 def load_inference_model(
@@ -94,6 +95,7 @@ def load_inference_model(
 
 
 def feed_names(program: Program) -> list[str]:
+    """Return the names of the inputs, without those that carry offsets."""
     return [x.name for x in program.inputs if OFFSETS_SUFFIX not in x.name]
 
 

@@ -20,11 +20,12 @@ from oarlock.core.tensor import Tensor
 from oarlock.ir import dtypes
 
 from . import amp
+from .arguments import as_program
 from .builder import is_update
 from .compiler import CompiledProgram
 from .executor import job_for
 from .lod import plain_tensor
-from .modes import default_main_program, labelled
+from .modes import labelled
 from .program import Program
 from .scope import Scope, global_scope
 
@@ -50,6 +51,7 @@ class IpuStrategy:
         self._options |= options
 
     def get_option(self, option: str) -> Any:
+        """Return an option's value."""
         if option not in self._options:
             raise ValueError(f"IpuStrategy: the option {option!r} has not been set.")
         return self._options[option]
@@ -191,9 +193,7 @@ class IpuCompiledProgram:
     def __init__(
         self, program: Program | None = None, scope: Scope | None = None, ipu_strategy: IpuStrategy | None = None
     ) -> None:
-        self._program = default_main_program() if program is None else program
-        if not isinstance(self._program, Program):
-            raise TypeError(f"IpuCompiledProgram: expected a Program, but got {type(program).__name__}.")
+        self._program = as_program("IpuCompiledProgram", program)
         self._scope, self._ipu_strategy = scope or global_scope(), ipu_strategy or IpuStrategy()
         self._backend = _Backend(self._program, self._scope)
 
@@ -205,14 +205,14 @@ class IpuCompiledProgram:
             amp.cast_model_to_fp16(program, use_fp16_guard=False, dest_type=dtypes.float16)
         names = [getattr(x, "name", x) for x in feed_list]
         for name in names:
-            program.global_block().var(name)
+            program.global_block().var(name)  # Raises for an unknown name.
         compiled = _Compiled(program, options, self._scope)
         compiled._rehearse(job_for(program, names, list(fetch_list), False, False), options["micro_batch_size"])
         return compiled
 
 
 def ipu_shard_guard(index: int = -1, stage: int = -1) -> Any:
-    """Label a block's operators with a chip and a pipeline stage. They all run on the CPU, in order."""
+    """Label a block's operators with a chip and a pipeline stage. They all run on one device, in order."""
     return labelled(f"ipu:{index}:{stage}")
 
 

@@ -50,6 +50,7 @@ class LoDTensor:
         return self._held().__array__(dtype)
 
     def shape(self) -> list[int]:
+        """Return the sizes of the values, or an empty list before any are set."""
         return [] if self.tensor is None else self.tensor.shape
 
     _get_dims = shape
@@ -92,6 +93,7 @@ class LoDTensor:
 
 
 def holding(tensor: Tensor, lod: Sequence[Sequence[int]] = ()) -> LoDTensor:
+    """Return a LoDTensor of this very tensor, with these offsets."""
     result = LoDTensor()
     result.tensor = tensor
     result.set_lod(lod)

@@ -103,7 +103,7 @@ def name_scope(prefix: str | None = None) -> Any:
 
 
 def device_guard(device: str | None = None) -> Any:
-    """Ask for a block's operators to run on a device. They all run on the CPU."""
-    if device is not None and device.partition(":")[0] != "cpu":
-        raise ValueError(f"device_guard: Oarlock runs on 'cpu', not {device!r}.")
-    return labelled("device:cpu")
+    """Label a block's operators with a device. They still run on the Executor's, as the rest of the Program does."""
+    if device and device.partition(":")[0] not in ("cpu", "gpu", "xpu", "npu"):
+        raise ValueError(f"device_guard: the device must be such as 'cpu' or 'gpu:0', not {device!r}.")
+    return labelled(f"device:{device}")

@@ -130,4 +130,5 @@ class Program(capture.Program):
                 mutation.set_data(tensor, value)
 
     def to_string(self, throw_on_error: bool = False, with_details: bool = False) -> str:
+        """Return what `print` shows."""
         return str(self)

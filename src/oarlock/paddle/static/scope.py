@@ -28,6 +28,7 @@ class ScopeVariable:
         self.value = LoDTensor()
 
     def get_tensor(self) -> LoDTensor:
+        """Return the holder of the value, to read with `np.array` or to `set`."""
         return self.value
 
     def _is_initialized(self) -> bool:
@@ -120,6 +121,7 @@ def _release(tensor: Tensor) -> None:
 
 
 def is_lent(tensor: Tensor) -> bool:
+    """Tell whether the tensor now holds some Scope's value."""
     return id(tensor) in _lenders
 
 

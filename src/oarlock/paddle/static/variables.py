@@ -14,6 +14,7 @@ from oarlock.core.state import using
 from oarlock.core.tensor import Parameter, Tensor
 from oarlock.paddle.nn.parameters import ParamAttr, make_parameter
 
+from .arguments import listed
 from .builder import Builder
 from .lod import LoDTensor, holding, plain_tensor
 from .modes import default_startup_program
@@ -24,6 +25,9 @@ from .scope import Scope, global_scope
 class _AnyTensor(type):
     def __instancecheck__(cls, instance: Any) -> bool:
         return isinstance(instance, Tensor)
+
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(Tensor, name)
 
 
 class Variable(metaclass=_AnyTensor):
@@ -80,19 +84,16 @@ def _append_op(
     from . import foreign  # The table is large, and few programs need it.
 
     def variables(given: Any) -> list[Tensor]:
-        return [
-            block.var(x) if isinstance(x, str) else x for x in (given if isinstance(given, list | tuple) else [given])
-        ]
+        return [block.var(x) if isinstance(x, str) else x for x in listed(given)]
 
     entry = foreign.find_rule(type)
     if entry is None:
         raise NotImplementedError(f"append_op: Oarlock has no operator {type!r}.")
-    settings = {**(attrs or {}), "type": type, "release": (2, 6), "training": not (attrs or {}).get("is_test")}
     with _builder_of(block), using(grad_enabled=not stop_gradient):
         given = {slot: variables(group) for slot, group in (inputs or {}).items() if group is not None}
-        for slots, result in zip(entry.outputs, foreign.apply(entry, given, settings)):
+        for slots, result in zip(entry.outputs, foreign.apply_by_hand(entry, type, given, attrs or {})):
             targets = [x for slot in slots for x in variables((outputs or {}).get(slot, []))]
-            for target, value in zip(targets, liveness.tensors_in(foreign.as_tensor(result))):
+            for target, value in zip(targets, liveness.tensors_in(result)):
                 mutation.assign(target, value)
     return block.ops[-1]
 

@@ -9,6 +9,7 @@ from oarlock.core.tensor import Tensor
 from oarlock.paddle.fluid import layers
 from oarlock.paddle.fluid.layers._common import listed
 from oarlock.paddle.fluid.layers.cells import BasicGRUUnit, BasicLSTMUnit, basic_gru, basic_lstm
+from oarlock.paddle.incubate.operators import shuffle_batch
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.parameters import make_parameter
 from oarlock.paddle.static import ctr_metric_bundle
@@ -20,12 +21,6 @@ __all__ = [
     "partial_concat", "partial_sum", "shuffle_batch",
 ]
 # fmt: on
-
-
-def shuffle_batch(x: Tensor, seed: Any = None) -> Tensor:
-    """Shuffle the vectors on the last axis over all the other axes. A `seed` gives the same order on every call."""
-    rows = x.flatten(0, -2)
-    return paddle.gather(rows, paddle.uniform([rows._shape[0]], seed=seed or 0).argsort()).reshape(x._shape)
 
 
 def fused_embedding_seq_pool(

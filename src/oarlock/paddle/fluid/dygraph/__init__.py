@@ -13,10 +13,11 @@ from oarlock.paddle.base.dygraph import (
     no_grad_,
     param_guard,
     switch_to_static_graph,
+    to_variable,
 )
 from oarlock.paddle.nn import BCELoss, L1Loss, Layer, LayerList, MSELoss, ParameterList, Sequential
 
-from .base import BackwardStrategy, Tracer, grad, guard, to_variable
+from .base import BackwardStrategy, Tracer, grad, guard
 from .checkpoint import load_dygraph, save_dygraph
 from .learning_rate_scheduler import (
     CosineDecay,

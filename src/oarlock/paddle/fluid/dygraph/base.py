@@ -35,13 +35,6 @@ def guard(place: Any = None) -> Iterator[None]:
             Layer._latest_mode = was_training
 
 
-def to_variable(value: Any, name: str | None = None, zero_copy: bool | None = None, dtype: Any = None) -> Tensor:
-    """Return a tensor with a copy of an array's elements. A tensor is returned as it is."""
-    if isinstance(value, Tensor):
-        return value
-    return modern.to_variable(value, name, zero_copy, dtype)
-
-
 def grad(
     outputs: Any,
     inputs: Any,
@@ -73,9 +66,11 @@ class Tracer(modern.Tracer):
         return Layer._latest_mode
 
     def train_mode(self) -> None:
+        """Make `layers.dropout` drop elements."""
         Layer._latest_mode = True
 
     def eval_mode(self) -> None:
+        """Make `layers.dropout` act as in evaluation."""
         Layer._latest_mode = False
 
 

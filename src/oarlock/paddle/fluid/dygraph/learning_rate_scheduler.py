@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.core.operator import freeze
 from oarlock.core.tensor import Tensor, from_numpy
+from oarlock.ir.dtypes import as_dtype
 from oarlock.ops import schedules
 from oarlock.paddle.optimizer import lr
 
@@ -27,15 +29,21 @@ class LearningRateDecay:
         self.step_num += self.step_size
         return self.create_lr_var(rate)
 
+    def _require_positive(self, **counts: float) -> None:
+        for name, count in counts.items():
+            if not count > 0:
+                raise ValueError(f"{type(self).__name__}: {name} must be above 0, not {count}.")
+
     def _current(self) -> float:
         return float(self.step())
 
     def step(self, *arguments: Any) -> Any:
+        """Return the rate at `step_num`, without moving on."""
         raise NotImplementedError(f"{type(self).__name__} must define step().")
 
     def create_lr_var(self, lr: Any) -> Tensor:
         """Return a number as a tensor of shape [1]."""
-        return from_numpy(np.full(1, float(lr), np.float32))
+        return from_numpy(np.full(1, float(lr)), as_dtype(self.dtype))
 
     def state_dict(self) -> dict[str, Any]:
         """Return what `set_dict` needs to continue from here."""
@@ -54,18 +62,18 @@ class _Formula(LearningRateDecay):
     """A decay whose formula static Programs share."""
 
     _formula: Callable[..., float]
-    _settings: tuple[Any, ...]
     # The step that a Program's first run counts as.
     _static_begin = 0
     learning_rate: Any
 
-    def _define(self, formula: Callable[..., float], rate: Any, *settings: Any) -> None:
-        self._formula, self.learning_rate, self._settings = formula, rate, settings
+    def _define(self, formula: Callable[..., float], rate: Any, **settings: Any) -> None:
+        """The settings become attributes, which the formula takes in this order."""
+        self._formula, self.learning_rate, self._setting_names = formula, rate, tuple(settings)
+        vars(self).update(settings)
 
-    def _require_positive(self, **counts: float) -> None:
-        for name, count in counts.items():
-            if not count > 0:
-                raise ValueError(f"{type(self).__name__}: {name} must be above 0, not {count}.")
+    @property
+    def _settings(self) -> tuple[Any, ...]:
+        return freeze([getattr(self, name) for name in self._setting_names])
 
     def step(self, *arguments: Any) -> float:
         inner = self.learning_rate
@@ -103,7 +111,7 @@ class _Periodic(_Formula):
     ) -> None:
         super().__init__(begin, step, dtype)
         self._require_positive(decay_steps=decay_steps)
-        self._define(self._formula, learning_rate, decay_steps, decay_rate, staircase)
+        self._define(self._formula, learning_rate, decay_steps=decay_steps, decay_rate=decay_rate, staircase=staircase)
 
 
 class ExponentialDecay(_Periodic):
@@ -140,7 +148,8 @@ class PolynomialDecay(_Formula):
     ) -> None:
         super().__init__(begin, step, dtype)
         self._require_positive(decay_steps=decay_steps)
-        self._define(schedules.polynomial, learning_rate, decay_steps, end_learning_rate, power, cycle)
+        ending = {"end_learning_rate": end_learning_rate, "power": power, "cycle": cycle}
+        self._define(schedules.polynomial, learning_rate, decay_steps=decay_steps, **ending)
 
 
 class PiecewiseDecay(_Formula):
@@ -152,8 +161,7 @@ class PiecewiseDecay(_Formula):
         super().__init__(begin, step, dtype)
         if len(values) != len(boundaries) + 1:
             raise ValueError(f"{len(boundaries)} boundaries take {len(boundaries) + 1} values, not {len(values)}.")
-        self.boundaries, self.values = boundaries, values
-        self._define(schedules.piecewise, 1.0, tuple(map(float, boundaries)), tuple(map(float, values)))
+        self._define(schedules.piecewise, 1.0, boundaries=list(map(float, boundaries)), values=list(map(float, values)))
 
 
 class CosineDecay(_Formula):
@@ -170,7 +178,7 @@ class CosineDecay(_Formula):
     ) -> None:
         super().__init__(begin, step, dtype)
         self._require_positive(step_each_epoch=step_each_epoch, epochs=epochs)
-        self._define(schedules.cosine, learning_rate, step_each_epoch, epochs)
+        self._define(schedules.cosine, learning_rate, step_each_epoch=step_each_epoch, epochs=epochs)
 
 
 class NoamDecay(_Formula):
@@ -189,7 +197,7 @@ class NoamDecay(_Formula):
     ) -> None:
         super().__init__(begin, step, dtype)
         self._require_positive(d_model=d_model, warmup_steps=warmup_steps)
-        self._define(schedules.noam, learning_rate, d_model, warmup_steps)
+        self._define(schedules.noam, learning_rate, d_model=d_model, warmup_steps=warmup_steps)
 
 
 class LinearLrWarmup(_Formula):
@@ -206,7 +214,7 @@ class LinearLrWarmup(_Formula):
         dtype: Any = "float32",
     ) -> None:
         super().__init__(begin, step, dtype)
-        self._define(schedules.warmup, learning_rate, warmup_steps, start_lr, end_lr)
+        self._define(schedules.warmup, learning_rate, warmup_steps=warmup_steps, start_lr=start_lr, end_lr=end_lr)
 
 
 class _LearningRateEpochDecay(LearningRateDecay):
@@ -215,9 +223,13 @@ class _LearningRateEpochDecay(LearningRateDecay):
     _saved = ("epoch_num", "learning_rate")
 
     def __init__(self, learning_rate: float, dtype: Any = None) -> None:
-        super().__init__(dtype=dtype or "float32")
+        self.dtype = dtype or "float32"
         self.base_lr, self.epoch_num = float(learning_rate), -1
         self.epoch()
+
+    def __call__(self) -> Tensor:
+        """Return the rate."""
+        return self.create_lr_var(self.learning_rate)
 
     def epoch(self, epoch: int | None = None) -> None:
         """Move on by one epoch, or jump to `epoch`."""
@@ -225,6 +237,7 @@ class _LearningRateEpochDecay(LearningRateDecay):
         self.learning_rate = self.get_lr()
 
     def get_lr(self) -> float:
+        """Return the rate at `epoch_num`."""
         raise NotImplementedError(f"{type(self).__name__} must define get_lr().")
 
     def _current(self) -> float:
@@ -235,11 +248,12 @@ class StepDecay(_LearningRateEpochDecay):
     """Multiplies the rate by `decay_rate` every `step_size` epochs."""
 
     def __init__(self, learning_rate: float, step_size: int, decay_rate: float = 0.1) -> None:
-        self._period, self.decay_rate = step_size, decay_rate
+        self._require_positive(step_size=step_size)
+        self.step_size, self.decay_rate = step_size, decay_rate
         super().__init__(learning_rate)
 
     def get_lr(self) -> float:
-        return schedules.exponential(self.epoch_num, self.base_lr, self._period, self.decay_rate, staircase=True)
+        return schedules.exponential(self.epoch_num, self.base_lr, self.step_size, self.decay_rate, staircase=True)
 
 
 class MultiStepDecay(_LearningRateEpochDecay):
@@ -283,3 +297,7 @@ class ReduceLROnPlateau(lr.ReduceOnPlateau):
     ) -> None:
         patience_options = patience, threshold, threshold_mode, cooldown
         super().__init__(learning_rate, mode, decay_rate, *patience_options, min_lr, eps, verbose)
+
+    def step(self, loss: Any) -> None:  # type: ignore[override]
+        """Take an epoch's loss."""
+        super().step(loss)

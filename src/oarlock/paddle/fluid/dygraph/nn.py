@@ -10,9 +10,9 @@ from oarlock.core.tensor import Tensor
 from oarlock.paddle import nn
 from oarlock.paddle.fluid import layers
 from oarlock.paddle.fluid.layers import nn as functions
-from oarlock.paddle.fluid.layers.activations import _activate
 from oarlock.paddle.fluid.layers.recurrent import gru_step
 from oarlock.paddle.nn import functional as F
+from oarlock.paddle.nn.activation_names import activated
 from oarlock.paddle.nn.base import Held, Layer
 from oarlock.paddle.nn.initializer import Constant
 from oarlock.paddle.static.nn.common import nce_cost, noise_chances
@@ -38,7 +38,7 @@ class Linear(Layer):
         self.bias = self.create_parameter([output_dim], bias_attr, dtype, is_bias=True)
 
     def forward(self, input: Tensor) -> Tensor:
-        return _activate(F.linear(input, self.weight, self.bias), self._act)
+        return activated(F.linear(input, self.weight, self.bias), self._act)
 
 
 class _Conv(nn.conv._Conv):
@@ -63,7 +63,7 @@ class _Conv(nn.conv._Conv):
         self._act = act
 
     def forward(self, input: Tensor) -> Tensor:
-        return _activate(super().forward(input), self._act)
+        return activated(super().forward(input), self._act)
 
 
 class Conv2D(_Conv, nn.Conv2D):
@@ -99,7 +99,7 @@ class Conv2DTranspose(nn.Conv2DTranspose):
         self.to(dtype=dtype)
 
     def forward(self, input: Tensor) -> Tensor:  # type: ignore[override]
-        return _activate(super().forward(input, self._output_size), self._act)
+        return activated(super().forward(input, self._output_size), self._act)
 
 
 class Conv3DTranspose(nn.Conv3DTranspose):
@@ -126,7 +126,7 @@ class Conv3DTranspose(nn.Conv3DTranspose):
         self.to(dtype=dtype)
 
     def forward(self, input: Tensor) -> Tensor:  # type: ignore[override]
-        return _activate(super().forward(input), self._act)
+        return activated(super().forward(input), self._act)
 
 
 class Pool2D(Layer):
@@ -161,7 +161,7 @@ class BatchNorm(nn.BatchNorm):
         self._old_act = act
 
     def forward(self, input: Tensor) -> Tensor:
-        return _activate(super().forward(input), self._old_act)
+        return activated(super().forward(input), self._old_act)
 
 
 class Dropout(Layer):
@@ -231,7 +231,7 @@ class LayerNorm(Layer):
         _add_affine(self, math.prod(self._normalized_shape), attrs, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
-        return _activate(F.layer_norm(input, self._normalized_shape, self.weight, self.bias, self._epsilon), self._act)
+        return activated(F.layer_norm(input, self._normalized_shape, self.weight, self.bias, self._epsilon), self._act)
 
 
 class GroupNorm(Layer):
@@ -254,7 +254,7 @@ class GroupNorm(Layer):
 
     def forward(self, input: Tensor) -> Tensor:
         y = F.group_norm(input, self._groups, self._epsilon, self.weight, self.bias, self._data_layout)
-        return _activate(y, self._act)
+        return activated(y, self._act)
 
 
 class InstanceNorm(Layer):
@@ -320,7 +320,7 @@ class BilinearTensorProduct(Layer):
         self.bias = self.create_parameter([1, output_dim], bias_attr, dtype, is_bias=True)
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
-        return _activate(F.bilinear(x, y, self.weight, self.bias), self._act)
+        return activated(F.bilinear(x, y, self.weight, self.bias), self._act)
 
 
 class GRUUnit(Layer):

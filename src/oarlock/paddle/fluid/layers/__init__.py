@@ -13,7 +13,7 @@ _HOMES = {
     "elementwise_min elementwise_mod elementwise_mul elementwise_pow elementwise_sub equal greater_equal greater_than "
     "has_inf has_nan increment isfinite l2_normalize less_equal less_than logical_and logical_not logical_or "
     "logical_xor matmul mean mul not_equal pow reduce_all reduce_any reduce_max reduce_mean reduce_min reduce_prod "
-    "reduce_sum scale sum sums",
+    "reduce_sum round scale sum sums",
     ".cells": "GRUCell LSTMCell RNNCell",
     ".control_flow": "DynamicRNN IfElse StaticRNN Switch While array_read array_write",
     ".decoding": "BasicDecoder DecodeHelper GreedyEmbeddingHelper SampleEmbeddingHelper TrainingHelper",
@@ -29,9 +29,8 @@ _HOMES = {
     "sigmoid_cross_entropy_with_logits sigmoid_focal_loss smooth_l1 warpctc",
     ".metric_op": "accuracy auc mean_iou",
     ".nn": "adaptive_pool2d adaptive_pool3d add_position_encoding affine_channel affine_grid deformable_conv dropout "
-    "embedding fc fsp_matrix grid_sampler group_norm image_resize image_resize_short inplace_abn interpolate lrn "
-    "pool2d pool3d resize_bilinear "
-    "resize_linear resize_nearest resize_trilinear shuffle_channel",
+    "embedding fc fsp_matrix grid_sampler image_resize image_resize_short inplace_abn instance_norm interpolate "
+    "lrn pool2d pool3d resize_bilinear resize_linear resize_nearest resize_trilinear shuffle_channel",
     ".previews": "addcmul addmm allclose arange clamp cross dist dot elementwise_equal flip full full_like "
     "index_select kron log1p logsumexp meshgrid nonzero randint randn randperm roll t trace tril triu",
     ".recurrent": "beam_search beam_search_decode dynamic_gru dynamic_lstm dynamic_lstmp gru_unit lstm lstm_unit",
@@ -47,9 +46,8 @@ _HOMES = {
     "retinanet_target_assign rpn_target_assign",
     "oarlock.capture.arrays": "array_length create_array",
     "oarlock.paddle": "abs acos asin atan bmm cast ceil clip cos cosh create_parameter diag_embed erf exp floor "
-    "index_sample linspace log multiplex reciprocal round rsqrt scatter_nd shard_index sign sin sinh slice sqrt "
-    "square tanh transpose "
-    "unbind",
+    "index_sample linspace log multiplex reciprocal rsqrt scatter_nd shard_index sign sin sinh slice sqrt "
+    "square tanh transpose unbind",
     "oarlock.paddle.fluid.layer_helper": "LayerHelper",
     "oarlock.paddle.nn.decode": "BeamSearchDecoder Decoder dynamic_decode",
     "oarlock.paddle.nn.functional": "gather_tree log_loss pixel_shuffle sequence_mask softmax_with_cross_entropy "
@@ -58,7 +56,7 @@ _HOMES = {
     "oarlock.paddle.static": "Print Variable create_global_var",
     "oarlock.paddle.static.callouts": "Assert",
     "oarlock.paddle.static.nn": "batch_norm bilinear_tensor_product case cond continuous_value_model conv2d "
-    "conv2d_transpose conv3d conv3d_transpose data_norm instance_norm layer_norm lod_append lod_reset nce prelu "
+    "conv2d_transpose conv3d conv3d_transpose data_norm group_norm layer_norm lod_append lod_reset nce prelu "
     "py_func row_conv sequence_concat sequence_conv sequence_enumerate sequence_expand sequence_expand_as "
     "sequence_first_step sequence_last_step sequence_pad sequence_pool sequence_reshape sequence_reverse "
     "sequence_scatter sequence_slice sequence_softmax sequence_unpad spectral_norm switch_case while_loop",

@@ -10,6 +10,7 @@ from oarlock.core import mutation
 from oarlock.core.state import state
 from oarlock.core.tensor import Tensor
 from oarlock.ops import shape as shape_ops
+from oarlock.paddle.static.arguments import listed
 from oarlock.paddle.static.nn import sequence
 from oarlock.paddle.static.nn.sequence import with_offsets
 
@@ -19,10 +20,6 @@ __all__ = ["listed", "offsets_of", "scalar", "sequence_offsets", "stored", "with
 def scalar(x: Tensor) -> Tensor:
     """Return `x` with at least one axis. Fluid had no 0-D tensors."""
     return x if x.ndim else shape_ops.reshape(x, shape=(1,))
-
-
-def listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [given]
 
 
 def stored(result: Tensor, out: Tensor | None) -> Tensor:

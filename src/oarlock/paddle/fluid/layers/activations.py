@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from oarlock import paddle
 from oarlock.core.tensor import Tensor
 from oarlock.paddle.nn import functional as F
-from oarlock.paddle.nn.activation_names import activated
-from oarlock.paddle.static.nn import sequence_softmax
 
 
 def softmax(input: Tensor, use_cudnn: bool = False, name: Any = None, axis: int = -1) -> Tensor:
@@ -92,16 +89,15 @@ def maxout(x: Tensor, groups: int, name: Any = None, axis: int = 1) -> Tensor:
     return F.maxout(x, groups, axis)
 
 
+def relu(x: Tensor, name: Any = None) -> Tensor:
+    """Zero the negative elements."""
+    return F.relu(x)
+
+
+def softplus(x: Tensor, name: Any = None) -> Tensor:
+    """Return `log(1 + exp(x))`."""
+    return F.softplus(x)
+
+
 logsigmoid, tanh_shrink = F.log_sigmoid, F.tanhshrink
-relu, elu, gelu, sigmoid, softplus, softsign = F.relu, F.elu, F.gelu, F.sigmoid, F.softplus, F.softsign
-
-_ONLY_HERE: dict[Any, Callable[[Tensor], Tensor]] = {
-    "brelu": brelu,
-    "sequence_softmax": sequence_softmax,
-    "soft_relu": soft_relu,
-}
-
-
-def _activate(x: Tensor, act: str | None) -> Tensor:
-    """Apply the activation that a layer's `act` names."""
-    return x if not act else _ONLY_HERE[act](x) if act in _ONLY_HERE else activated(x, act)
+elu, gelu, sigmoid, softsign = F.elu, F.gelu, F.sigmoid, F.softsign

@@ -9,9 +9,9 @@ from typing import Any
 from oarlock import paddle
 from oarlock.core.tensor import Tensor
 from oarlock.ops import legacy
+from oarlock.paddle.nn.activation_names import activated
 
 from ._common import listed, scalar, stored
-from .activations import _activate
 
 
 def _named(function: Callable[..., Tensor], name: str, doc: str) -> Callable[..., Tensor]:
@@ -27,7 +27,7 @@ def _elementwise(suffix: str, combine: Callable[[Any, Any], Tensor]) -> Callable
             x = legacy.align_from_axis(x, axis=axis, rank=y.ndim)
         elif axis > 0 and all(size == 1 for size in y.shape[-axis:]):
             y = legacy.align_from_axis(y, axis=axis, rank=x.ndim)
-        return _activate(combine(x, y), act)
+        return activated(combine(x, y), act)
 
     doc = f"Apply {suffix} to each pair of elements. The operand with fewer axes is aligned from `axis`."
     return _named(function, f"elementwise_{suffix}", doc)
@@ -130,16 +130,22 @@ def pow(x: Tensor, factor: Any = 1.0, name: Any = None) -> Tensor:
     return paddle.pow(x, factor)
 
 
+def round(x: Tensor, name: Any = None) -> Tensor:
+    """Round each element to a whole number."""
+    return paddle.round(x)
+
+
 def scale(
     x: Tensor, scale: Any = 1.0, bias: float = 0.0, bias_after_scale: bool = True, act: Any = None, name: Any = None
 ) -> Tensor:
     """Return `scale * x + bias`, or `scale * (x + bias)`."""
-    return _activate(paddle.scale(x, scale, bias, bias_after_scale), act)
+    return activated(paddle.scale(x, scale, bias, bias_after_scale), act)
 
 
 def clip_by_norm(x: Tensor, max_norm: float, name: Any = None) -> Tensor:
     """Shrink `x` until its L2 norm is at most `max_norm`."""
-    return x * (max_norm / paddle.clip(paddle.sqrt(paddle.sum(x * x)), min=max_norm))
+    # Clipping before the root keeps the gradient finite where `x` is all zeros.
+    return x * (max_norm / paddle.sum(x * x).clip(min=max_norm**2).sqrt())
 
 
 def l2_normalize(x: Tensor, axis: int, epsilon: float = 1e-12, name: Any = None) -> Tensor:

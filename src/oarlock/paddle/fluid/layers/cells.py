@@ -23,6 +23,7 @@ class RNNCell:
     """One step of a recurrence. Subclasses define `call(inputs, states)`, which returns the output and new states."""
 
     def call(self, inputs: Any, states: Any, **kwargs: Any) -> tuple[Any, Any]:
+        """Return one step's output and new states."""
         raise NotImplementedError(f"{type(self).__name__} must define call(inputs, states).")
 
     def __call__(self, inputs: Any, states: Any, **kwargs: Any) -> tuple[Any, Any]:
@@ -30,6 +31,7 @@ class RNNCell:
 
     @property
     def state_shape(self) -> Any:
+        """The shape of each state, without the batch."""
         raise NotImplementedError(f"{type(self).__name__} must define state_shape, or be given its initial states.")
 
     def get_initial_states(

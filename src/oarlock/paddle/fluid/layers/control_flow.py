@@ -90,9 +90,11 @@ class IfElse:
         self._side = None
 
     def true_block(self) -> Any:
+        """Open the block for the rows where the condition holds."""
         return self._block(True)
 
     def false_block(self) -> Any:
+        """Open the block for the other rows."""
         return self._block(False)
 
     def _open_side(self) -> bool:
@@ -105,6 +107,7 @@ class IfElse:
         return paddle.gather(x, self._rows[self._open_side()])
 
     def output(self, *outs: Tensor) -> None:
+        """Make these the open block's results."""
         self._outputs[self._open_side()] += outs
 
     def __call__(self) -> list[Tensor]:
@@ -154,6 +157,7 @@ class _Recurrence:
 
     @contextmanager
     def _block(self) -> Iterator[None]:
+        """Open the loop's body."""
         tracer = self._tracer
         with tracer.sub_block() as self._body:
             yield

@@ -69,6 +69,8 @@ def anchor_generator(
     name: Any = None,
 ) -> tuple[Tensor, Tensor]:
     """Return Faster R-CNN's anchors in pixels for each position of `input`, and their variances."""
+    if anchor_sizes is None or aspect_ratios is None or stride is None:
+        raise ValueError("anchor_generator: give anchor_sizes, aspect_ratios and stride.")
     boxes = []
     for ratio, size in itertools.product(listed(aspect_ratios), listed(anchor_sizes)):
         base = math.floor(math.sqrt(stride[0] * stride[1] / ratio) + 0.5)
@@ -177,10 +179,8 @@ def target_assign(
     input: Tensor, matched_indices: Tensor, negative_indices: Any = None, mismatch_value: Any = None, name: Any = None
 ) -> tuple[Tensor, Tensor]:
     """Give each prior the target of the box that it is matched with. Return those and their weights."""
-    negatives = (
-        negative_indices,
-        None if negative_indices is None else sequence_offsets(negative_indices, "target_assign"),
-    )
+    negative_offsets = None if negative_indices is None else sequence_offsets(negative_indices, "target_assign")
+    negatives = negative_indices, negative_offsets
     offsets = sequence_offsets(input, "target_assign")
     return matching.target_assign(input, offsets, matched_indices, *negatives, fill=mismatch_value or 0)
 

@@ -49,9 +49,11 @@ class Categorical:
         return (F.softmax(self.logits) * values).sum(-1, keepdim=True)
 
     def entropy(self) -> Tensor:
+        """Return the entropy in nats, with a last axis of size 1."""
         return -self._mean_of(F.log_softmax(self.logits))
 
     def kl_divergence(self, other: Categorical) -> Tensor:
+        """Return the Kullback-Leibler divergence from `other`, with a last axis of size 1."""
         return self._mean_of(F.log_softmax(self.logits) - F.log_softmax(other.logits))
 
 
@@ -63,7 +65,9 @@ class MultivariateNormalDiag:
         self._marginals = modern.Normal(self.loc, paddle.diagonal(self.scale).sqrt())
 
     def entropy(self) -> Tensor:
+        """Return the entropy in nats, with shape [1]."""
         return self._marginals.entropy().sum(keepdim=True)
 
     def kl_divergence(self, other: MultivariateNormalDiag) -> Tensor:
+        """Return the Kullback-Leibler divergence from `other`, with shape [1]."""
         return self._marginals.kl_divergence(other._marginals).sum(keepdim=True)

@@ -12,13 +12,14 @@ from oarlock.core.state import state
 from oarlock.core.tensor import Tensor
 from oarlock.ops import legacy, resizing
 from oarlock.ops.spatial import is_channels_last
-from oarlock.paddle.nn import Layer
+from oarlock.paddle.nn import Layer, ParamAttr
 from oarlock.paddle.nn import functional as F
+from oarlock.paddle.nn.activation_names import activated
 from oarlock.paddle.static import nn as static_nn
 
 from ._common import offsets_of
-from .activations import _activate
 
+# A clone for testing drops this as it does any other dropout.
 evaluation._FORMS[legacy.seeded_dropout.name] = evaluation._FORMS["dropout"]
 
 
@@ -33,7 +34,7 @@ def fc(
     is_test: bool = False,
 ) -> Tensor:
     """Return a linear map of the axes from `num_flatten_dims` on. Several inputs each get a weight, and add up."""
-    return _activate(static_nn.fc(input, size, num_flatten_dims, param_attr, bias_attr, None, name), act)
+    return static_nn.fc(input, size, num_flatten_dims, param_attr, bias_attr, act, name)
 
 
 def embedding(
@@ -50,17 +51,12 @@ def embedding(
     return static_nn.embedding(ids, size, is_sparse, is_distributed, padding_idx, param_attr, dtype)
 
 
-def group_norm(
-    input: Tensor,
-    groups: int,
-    epsilon: float = 1e-5,
-    param_attr: Any = None,
-    bias_attr: Any = None,
-    *args: Any,
-    **keywords: Any,
+def instance_norm(
+    input: Tensor, epsilon: float = 1e-5, param_attr: Any = None, bias_attr: Any = None, name: str | None = None
 ) -> Tensor:
-    """Normalise each sample's channels in groups. There is a scale or a bias only if its attribute is given."""
-    return static_nn.group_norm(input, groups, epsilon, param_attr or False, bias_attr or False, *args, **keywords)
+    """Normalise each channel of each sample. There is a scale and a bias unless its attribute is False."""
+    param_attr, bias_attr = ParamAttr._to_attr([param_attr, bias_attr])
+    return static_nn.instance_norm(input, epsilon, param_attr, bias_attr, name)
 
 
 def inplace_abn(input: Tensor, act: str | None = None, *args: Any, act_alpha: float = 1.0, **keywords: Any) -> Tensor:
@@ -167,7 +163,7 @@ def dropout(
 
 
 def _dropout(x: Tensor, rate: Any, training: bool, seed: int | None, mode: str) -> Tensor:
-    if training and seed:
+    if training and seed and mode in ("downgrade_in_infer", "upscale_in_train"):
         return legacy.seeded_dropout(x, rate, seed=seed, upscale=mode == "upscale_in_train")
     return F.dropout(x, rate, None, training, mode=mode)
 
@@ -191,7 +187,7 @@ def affine_channel(
     """Scale and shift each channel."""
     shape = [-1] if is_channels_last(data_layout) else [-1, *[1] * (x.ndim - 2)]
     x = x if scale is None else x * scale.reshape(shape)
-    return _activate(x if bias is None else x + bias.reshape(shape), act)
+    return activated(x if bias is None else x + bias.reshape(shape), act)
 
 
 def image_resize(

@@ -7,12 +7,13 @@ from typing import Any
 from oarlock import paddle
 from oarlock.core.tensor import Tensor
 
+from . import tensor
 from ._common import scalar, stored
 
 
-def _made(tensor: Tensor, out: Tensor | None, stop_gradient: bool) -> Tensor:
-    tensor.stop_gradient = stop_gradient
-    return stored(tensor, out)
+def _made(result: Tensor, out: Tensor | None, stop_gradient: bool) -> Tensor:
+    result.stop_gradient = stop_gradient
+    return stored(result, out)
 
 
 def full(
@@ -43,7 +44,7 @@ def full_like(
 
 def arange(start: Any, end: Any, step: Any = 1, dtype: Any = None, name: Any = None) -> Tensor:
     """Return the numbers from `start` up to but not including `end`, by default as float32."""
-    return paddle.fluid.layers.range(start, end, step, dtype or "float32")
+    return tensor.range(start, end, step, dtype or "float32")
 
 
 def randn(

@@ -12,11 +12,11 @@ from oarlock.core.state import state
 from oarlock.core.tensor import Tensor
 from oarlock.ops import beams, recurrent
 from oarlock.paddle.nn import functional as F
+from oarlock.paddle.nn.activation_names import activated
 from oarlock.paddle.nn.parameters import ParamAttr, make_parameter
 from oarlock.paddle.utils import unique_name
 
 from ._common import offsets_of, sequence_offsets, with_offsets
-from .activations import _activate
 from .nn import dropout, fc
 
 
@@ -177,12 +177,13 @@ def dynamic_gru(
 def gru_step(
     input: Tensor, hidden: Tensor, weight: Tensor, bias: Any, gate_act: str, candidate_act: str, origin_mode: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
+    """Return what `gru_unit` does, with the given weights."""
     size, weights = weight.shape[0], _gru_weights(weight)
     gates, new = paddle.split(input if bias is None else input + bias, [2 * size, size], -1)
-    gates = _activate(gates + hidden @ weights[0], gate_act)
+    gates = activated(gates + hidden @ weights[0], gate_act)
     update, reset = paddle.split(gates, 2, -1)
     kept = reset * hidden
-    new = _activate(new + kept @ weights[1], candidate_act)
+    new = activated(new + kept @ weights[1], candidate_act)
     following = (hidden - new) * update + new if origin_mode else (new - hidden) * update + hidden
     return following, kept, paddle.concat([gates, new], -1)
 

@@ -9,6 +9,7 @@ from oarlock.core.tensor import Tensor
 from oarlock.ops import tagging
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.parameters import ParamAttr, make_parameter
+from oarlock.paddle.static.modes import default_main_program
 from oarlock.paddle.utils import unique_name
 
 from ._common import offsets_of, sequence_offsets, with_offsets
@@ -30,7 +31,7 @@ def linear_chain_crf(input: Tensor, label: Tensor, param_attr: Any = None, lengt
 def crf_decoding(input: Tensor, param_attr: Any, label: Tensor | None = None, length: Tensor | None = None) -> Tensor:
     """Return the likeliest tags under the transitions that `param_attr` names. With `label`, 1 where they match."""
     name = ParamAttr._to_attr(param_attr).name
-    transition = paddle.static.default_main_program().persistables.get(name)
+    transition = default_main_program().persistables.get(name)
     if transition is None:
         raise ValueError(f"crf_decoding: the program has no parameter {name!r}. Name that of linear_chain_crf.")
     path = tagging.crf_decoding(input, transition, _extent("crf_decoding", length, input), padded=length is not None)

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from oarlock import paddle
+from oarlock.capture.arrays import TensorArray
 from oarlock.capture.variable import Variable
 from oarlock.core.state import state
 from oarlock.core.tensor import Tensor
 from oarlock.ir.dtypes import as_dtype
 from oarlock.ops import legacy, padding
 from oarlock.paddle.nn import functional as F
+from oarlock.paddle.nn.activation_names import activated
 from oarlock.paddle.utils import unique_name
 
 from ._common import listed, offsets_of, scalar, stored
-from .activations import _activate
 
 
 def create_tensor(dtype: Any, name: str | None = None, persistable: bool = False) -> Tensor:
@@ -176,13 +177,13 @@ def reshape(
 ) -> Tensor:
     """Return `x` in another shape. One size may be -1, and 0 keeps the size at that position."""
     if actual_shape is None:
-        return _activate(paddle.reshape(x, shape), act)
+        return activated(paddle.reshape(x, shape), act)
     y = paddle.reshape(x, actual_shape if state.tracer is None else [actual_shape[at] for at, _ in enumerate(shape)])
     if isinstance(y, Variable):
         # `actual_shape` holds at run time, and `shape` tells the next layers what to expect of each sample.
         expected = [hint if isinstance(hint, int) and hint > 0 else size for hint, size in zip(shape, y._shape)]
         y._describe([y._shape[0], *expected[1:]], y.dtype)
-    return _activate(y, act)
+    return activated(y, act)
 
 
 def flatten(x: Tensor, axis: int = 1, name: Any = None) -> Tensor:
@@ -212,14 +213,14 @@ def expand_as(x: Tensor, target_tensor: Tensor, name: Any = None) -> Tensor:
 
 def concat(input: Any, axis: Any = 0, name: Any = None) -> Tensor:
     """Join a list or an array of tensors along an axis that they have."""
-    if hasattr(input, "note_element"):
+    if isinstance(input, TensorArray):
         return paddle.tensor.tensor_array_to_tensor(input, axis)[0]
     return paddle.concat(listed(input), axis.reshape([]) if isinstance(axis, Tensor) else axis)
 
 
 def stack(x: Any, axis: int = 0, name: Any = None) -> Tensor:
     """Join a list or an array of tensors along a new axis."""
-    if hasattr(x, "note_element"):
+    if isinstance(x, TensorArray):
         return paddle.tensor.tensor_array_to_tensor(x, axis, use_stack=True)[0]
     return paddle.stack(listed(x), axis)
 

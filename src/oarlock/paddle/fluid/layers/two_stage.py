@@ -69,9 +69,8 @@ def retinanet_target_assign(
         thresholds=(negative_overlap, positive_overlap),
     )
     counts = (assigned[-1][1:] - assigned[-1][:-1] + 1).cast("int32").unsqueeze(1)
-    return *_anchor_samples(bbox_pred, cls_logits, num_classes, assigned), with_offsets(
-        counts, [paddle.arange(counts._shape[0] + 1)]
-    )
+    counts = with_offsets(counts, [paddle.arange(counts._shape[0] + 1)])
+    return *_anchor_samples(bbox_pred, cls_logits, num_classes, assigned), counts
 
 
 def generate_proposal_labels(

@@ -14,6 +14,10 @@ from .rewriting import AutoMixedPrecisionLists
 CustomOpLists = AutoMixedPrecisionLists
 fp16_guard = rewriting.guard
 
+_SCALING = "init_loss_scaling incr_every_n_steps decr_every_n_nan_or_inf incr_ratio decr_ratio use_dynamic_loss_scaling"
+_NEWER_ORDER = f"level dtype master_weight master_grad {_SCALING} use_amp_guard use_promote"
+_OLDER_ORDER = f"{_SCALING} use_pure_fp16 use_fp16_guard use_bf16 use_promote"
+
 
 def decorate(
     optimizer: Any,
@@ -23,14 +27,10 @@ def decorate(
 ) -> OptimizerWithMixedPrecision:
     """Return an optimizer that trains in mixed precision. Both of Paddle's signatures are understood."""
     is_newer = bool(positional) and isinstance(positional[0], str)
-    names = ("level dtype master_weight master_grad " * is_newer + _SCALING).split()
-    names += ("use_amp_guard use_promote" if is_newer else "use_pure_fp16 use_fp16_guard use_bf16 use_promote").split()
+    names = (_NEWER_ORDER if is_newer else _OLDER_ORDER).split()
     if len(positional) > len(names):
         raise TypeError(f"decorate takes at most {len(names) + 2} positional arguments.")
     return _decorate(optimizer, amp_lists or AutoMixedPrecisionLists(), **dict(zip(names, positional)), **options)
-
-
-_SCALING = "init_loss_scaling incr_every_n_steps decr_every_n_nan_or_inf incr_ratio decr_ratio use_dynamic_loss_scaling"
 
 
 def _decorate(
@@ -52,7 +52,8 @@ def _decorate(
     use_fp16_guard: bool | None = None,
     use_bf16: bool = False,
 ) -> OptimizerWithMixedPrecision:
-    level, half = "O2" if use_pure_fp16 else level.upper(), dtypes.bfloat16 if use_bf16 else rewriting.half_type(dtype)
+    level = "O2" if use_pure_fp16 else level.upper()
+    half = dtypes.bfloat16 if use_bf16 else rewriting.half_type(dtype)
     if level not in ("O0", "OD", "O1", "O2"):
         raise ValueError(f"decorate: level must be 'O0', 'OD', 'O1' or 'O2', not {level!r}.")
     if level == "O2" and not use_pure_fp16:

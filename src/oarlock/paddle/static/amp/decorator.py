@@ -11,6 +11,7 @@ from oarlock.ir.dtypes import DType
 from oarlock.paddle.amp import GradScaler
 from oarlock.paddle.utils import unique_name
 
+from ..backward import refuse_callbacks
 from ..modes import current_builder
 from . import rewriting
 
@@ -43,6 +44,7 @@ class OptimizerWithMixedPrecision:
         return None if self._scaler is None else self._scaler._scale
 
     def get_scaled_loss(self) -> Tensor | None:
+        """Return the loss times its scale, once the backward pass has been added."""
         return self._scaled_loss
 
     def _lower(self, program: Any) -> set[str]:
@@ -58,6 +60,7 @@ class OptimizerWithMixedPrecision:
         callbacks: Any = None,
     ) -> Any:
         """Lower the Program, and return each parameter with the gradient of the scaled loss."""
+        refuse_callbacks(callbacks)
         builder = current_builder("minimize").for_program_of(loss)
         names = self._lower(builder.program)
         if self._amp_policy is not None and self._amp_policy.level == "O2":
@@ -74,11 +77,13 @@ class OptimizerWithMixedPrecision:
         return builder.apply_gradients(self._optimizer, params_grads, startup_program, self._scaler, self._counters)
 
     def apply_gradients(self, params_grads: Any) -> Any:
+        """Add the update for the pairs that `backward` returned."""
         return self.apply_optimize(None, None, params_grads)
 
     def minimize(
         self, loss: Tensor, startup_program: Any = None, parameter_list: Any = None, no_grad_set: Any = None
     ) -> tuple[Any, Any]:
+        """Add the backward pass and the update. Return that update and the `(parameter, gradient)` pairs."""
         pairs = self.backward(loss, startup_program, parameter_list, no_grad_set)
         return self.apply_optimize(loss, startup_program, pairs), pairs
 

@@ -31,6 +31,7 @@ _WHITE, _BLACK = (
 
 
 def half_type(dtype: Any) -> DType:
+    """Return the dtype, which must be a 16-bit float."""
     if not dtypes.as_dtype(dtype).is_half:
         raise ValueError(f"mixed precision needs float16 or bfloat16, not {dtype!r}.")
     return dtypes.as_dtype(dtype)
@@ -56,6 +57,7 @@ class AutoMixedPrecisionLists:
         self.black_varnames = set(custom_black_varnames or ())
 
     def policy(self, dtype: DType, level: str, promote: bool) -> amp.Policy:
+        """Return the engine's policy for these lists as they now stand."""
         white, black = set(self.white_list), set(self.black_list)
         kept = amp.operators_named((black - (_BLACK - self._black)) | set(self.unsupported_list))
         return amp.Policy(dtype, level, amp.operators_named(white - _WHITE) - kept, kept, promote or level != "O2")
@@ -100,6 +102,7 @@ def retype(parameter: Tensor, dtype: DType) -> None:
 
 
 def cast_parameters(program: Program, scope: Scope | None, names: Iterable[str] | None, dtype: DType) -> None:
+    """Store the named parameters as `dtype`, and give them master weights where their optimizer keeps any."""
     scope = scope or global_scope()
     chosen = [x for x in program.all_parameters() if x.name in set(names or ())]
     for parameter in chosen:

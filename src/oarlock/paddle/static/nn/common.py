@@ -21,14 +21,25 @@ from oarlock.paddle.nn.initializer import Constant, Normal
 from oarlock.paddle.nn.parameters import ParamAttr, make_parameter
 from oarlock.paddle.utils import unique_name
 
+from ..arguments import listed
 from ..modes import current_builder
 
 
 class WeightNormParamAttr(ParamAttr):
     """Makes a weight as `g * v / norm(v)`. The norm is over every axis but `dim`."""
 
-    def __init__(self, dim: int | None = None, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(
+        self,
+        dim: int | None = None,
+        name: str | None = None,
+        initializer: Any = None,
+        learning_rate: float = 1.0,
+        regularizer: Any = None,
+        trainable: bool = True,
+        do_model_average: bool = False,
+        need_clip: bool = True,
+    ) -> None:
+        super().__init__(name, initializer, learning_rate, regularizer, trainable, do_model_average, need_clip)
         self.dim = dim
 
     def _make(self, owner: str, shape: Sequence[int], dtype: Any, default_initializer: Any) -> Tensor:
@@ -39,9 +50,8 @@ class WeightNormParamAttr(ParamAttr):
             return x.square().sum(axes, keepdim=True).sqrt() if axes else x.abs()
 
         def part(suffix: str, sizes: Sequence[int], fill: Any) -> Tensor:
-            attr = ParamAttr(name + suffix, fill, self.learning_rate, self.regularizer, self.trainable)
-            attr.need_clip = self.need_clip
-            return make_parameter(owner, sizes, attr, dtype)
+            training = self.learning_rate, self.regularizer, self.trainable, self.do_model_average, self.need_clip
+            return make_parameter(owner, sizes, ParamAttr(name + suffix, fill, *training), dtype)
 
         direction = part("_v", shape, self.initializer or default_initializer)
         sizes = [1 if axis in axes else size for axis, size in enumerate(shape)]
@@ -49,6 +59,7 @@ class WeightNormParamAttr(ParamAttr):
 
 
 def new_owner(kind: str, name: str | None = None) -> str:
+    """Return the stem of a layer's parameter names: its own name, or such as `fc_0`."""
     return name or unique_name.generate(kind)
 
 
@@ -58,12 +69,11 @@ def parameter(
     """Return a new parameter that `fill` initializes unless `attr` says otherwise, or None if `attr` is False."""
     if -1 in shape:
         raise ValueError(f"{owner}: a parameter would have shape {list(shape)}. The input's other sizes must be known.")
-    if isinstance(attr, WeightNormParamAttr):
-        return attr._make(owner, shape, dtype, fill)
     return make_parameter(owner, shape, attr, dtype, is_bias, fill, order)
 
 
 def channels_of(x: Tensor, data_format: str) -> int:
+    """Return the size of the axis of channels."""
     return x.shape[-1 if is_channels_last(data_format) else 1]
 
 
@@ -77,7 +87,9 @@ def fc(
     name: str | None = None,
 ) -> Tensor:
     """Map all axes after the first `num_flatten_dims` to `size` features. Several inputs each get a weight."""
-    owner, inputs = new_owner("fc", name), list(x) if isinstance(x, list | tuple) else [x]
+    owner, inputs = new_owner("fc", name), listed(x)
+    if not inputs:
+        raise ValueError("fc: there is no input.")
     attrs = weight_attr if isinstance(weight_attr, list | tuple) else [weight_attr] * len(inputs)
     if len(attrs) != len(inputs):
         raise ValueError(f"fc: there are {len(inputs)} inputs, but {len(attrs)} weight attributes.")
@@ -126,14 +138,16 @@ def sparse_embedding(
     return F.embedding(input.squeeze(-1) if input.shape[-1] == 1 else input, table, padding_idx=padding_idx)
 
 
-def _filters(owner: str, x: Tensor, sizes: Sequence[int], taps: Any, attr: Any, bias_attr: Any) -> tuple[Any, Any]:
-    channels, outputs, groups = sizes
+def _check_groups(owner: str, channels: int, outputs: int, groups: int) -> None:
     if channels < 0 or groups < 1 or channels % groups or outputs % groups:
         raise ValueError(f"{owner}: {channels} and {outputs} channels do not divide into {groups} groups.")
-    taps, order = (
-        per_axis(tuple(taps) if isinstance(taps, list) else taps, x.ndim - 2, "filter size"),
-        layout.filter_order(x.ndim),
-    )
+
+
+def _filters(owner: str, x: Tensor, sizes: Sequence[int], taps: Any, attr: Any, bias_attr: Any) -> tuple[Any, Any]:
+    channels, outputs, groups = sizes
+    _check_groups(owner, channels, outputs, groups)
+    taps = per_axis(tuple(taps) if isinstance(taps, list) else taps, x.ndim - 2, "filter size")
+    order = layout.filter_order(x.ndim)
     fill = Normal(0.0, math.sqrt(2 / (math.prod(taps) * channels)))
     weight = parameter(owner, [outputs, channels // groups, *taps], attr, x.dtype, fill, order=order)
     return weight, parameter(owner, [outputs], bias_attr, x.dtype, is_bias=True)
@@ -191,12 +205,14 @@ def _transposed_convolution(function: Callable[..., Tensor], usual_format: str) 
         groups = groups or 1
         is_depthwise = rank == 2 and not use_cudnn and channels_of(input, data_format) == num_filters == groups
         owner = new_owner("depthwise_" * is_depthwise + function.__name__, name)
+        _check_groups(owner, channels_of(input, data_format), num_filters, groups)
         window = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
         if filter_size is None:
             if output_size is None:
                 raise ValueError(f"{function.__name__}: give filter_size or output_size.")
-            sizes = np.array(input.shape[1:-1] if is_channels_last(data_format) else input.shape[2:])
-            pads = np.array([0] if isinstance(padding, str) else padding)
+            spatial = slice(1, -1) if is_channels_last(data_format) else slice(2, None)
+            sizes, pads = np.array(input.shape[spatial]), np.array([0] if isinstance(padding, str) else padding)
+            pads = pads[spatial] if pads.shape == (rank + 2, 2) else pads
             pads = pads.reshape(rank, 2).sum(1) if pads.size == 2 * rank else 2 * pads
             filter_size = (np.array(output_size) - (sizes - 1) * stride + pads - 1) // np.array(dilation) + 1
         taps = np.broadcast_to(filter_size, rank).tolist()
@@ -242,11 +258,14 @@ def prelu(x: Tensor, mode: str, param_attr: Any = None, data_format: str = "NCHW
     """Scale what is negative by a learned slope: one for "all", or one for each "channel" or "element"."""
     if mode not in ("all", "channel", "element"):
         raise ValueError(f"prelu: mode must be 'all', 'channel' or 'element', not {mode!r}.")
-    shape = [1] if mode == "all" else [1, *x.shape[1:]]
+    is_last, channels = is_channels_last(data_format), channels_of(x, data_format) if mode == "channel" else 1
+    # As in Paddle's checkpoints, the channels' slopes have four axes whatever the input has.
+    shapes = {"all": [1], "channel": [1, 1, 1, channels] if is_last else [1, channels, 1, 1]}
+    shape = shapes.get(mode, [1, *x.shape[1:]])
+    slope = parameter(new_owner("prelu", name), shape, param_attr, x.dtype, Constant(0.25))
     if mode == "channel":
-        axis = x.ndim - 1 if is_channels_last(data_format) else 1
-        shape = [size if at == axis else 1 for at, size in enumerate(shape)]
-    return T.where(x > 0, x, x * parameter(new_owner("prelu", name), shape, param_attr, x.dtype, Constant(0.25)))
+        slope = slope.reshape([channels] if is_last else [channels, *[1] * (x.ndim - 2)])
+    return T.where(x > 0, x, x * slope)
 
 
 def bilinear_tensor_product(
@@ -315,9 +334,8 @@ def nce_cost(
 
     def terms(classes: Tensor) -> tuple[Tensor, Tensor]:
         logits = (F.embedding(classes, weight) * input.unsqueeze(1)).sum(-1, keepdim=True)
-        return F.sigmoid(logits if bias is None else logits + F.embedding(classes, bias)), F.embedding(
-            classes, expected
-        )
+        logits = logits if bias is None else logits + F.embedding(classes, bias)
+        return F.sigmoid(logits), F.embedding(classes, expected)
 
     (true, true_noise), (false, noise) = terms(label if label.ndim > 1 else label.unsqueeze(1)), terms(drawn)
     cost = (true_noise / true).log1p().sum(1) + (false / noise).log1p().sum(1)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from oarlock.capture.evaluation import TRAINING
-from oarlock.core import mutation
+from oarlock.core import basic, mutation
 from oarlock.core.state import using
 from oarlock.core.tensor import Tensor
 from oarlock.ir import dtypes
@@ -26,8 +26,11 @@ def _affine(owner: str, x: Tensor, size: int, weight_attr: Any, bias_attr: Any) 
     return weight, parameter(owner, [size], bias_attr, dtype, is_bias=True)
 
 
-def _statistic(owner: str, x: Tensor, shape: Sequence[int], name: str | None, fill: Any) -> Tensor:
-    return parameter(owner, shape, ParamAttr(name, fill, trainable=False), dtypes.compute_type(x.dtype))
+def _statistic(
+    owner: str, x: Tensor, shape: Sequence[int], name: str | None, fill: Any, averaged: bool = True
+) -> Tensor:
+    attr = ParamAttr(name, fill, trainable=False, do_model_average=averaged)
+    return parameter(owner, shape, attr, dtypes.compute_type(x.dtype))
 
 
 def batch_norm(
@@ -49,8 +52,9 @@ def batch_norm(
     """Normalize each channel by the batch's statistics, or by the running ones in a test."""
     owner, channels = new_owner("batch_norm", name), channels_of(input, data_layout)
     weight, bias = _affine(owner, input, channels, param_attr, bias_attr)
-    mean = _statistic(owner, input, [channels], moving_mean_name, Constant(0.0))
-    variance = _statistic(owner, input, [channels], moving_variance_name, Constant(1.0))
+    averaged = do_model_average_for_mean_and_var
+    mean = _statistic(owner, input, [channels], moving_mean_name, Constant(0.0), averaged)
+    variance = _statistic(owner, input, [channels], moving_variance_name, Constant(1.0), averaged)
     training = not (is_test or use_global_stats)
     return activated(F.batch_norm(input, mean, variance, weight, bias, training, momentum, epsilon, data_layout), act)
 
@@ -84,16 +88,18 @@ def group_norm(
     data_layout: str = "NCHW",
     name: str | None = None,
 ) -> Tensor:
-    """Normalize each group of channels of each sample."""
-    weight, bias = _affine(new_owner("group_norm", name), input, channels_of(input, data_layout), param_attr, bias_attr)
+    """Normalize each group of channels of each sample. There is a scale or a bias only if its attribute is given."""
+    attrs = param_attr or False, bias_attr or False
+    weight, bias = _affine(new_owner("group_norm", name), input, channels_of(input, data_layout), *attrs)
     return activated(F.group_norm(input, groups, epsilon, weight, bias, data_layout), act)
 
 
 def instance_norm(
     input: Tensor, epsilon: float = 1e-5, param_attr: Any = None, bias_attr: Any = None, name: str | None = None
 ) -> Tensor:
-    """Normalize each channel of each sample."""
-    weight, bias = _affine(new_owner("instance_norm", name), input, input.shape[1], param_attr, bias_attr)
+    """Normalize each channel of each sample. There is a scale or a bias only if its attribute is given."""
+    attrs = param_attr or False, bias_attr or False
+    weight, bias = _affine(new_owner("instance_norm", name), input, input.shape[1], *attrs)
     return F.instance_norm(input, weight=weight, bias=bias, eps=epsilon)
 
 
@@ -119,11 +125,14 @@ def data_norm(
     owner, shape = name or "dn", input.shape[1:]
     first = {"batch_size": 1e4, "batch_sum": 0.0, "batch_square": 1e4, "scale_w": 1.0, "bias": 0.0} | (param_attr or {})
     names = {"batch_size": "batch_size", "batch_sum": "batch_sum", "batch_square": "batch_square_sum"}
-    count, total, squares = (_statistic(owner, input, shape, f"{owner}.{names[k]}", Constant(first[k])) for k in names)
+    count, total, squares = (
+        _statistic(owner, input, shape, f"{owner}.{suffix}", Constant(first[key]), do_model_average_for_mean_and_var)
+        for key, suffix in names.items()
+    )
     centered = input - total / count
     y = centered * (count / squares).sqrt()
     with labelled(TRAINING), using(grad_enabled=False):
-        news = (input * 0 + 1).sum(0), input.sum(0), (centered.square() + epsilon).sum(0)
+        news = basic.full_like(input, 1).sum(0), input.sum(0), (centered.square() + epsilon).sum(0)
         for statistic, new in zip((count, total, squares), news):
             mutation.set_data(statistic, statistic * summary_decay_rate + new)
     if enable_scale_and_shift:

@@ -14,7 +14,7 @@ from oarlock.ir import dtypes
 from oarlock.ops import sequence as ops
 from oarlock.paddle import tensor as T
 from oarlock.paddle.nn import functional as F
-from oarlock.paddle.nn.activation_names import activated
+from oarlock.paddle.nn.activation_names import _OPERATORS, activated
 
 from ..inputs import add_offsets
 from ..modes import current_builder
@@ -96,6 +96,10 @@ def sequence_last_step(input: Tensor) -> Tensor:
 def sequence_softmax(input: Tensor, use_cudnn: bool = False, name: str | None = None) -> Tensor:
     """Return the softmax over the rows of each sequence."""
     return ops.sequence_softmax(input, *_split(input, "sequence_softmax"))
+
+
+# The one choice of `act` that needs a Program.
+_OPERATORS["sequence_softmax"] = sequence_softmax
 
 
 def sequence_reverse(x: Tensor, name: str | None = None) -> Tensor:
