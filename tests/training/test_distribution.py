@@ -159,3 +159,14 @@ def test_edges():
             bad()
     with pytest.raises(TypeError, match="list of sizes"):
         D.Normal(0, 1).sample(3)
+
+
+def test_laplace_has_a_slope_at_its_middle():
+    x, p = (paddle.to_tensor(value, stop_gradient=False) for value in (0.0, 0.5))
+    (D.Laplace(0.0, 1.0).cdf(x) + D.Laplace(0.0, 1.0).icdf(p)).backward()
+    assert (x.grad.item(), p.grad.item()) == (0.5, 2)
+
+
+def test_draws_and_matrices_have_paddles_shapes():
+    assert D.StudentT(3.0, 0.0, 1.0).sample([2]).shape == D.Cauchy(0.0, 1.0).sample([2], name="draws").shape == [2]
+    assert D.MultivariateNormal(paddle.zeros([3, 2]), paddle.eye(2)).covariance_matrix.shape == [3, 2, 2]

@@ -32,23 +32,28 @@ def __getattr__(name: str) -> Any:
 
 
 def argsort(x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False) -> tuple[Tensor, Tensor]:
+    """Return the sorted elements and where they were. The sort is always stable."""
     order = paddle.argsort(x, axis, descending)
     return paddle.take_along_axis(x, order, axis), order
 
 
 def full(shape: Any, value: Any, dtype: Any = None, place: Any = None) -> Tensor:
+    """Return a tensor with `value` everywhere."""
     return paddle.full(shape, value, dtype, device=place)
 
 
 def squared_l2_norm(x: Tensor) -> Tensor:
+    """Return the sum of squares, with shape [1]."""
     return x.square().sum().reshape([1])
 
 
 def embedding(x: Tensor, weight: Tensor, padding_idx: int = -1, sparse: bool = False) -> Tensor:
+    """Look up rows of `weight`. A `padding_idx` of -1 means none."""
     return F.embedding(x, weight, None if padding_idx == -1 else padding_idx, sparse=sparse)
 
 
 def layer_norm(x: Tensor, scale: Any, bias: Any, epsilon: float, begin_norm_axis: int) -> Tensor:
+    """Normalise over the axes from `begin_norm_axis` on."""
     return F.layer_norm(x, x._shape[begin_norm_axis:], scale, bias, epsilon)
 
 
@@ -74,6 +79,7 @@ def batch_norm(
 def cross_entropy_with_softmax(
     input: Tensor, label: Tensor, soft_label: bool, use_softmax: bool, stable: bool, ignore_index: int, axis: int
 ) -> tuple[Tensor, Tensor]:
+    """Return the probabilities and each sample's loss."""
     loss = F.cross_entropy(input, label, None, ignore_index, "none", soft_label, axis, use_softmax)
     return F.softmax(input, axis) if use_softmax else input, loss
 
@@ -87,28 +93,34 @@ def _gradients(function: Callable[..., Tensor], cotangent: Tensor, *inputs: Tens
 
 
 def matmul_grad(x: Tensor, y: Tensor, dz: Tensor, transpose_x: bool = False, transpose_y: bool = False) -> Any:
+    """Return the gradients of both factors, given `dz`, that of their product."""
     return _gradients(lambda x, y: paddle.matmul(x, y, transpose_x, transpose_y), dz, x, y)
 
 
 def swiglu_grad(x: Tensor, y: Tensor | None, dz: Tensor) -> tuple[Any, ...]:
+    """Return the gradients of `x` and of `y`, given `dz`, that of their `swiglu`."""
     return (*_gradients(F.swiglu, dz, x), None) if y is None else _gradients(F.swiglu, dz, x, y)
 
 
 def fused_rms_norm_ext_grad(x: Tensor, scale: Tensor, invvar: Tensor, dy: Tensor, epsilon: float) -> Any:
+    """Return the gradients of `x` and `scale`, given `dy`, that of the norm."""
     return _gradients(lambda *xs: paddle.incubate.nn.functional.fused_rms_norm_ext(*xs, epsilon)[0], dy, x, scale)
 
 
 def gather_grad(x: Tensor, index: Tensor, dy: Tensor, axis: int = 0) -> Tensor:
+    """Return the gradient of `x`, given `dy`, that of what was gathered."""
     return _gradients(lambda x: paddle.gather(x, index, axis), dy, x)[0]
 
 
 def reshape_grad(x: Tensor, dy: Tensor) -> Tensor:
+    """Return `dy` in the shape of `x`."""
     return dy.reshape(x._shape)
 
 
 def box_coder(
     priors: Tensor, variances: Any, targets: Tensor, code_type: str, box_normalized: bool, axis: int, variance: Any = ()
 ) -> Tensor:
+    """Turn boxes into offsets from priors, or back. The variances are a tensor, or else the list `variance`."""
     variances = variance if variances is None else variances
     return paddle.vision.ops.box_coder(priors, variances, targets, code_type, box_normalized, axis)
 
@@ -127,6 +139,7 @@ def prior_box(
     offset: float,
     min_max_aspect_ratios_order: bool,
 ) -> tuple[Tensor, Tensor]:
+    """Return SSD's priors and their variances."""
     options = flip, clip, (step_w, step_h), offset, min_max_aspect_ratios_order
     return paddle.vision.ops.prior_box(input, image, min_sizes, max_sizes, aspect_ratios, variances, *options)
 
@@ -143,6 +156,7 @@ def multiclass_nms3(
     nms_eta: float = 1.0,
     background_label: int = 0,
 ) -> tuple[Tensor, ...]:
+    """Return the kept rows, their places among the boxes, and each image's count."""
     options = score_threshold, nms_top_k, keep_top_k, nms_threshold, normalized, nms_eta, background_label
     rows, counts, index = paddle.vision.ops.multiclass_nms(bboxes, scores, *options, True, True, rois_num)
     return rows, index, counts
@@ -160,6 +174,7 @@ def matrix_nms(
     background_label: int = 0,
     normalized: bool = False,
 ) -> tuple[Tensor, ...]:
+    """Return the kept rows, their places among the boxes, and each image's count."""
     options = post_threshold, nms_top_k, keep_top_k, use_gaussian, gaussian_sigma, background_label, normalized
     rows, counts, index = paddle.vision.ops.matrix_nms(bboxes, scores, score_threshold, *options, True)
     return rows, index, counts
@@ -174,6 +189,7 @@ def distribute_fpn_proposals(
     refer_scale: int,
     pixel_offset: bool,
 ) -> tuple[Any, ...]:
+    """Return each level's boxes and counts, and the index that restores their order."""
     levels = min_level, max_level, refer_level, refer_scale
     boxes, restore, counts = paddle.vision.ops.distribute_fpn_proposals(fpn_rois, *levels, pixel_offset, rois_num)
     return boxes, counts, restore

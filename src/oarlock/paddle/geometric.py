@@ -28,6 +28,8 @@ segment_sum, segment_mean, segment_max, segment_min = map(_segment_function, ("s
 def _combine(x: Tensor, y: Tensor, message_op: str) -> Tensor:
     if message_op not in _MESSAGES:
         raise ValueError(f"message_op must be one of {list(_MESSAGES)}, not {message_op!r}.")
+    if x.shape[:1] != y.shape[:1] and -1 not in (*x.shape[:1], *y.shape[:1]):
+        raise ValueError(f"each edge needs a row of both parts, but their shapes are {x.shape} and {y.shape}.")
     # The first axis counts edges, so broadcasting starts after it.
     rank = max(x.ndim, y.ndim, 2)
     x, y = (z.reshape([z._shape[0], *[1] * (rank - z.ndim), *z._shape[1:]]) for z in (x, y))

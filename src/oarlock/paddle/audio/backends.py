@@ -19,6 +19,8 @@ _BACKEND = "wave_backend"
 
 
 class AudioInfo(NamedTuple):
+    """What `info` returns. `num_samples` is that of one channel."""
+
     sample_rate: int
     num_samples: int
     num_channels: int
@@ -62,6 +64,8 @@ def load(
     filepath: Any, frame_offset: int = 0, num_frames: int = -1, normalize: bool = True, channels_first: bool = True
 ) -> tuple[Tensor, int]:
     """Return float32 samples, from -1 to 1 if `normalize` is set, and the sample rate."""
+    if frame_offset < 0:
+        raise ValueError(f"audio.load: frame_offset cannot be negative, but is {frame_offset}.")
     with _opened(filepath) as file:
         channels, width, rate, frames, *_ = file.getparams()
         file.setpos(min(frame_offset, frames))

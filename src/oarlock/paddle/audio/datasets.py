@@ -47,9 +47,8 @@ class AudioClassificationDataset(Dataset):
         self.sample_rate = rate
         if kind := _FEATURES[self.feat_type]:
             if rate not in self._extractors:
-                self._extractors[rate] = kind(
-                    **({} if kind is features.Spectrogram else {"sr": rate}), **self.feat_config
-                )
+                options = {} if kind is features.Spectrogram else {"sr": rate}
+                self._extractors[rate] = kind(**options, **self.feat_config)
             sound = self._extractors[rate](sound)
         return sound.squeeze(0), self.labels[idx]
 

@@ -15,6 +15,8 @@ __all__ = ["equal", "max", "median", "min", "nanmedian", "seed", "slogdet", "sor
 
 
 class SignAndLogarithm(NamedTuple):
+    """What `slogdet` returns."""
+
     sign: Tensor
     logabsdet: Tensor
 
@@ -24,7 +26,7 @@ def _extreme(name: str, input: Tensor, dim: Any, keepdim: bool, other: Tensor | 
     if other is not None:
         return getattr(input, f"{name}imum")(other)
     if dim is None:
-        return getattr(input, f"a{name}")()
+        return getattr(input, f"a{name}")(keepdim=keepdim)
     return selected(input, getattr(input, f"arg{name}")(dim, keepdim=True), dim, keepdim)
 
 

@@ -89,6 +89,7 @@ def tar_members(path: File, *endings: str) -> list[bytes]:
 
 def lines(data: bytes) -> list[str]:
     """Return the lines of a text, stripped."""
+    # Bytes split only at line ends. Text would also split at Unicode's other separators.
     return [line.decode().strip() for line in decode_text(data).encode().splitlines()]
 
 

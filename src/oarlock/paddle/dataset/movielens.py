@@ -25,6 +25,7 @@ class MovieInfo:
         self.index, self.categories, self.title, self._catalogue = index, categories, title, catalogue
 
     def value(self) -> list[Any]:
+        """Return the film's number, its categories' numbers and its title's."""
         words, kinds = self._catalogue.title_words, self._catalogue.categories
         return [self.index, [kinds[x] for x in self.categories], [words[x] for x in self.title.lower().split()]]
 
@@ -40,6 +41,7 @@ class UserInfo:
         self.age = age_table.index(int(age))
 
     def value(self) -> list[int]:
+        """Return the viewer's number, gender, age group and job."""
         return [self.index, int(not self.is_male), self.age, self.job_id]
 
     def __repr__(self) -> str:
@@ -119,12 +121,15 @@ def get_movie_title_dict() -> dict[str, int]:
 
 
 def max_user_id() -> int:
+    """Return the largest number of a viewer."""
     return max(user_info())
 
 
 def max_movie_id() -> int:
+    """Return the largest number of a film."""
     return max(movie_info())
 
 
 def max_job_id() -> int:
+    """Return the largest number of a job."""
     return max(user.job_id for user in user_info().values())

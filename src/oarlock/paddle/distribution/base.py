@@ -24,6 +24,7 @@ def floats(*values: Any) -> list[Tensor]:
 
 
 def broadcast(*values: Any) -> list[Tensor]:
+    """Return the values as `floats` does, and in one shape."""
     return paddle.broadcast_tensors(floats(*values))
 
 
@@ -39,10 +40,12 @@ def x_log_y(x: Tensor, y: Tensor) -> Tensor:
 
 
 def on_support(inside: Tensor, log_density: Tensor) -> Tensor:
+    """Return `log_density` where `inside` holds, and minus infinity elsewhere."""
     return paddle.where(inside, log_density, -float("inf"))
 
 
 def sum_last(x: Tensor, axes: int) -> Tensor:
+    """Sum over the last `axes` axes, which may be none."""
     return x.sum(list(range(-axes, 0))) if axes > 0 else x
 
 
@@ -54,10 +57,12 @@ class Distribution:
 
     @property
     def batch_shape(self) -> Shape:
+        """The shape of the batch of distributions."""
         return self._batch_shape
 
     @property
     def event_shape(self) -> Shape:
+        """The shape of one draw from one of them."""
         return self._event_shape
 
     def _lacks(self, what: str) -> NotImplementedError:
@@ -65,14 +70,17 @@ class Distribution:
 
     @property
     def mean(self) -> Tensor:
+        """The expected value."""
         raise self._lacks("mean")
 
     @property
     def variance(self) -> Tensor:
+        """The variance of each element."""
         raise self._lacks("variance")
 
     @property
     def stddev(self) -> Tensor:
+        """The root of the variance."""
         return self.variance.sqrt()
 
     def sample(self, shape: Shape = ()) -> Tensor:
@@ -111,8 +119,13 @@ class Distribution:
         return paddle.rand(self._extend_shape(shape), like.dtype).clip(margin, 1 - margin)
 
 
+def _probs(self: Distribution, value: Any) -> Tensor:
+    """Another name for `prob`."""
+    return self.prob(value)
+
+
 # Some subclasses keep a parameter under this name, so it is not part of the class's type.
-setattr(Distribution, "probs", lambda self, value: self.prob(value))  # noqa: B010
+setattr(Distribution, "probs", _probs)  # noqa: B010
 
 
 class ExponentialFamily(Distribution):

@@ -98,8 +98,17 @@ class Laplace(_WithQuantiles):
 
     _variance, _entropy = 2.0, 1 + math.log(2)
     _log_density = staticmethod(lambda z: -z.abs() - math.log(2))
-    _cdf = staticmethod(lambda z: 0.5 - z.sign() * (-z.abs()).expm1() / 2)
-    _quantile = staticmethod(lambda p: (0.5 - p).sign() * (-2 * (p - 0.5).abs()).log1p())
+
+    # Each side has a formula of its own, since `sign` and `abs` would give the middle no gradient.
+    @staticmethod
+    def _cdf(z: Tensor) -> Tensor:
+        tail = paddle.where(z < 0, z, -z).exp() / 2
+        return paddle.where(z < 0, tail, 1 - tail)
+
+    @staticmethod
+    def _quantile(p: Tensor) -> Tensor:
+        distance = (2 * paddle.where(p < 0.5, p, 1 - p)).log()
+        return paddle.where(p < 0.5, distance, -distance)
 
 
 class Cauchy(_WithQuantiles):
@@ -109,6 +118,12 @@ class Cauchy(_WithQuantiles):
     _log_density = staticmethod(lambda z: -z.square().log1p() - math.log(math.pi))
     _cdf = staticmethod(lambda z: z.atan() / math.pi + 0.5)
     _quantile = staticmethod(lambda p: (math.pi * (p - 0.5)).tan())
+
+    def sample(self, shape: Shape = (), name: str | None = None) -> Tensor:
+        return super().sample(shape)
+
+    def rsample(self, shape: Shape = (), name: str | None = None) -> Tensor:
+        return super().rsample(shape)
 
 
 class Gumbel(_WithQuantiles):
@@ -121,10 +136,11 @@ class Gumbel(_WithQuantiles):
 
 
 class StudentT(_LocationScale):
-    """Student's t with `df` degrees of freedom. Three plain numbers make a batch of one, as in Paddle."""
+    """Student's t with `df` degrees of freedom. Three plain numbers are a batch of one that adds no axis to draws."""
 
     def __init__(self, df: Any, loc: Any, scale: Any, name: str | None = None) -> None:
-        self.df, loc, scale = broadcast([df] if all(map(np.isscalar, (df, loc, scale))) else df, loc, scale)
+        self._are_numbers = all(map(np.isscalar, (df, loc, scale)))
+        self.df, loc, scale = broadcast([df] if self._are_numbers else df, loc, scale)
         require(self, (self.df > 0) & (scale > 0), "df and scale must be positive")
         super().__init__(loc, scale, name)
 
@@ -136,6 +152,10 @@ class StudentT(_LocationScale):
     def variance(self) -> Tensor:
         finite = self.scale.square() * self.df / (self.df - 2)
         return paddle.where(self.df > 1, paddle.where(self.df > 2, finite, math.inf), math.nan)
+
+    def rsample(self, shape: Shape = ()) -> Tensor:
+        drawn = super().rsample(shape)
+        return drawn.squeeze(-1) if self._are_numbers else drawn
 
     def _standard_sample(self, shape: Shape) -> Tensor:
         half = (self.df / 2).expand(self._extend_shape(shape))

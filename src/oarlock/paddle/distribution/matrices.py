@@ -32,10 +32,12 @@ class MultivariateNormal(Distribution):
 
     @property
     def covariance_matrix(self) -> Tensor:
-        return self.scale_tril @ self.scale_tril.mT
+        """The covariance of each distribution in the batch."""
+        return (self.scale_tril @ self.scale_tril.mT).expand([*self.loc._shape, *self.event_shape])
 
     @property
     def precision_matrix(self) -> Tensor:
+        """The inverse of the covariance."""
         return paddle.linalg.inv(self.covariance_matrix)
 
     @property

@@ -87,6 +87,7 @@ class Transform:
 
 
 def checked_transforms(owner: str, transforms: Any) -> list[Transform]:
+    """Return a sequence of Transforms as a list, or raise TypeError."""
     if not isinstance(transforms, Sequence) or not all(isinstance(each, Transform) for each in transforms):
         raise TypeError(f"{owner}: transforms must be a list of Transforms.")
     return list(transforms)

@@ -69,9 +69,8 @@ def prune_model(
             owner = param.name.partition(".")[0]
             kind = owner.rpartition("_")[0].replace("_", "")
             if param.ndim > 1 and kind in _supported and not {owner, param.name} & _excluded:
-                pruned, found[param.name] = (_supported[kind] or _along_inputs)(
-                    param.numpy(), m, n, mask_algo, param.name
-                )
+                prune = _supported[kind] or _along_inputs
+                pruned, found[param.name] = prune(param.numpy(), m, n, mask_algo, param.name)
                 param.set_value(pruned)
                 if with_mask:
                     param._pruning_mask = paddle.to_tensor(found[param.name], param.dtype)

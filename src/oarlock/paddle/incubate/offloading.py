@@ -12,6 +12,7 @@ class AsyncLoad:
     """Stands for both the loader and its finished tasks."""
 
     def is_completed(self) -> bool:
+        """Return True."""
         return True
 
     def wait(self) -> None:

@@ -64,11 +64,9 @@ def identity_loss(x: Tensor, reduction: str | int = "none") -> Tensor:
 
 
 def shuffle_batch(x: Tensor, seed: Any = None) -> Tensor:
-    """Shuffle the vectors along the last axis among all other positions."""
-    if seed is not None:
-        raise ValueError("shuffle_batch draws from the global generator. Call paddle.seed instead of passing a seed.")
-    rows = x.reshape([-1, x._shape[-1]])
-    return paddle.gather(rows, paddle.rand(rows._shape[:1]).argsort()).reshape(x._shape)
+    """Shuffle the vectors on the last axis over all the other axes. A `seed` gives the same order on every call."""
+    rows = x.flatten(0, -2)
+    return paddle.gather(rows, paddle.uniform([rows._shape[0]], seed=seed or 0).argsort()).reshape(x._shape)
 
 
 def graph_khop_sampler(

@@ -119,9 +119,8 @@ class ModelAverage(Optimizer):
         set_data(recent, recent + param)
         count.advance(count.value + 1)
         updates.advance(updates.value + 1)
-        if count.value >= max(
-            self.min_average_window, min(self.max_average_window, updates.value * self.average_window)
-        ):
+        window = min(self.max_average_window, updates.value * self.average_window)
+        if count.value >= max(self.min_average_window, window):
             set_data(earlier, recent)
             set_data(recent, paddle.zeros_like(recent))
             earlier_count.advance(count.advance(0))
@@ -158,7 +157,7 @@ def _minimize(
 ) -> tuple[Tensor, ...]:
     """Walk along `-scale(gradient)`, telling `learn` how far each step and the gradient moved."""
     if search[0] != "strong_wolfe" or dtype not in ("float32", "float64"):
-        raise ValueError(f"it needs 'strong_wolfe', and 'float32' or 'float64', not {search[0]!r} and {dtype!r}.")
+        raise ValueError(f"BFGS takes 'strong_wolfe', and 'float32' or 'float64', not {search[0]!r} and {dtype!r}.")
     iterations, least_gradient, least_change = limits
     position, direction, calls = start.numpy().astype(np.float64), np.zeros(start.shape), 0
 

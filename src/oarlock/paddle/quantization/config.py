@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from oarlock.paddle import nn
 from oarlock.paddle.nn.quant import qat
+from oarlock.paddle.static.arguments import listed
 
 
 class SingleLayerConfig(NamedTuple):
@@ -16,10 +17,6 @@ class SingleLayerConfig(NamedTuple):
 
     def __str__(self) -> str:
         return f"activation: {self.activation}\nweight: {self.weight}"
-
-
-def _listed(items: Any) -> list[Any]:
-    return list(items) if isinstance(items, list | tuple) else [items]
 
 
 class QuantConfig:
@@ -39,15 +36,15 @@ class QuantConfig:
 
     def add_layer_config(self, layer: Any, activation: Any = None, weight: Any = None) -> None:
         """Set the quanters of a layer, or of each in a list."""
-        self.add_name_config([one.full_name() for one in _listed(layer)], activation, weight)
+        self.add_name_config([one.full_name() for one in listed(layer)], activation, weight)
 
     def add_name_config(self, layer_name: Any, activation: Any = None, weight: Any = None) -> None:
         """Set the quanters of the layers with these `full_name`s."""
-        self._by_name |= dict.fromkeys(_listed(layer_name), SingleLayerConfig(activation, weight))
+        self._by_name |= dict.fromkeys(listed(layer_name), SingleLayerConfig(activation, weight))
 
     def add_type_config(self, layer_type: Any, activation: Any = None, weight: Any = None) -> None:
         """Set the quanters of all layers of these classes."""
-        self._by_type |= dict.fromkeys(_listed(layer_type), SingleLayerConfig(activation, weight))
+        self._by_type |= dict.fromkeys(listed(layer_type), SingleLayerConfig(activation, weight))
 
     def add_qat_layer_mapping(self, source: type, target: type) -> None:
         """Replace each layer of the class `source` by `target(layer, its_config)`."""

@@ -60,6 +60,7 @@ ObserverFactory = QuanterFactory
 
 
 def factory_for(name: str, target: type) -> Any:
+    """Return a factory class called `name`, which makes quanters of the class `target`."""
     members = {"_get_class": lambda self: target, "__module__": target.__module__, "__doc__": target.__doc__}
     return type(name, (QuanterFactory,), members)
 

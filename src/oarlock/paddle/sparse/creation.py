@@ -16,6 +16,7 @@ from oarlock.paddle.tensor.printing import elements
 
 
 def rows_at(x: Tensor, positions: np.ndarray) -> Tensor:
+    """Return the rows of `x` with these numbers."""
     return paddle.gather(x, paddle.to_tensor(positions, "int64"))
 
 
@@ -38,7 +39,7 @@ def _of_values(name: str) -> Any:
 class SparseTensor:
     """Values at listed positions of the leading axes, and zeros elsewhere. CSR is a way to show the positions."""
 
-    dtype, place, stop_gradient, name = map(_of_values, ("dtype", "place", "stop_gradient", "name"))
+    dtype, place, stop_gradient, is_leaf, name = map(_of_values, "dtype place stop_gradient is_leaf name".split())
 
     def __init__(self, positions: np.ndarray, values: Tensor, shape: Sequence[int], is_csr: bool = False) -> None:
         self._positions, self._values, self.shape, self._is_csr = positions, values, list(map(int, shape)), is_csr
@@ -54,46 +55,65 @@ class SparseTensor:
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
+    def size(self) -> int:
+        """The number of elements, stored or not."""
+        return math.prod(self.shape)
+
+    @property
     def grad(self) -> SparseTensor | None:
+        """The gradient at the stored positions, or None."""
         return None if self._values.grad is None else self._with(self._values.grad)
 
     def sparse_dim(self) -> int:
+        """Count the axes that the positions run over."""
         return len(self._positions)
 
     def dense_dim(self) -> int:
+        """Count the axes that each value has."""
         return self.ndim - self.sparse_dim()
 
     def nnz(self) -> int:
+        """Count the stored positions."""
         return self._positions.shape[1]
 
     def is_sparse(self) -> bool:
+        """Return True."""
         return True
 
     def is_dense(self) -> bool:
+        """Return False."""
         return False
 
     def is_sparse_coo(self) -> bool:
+        """Tell whether the positions are shown as coordinates."""
         return not self._is_csr
 
     def is_sparse_csr(self) -> bool:
+        """Tell whether the positions are shown as compressed rows."""
         return self._is_csr
 
     def is_same_shape(self, y: Any) -> bool:
+        """Compare the shape with that of another tensor, sparse or dense."""
         return self.shape == list(y.shape)
 
     def is_coalesced(self) -> bool:
+        """Tell whether the positions are in order, and none comes twice."""
         return bool((np.diff(self._flat) > 0).all())
 
     def values(self) -> Tensor:
+        """Return the stored values, a row for each position."""
         return self._values
 
     def indices(self) -> Tensor:
+        """Return the positions, a column each."""
         return paddle.to_tensor(self._positions)
 
     def cols(self) -> Tensor:
+        """Return each stored value's column."""
         return paddle.to_tensor(self._positions[-1])
 
     def crows(self) -> Tensor:
@@ -111,29 +131,52 @@ class SparseTensor:
         return SparseTensor(self._positions[:, first], values, self.shape, self._is_csr)
 
     def to_dense(self) -> Tensor:
+        """Return an ordinary tensor. Values at one position add up."""
         return reduce_rows(self._values, self._flat, math.prod(self.shape[: self.sparse_dim()])).reshape(self.shape)
 
     def to_sparse_coo(self, sparse_dim: int | None = None) -> SparseTensor:
+        """Return the tensor in COO form, with `sparse_dim` sparse axes or as many as it has."""
         if sparse_dim not in (None, self.sparse_dim()):
             return to_sparse_coo(self.to_dense(), sparse_dim)
         return SparseTensor(self._positions, self._values, self.shape)
 
     def to_sparse_csr(self) -> SparseTensor:
+        """Return the tensor in CSR form. It needs 2 or 3 axes."""
         if self.ndim not in (2, 3):
             raise ValueError(f"a CSR tensor has 2 or 3 axes, but the shape is {self.shape}.")
         ordered = self.to_sparse_coo(self.ndim).coalesce()
         return SparseTensor(ordered._positions, ordered._values, self.shape, True)
 
     def numpy(self) -> np.ndarray:
+        """Return a dense array."""
         return self.to_dense().numpy()
 
     def detach(self) -> SparseTensor:
+        """Return the same elements, with no path for gradients."""
         return self._with(self._values.detach())
 
+    def clone(self) -> SparseTensor:
+        """Return a copy that gradients flow through."""
+        return self._with(self._values.clone())
+
+    def cpu(self) -> SparseTensor:
+        """Return the tensor with its values on the CPU."""
+        return self._with(self._values.cpu())
+
+    def clear_gradient(self, set_to_zero: bool = True) -> None:
+        """Zero the gradient, or else drop it."""
+        self._values.clear_gradient(set_to_zero)
+
+    def retain_grads(self) -> None:
+        """Keep the gradient, though this is no leaf."""
+        self._values.retain_grads()
+
     def astype(self, dtype: Any) -> SparseTensor:
+        """Return the tensor with its values as `dtype`."""
         return self._with(self._values.astype(dtype))
 
     def backward(self, grad_tensor: SparseTensor | None = None, retain_graph: bool = False) -> None:
+        """Send gradients back from the stored values: ones, or those of `grad_tensor` at their positions."""
         seed = None if grad_tensor is None else paddle.sparse.mask_as(grad_tensor.to_dense(), self)._values
         self._values.backward(seed, retain_graph)
 
@@ -197,7 +240,7 @@ def sparse_csr_tensor(
             f"a CSR tensor has 2 or 3 axes, and one more offset than rows: {len(starts)} do not fit {shape}."
         )
     counts = np.diff(starts.reshape(-1, shape[-2] + 1)).ravel()
-    if (counts < 0).any() or columns.shape != (counts.sum(),):
+    if starts[:: shape[-2] + 1].any() or (counts < 0).any() or columns.shape != (counts.sum(),):
         raise ValueError(f"crows must rise from 0 to the number of columns given, {columns.size}.")
     rows = np.repeat(np.indices(shape[:-1]).reshape(len(shape) - 1, -1), counts, 1)
     x = sparse_coo_tensor(np.vstack([rows, columns]).astype(columns.dtype), values, shape, dtype, place, stop_gradient)

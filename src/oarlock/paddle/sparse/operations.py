@@ -19,11 +19,16 @@ _OTHERS = """add addmm cast coalesce divide is_same_shape mask_as masked_matmul 
 __all__ = [*_UNARY, *_OTHERS]
 
 
-def coalesce(x: SparseTensor, name: str | None = None) -> SparseTensor:
-    """Return `x` with its positions in order, and the values at equal ones summed."""
+def require_sparse(x: Any) -> SparseTensor:
+    """Return `x`, which must be sparse."""
     if not isinstance(x, SparseTensor):
         raise TypeError(f"expected a sparse tensor, not {type(x).__name__}. Use to_sparse_coo or to_sparse_csr.")
-    return x.coalesce()
+    return x
+
+
+def coalesce(x: SparseTensor, name: str | None = None) -> SparseTensor:
+    """Return `x` with its positions in order, and the values at equal ones summed."""
+    return require_sparse(x).coalesce()
 
 
 def on_values(function: Callable[..., Tensor]) -> Callable[..., SparseTensor]:
@@ -48,6 +53,7 @@ def pow(x: SparseTensor, factor: float, name: str | None = None) -> SparseTensor
 
 def cast(x: SparseTensor, index_dtype: Any = None, value_dtype: Any = None, name: str | None = None) -> SparseTensor:
     """Change the type of the positions, of the values, or of both."""
+    require_sparse(x)
     positions = x._positions if index_dtype is None else x.indices().astype(index_dtype).numpy()
     return SparseTensor(positions, x._values.astype(value_dtype or x.dtype), x.shape, x._is_csr)
 
@@ -73,7 +79,7 @@ def _dense(x: Any) -> Any:
 
 
 def _require_alike(x: SparseTensor, y: Any) -> None:
-    if not is_same_shape(x, y) or (isinstance(y, SparseTensor) and x.sparse_dim() != y.sparse_dim()):
+    if not is_same_shape(require_sparse(x), y) or (isinstance(y, SparseTensor) and x.sparse_dim() != y.sparse_dim()):
         raise ValueError(f"the operands need one shape and one number of sparse axes, but are {x.shape} and {y.shape}.")
 
 
@@ -86,6 +92,8 @@ def mask_as(x: Tensor, mask: SparseTensor, name: str | None = None) -> SparseTen
 def add(x: SparseTensor, y: Any, name: str | None = None) -> SparseTensor:
     """Return `x + y`. A dense `y`, such as a bias, is added to the stored values."""
     if not isinstance(y, SparseTensor):
+        if np.ndim(y) > require_sparse(x).dense_dim() and math.prod(np.shape(y)) != 1:
+            raise ValueError(f"a dense tensor of shape {list(np.shape(y))} is no bias for {x.shape}. Call to_dense.")
         return on_values(paddle.add)(x, y)
     _require_alike(x, y)
     return _like(x, np.hstack([x._positions, y._positions]), paddle.concat([x._values, y._values]), x.shape)
@@ -96,10 +104,16 @@ def subtract(x: SparseTensor, y: Any, name: str | None = None) -> SparseTensor:
     return add(x, y._with(-y._values) if isinstance(y, SparseTensor) else -y)
 
 
+def _number(y: Any) -> float:
+    if math.prod(np.shape(y)) != 1:
+        raise ValueError(f"expected a sparse tensor or a number, not a dense one of shape {list(np.shape(y))}.")
+    return float(y)
+
+
 def multiply(x: SparseTensor, y: Any, name: str | None = None) -> SparseTensor:
     """Return `x * y`, for a sparse `y` or a number."""
     if not isinstance(y, SparseTensor):
-        return x._with(x._values * float(y))
+        return on_values(paddle.multiply)(x, _number(y))
     _require_alike(x, y)
     x, y = coalesce(x), coalesce(y)
     _, left, right = np.intersect1d(x._flat, y._flat, True, return_indices=True)
@@ -109,14 +123,14 @@ def multiply(x: SparseTensor, y: Any, name: str | None = None) -> SparseTensor:
 def divide(x: SparseTensor, y: Any, name: str | None = None) -> SparseTensor:
     """Return `x / y`, for a sparse `y` or a number. Where neither has a value the result is NaN."""
     if not isinstance(y, SparseTensor):
-        return x._with(x._values / float(y))
+        return on_values(paddle.divide)(x, _number(y))
     _require_alike(x, y)
     return _from_dense(x.to_dense() / y.to_dense(), x)
 
 
 def _elementwise(x: SparseTensor) -> SparseTensor:
     """Return `x` with every axis sparse."""
-    if not x.dense_dim():
+    if not require_sparse(x).dense_dim():
         return x
     inner = np.indices(x._values.shape).reshape(x._values.ndim, -1)
     return SparseTensor(np.vstack([x._positions[:, inner[0]], inner[1:]]), x._values.flatten(), x.shape)
@@ -154,12 +168,14 @@ def slice(x: SparseTensor, axes: Any, starts: Any, ends: Any, name: str | None =
 def sum(
     x: SparseTensor, axis: Any = None, dtype: Any = None, keepdim: bool = False, name: str | None = None
 ) -> SparseTensor:
-    """Sum over `axis`, or over everything. The result has at least one sparse axis."""
-    axes, count = layout.normalize_axes(None if axis == [] else axis, x.ndim), x.sparse_dim()
+    """Sum over `axis`, or over everything. The result has at least one sparse axis, and in CSR form two."""
+    axes, count = layout.normalize_axes(None if axis == [] else axis, x.ndim), require_sparse(x).sparse_dim()
     values = x._values.astype(dtype or (x.dtype if x.dtype.is_inexact else "int64"))
     if inner := [at - count + 1 for at in axes if at >= count]:
         values = values.sum(inner, values.dtype, keepdim)
     kept = [at for at in range(count) if keepdim or at not in axes] or [0]
+    if x._is_csr and len(kept) < 2:
+        kept = sorted([*kept, next(at for at in axes if at not in kept)])
     positions = np.array([x._positions[at] * (at not in axes) for at in kept])
     return _like(x, positions, values, [*[1 if at in axes else x.shape[at] for at in kept], *values.shape[1:]])
 
@@ -198,7 +214,7 @@ def addmm(input: Any, x: Any, y: Any, beta: float = 1.0, alpha: float = 1.0, nam
 
 def masked_matmul(x: Tensor, y: Tensor, mask: SparseTensor, name: str | None = None) -> SparseTensor:
     """Return the product of dense matrices, worked out only at the positions of `mask`."""
-    if mask.shape != [*x.shape[:-1], y.shape[-1]] or y.shape[:-1] != [*x.shape[:-2], x.shape[-1]]:
+    if require_sparse(mask).shape != [*x.shape[:-1], y.shape[-1]] or y.shape[:-1] != [*x.shape[:-2], x.shape[-1]]:
         raise ValueError(f"the product of {x.shape} and {y.shape} does not have the mask's shape, {mask.shape}.")
     rows = rows_at(x.flatten(0, -2), flat(mask._positions[:-1], x.shape))
     columns = rows_at(y.mT.flatten(0, -2), flat(np.delete(mask._positions, -2, 0), y.mT.shape))

@@ -7,7 +7,7 @@ from typing import Any
 from oarlock import paddle
 from oarlock.core.tensor import Tensor
 from oarlock.paddle.incubate.nn import memory_efficient_attention as attention
-from oarlock.paddle.incubate.nn.memory_efficient_attention import refuse
+from oarlock.paddle.incubate.nn.refusing import refuse
 from oarlock.paddle.nn import functional as F
 
 Maybe = Tensor | None
@@ -220,10 +220,8 @@ def fused_feedforward(
     refuse("fused_feedforward", ring_id=ring_id != -1)
     y = F.layer_norm(x, x._shape[-1:], ln1_scale, ln1_bias, ln1_epsilon) if pre_layer_norm else x
     y = F.dropout(_activate(F.linear(y, linear1_weight, linear1_bias), activation), dropout1_rate, None, training, mode)
-    y = _plus(
-        F.dropout(F.linear(y, linear2_weight, linear2_bias), dropout2_rate, None, training, mode),
-        x if add_residual else None,
-    )
+    y = F.dropout(F.linear(y, linear2_weight, linear2_bias), dropout2_rate, None, training, mode)
+    y = y + x if add_residual else y
     return y if pre_layer_norm else F.layer_norm(y, x._shape[-1:], ln2_scale, ln2_bias, ln2_epsilon)
 
 

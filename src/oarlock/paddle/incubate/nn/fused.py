@@ -8,7 +8,7 @@ from oarlock import paddle
 from oarlock.core.tensor import Tensor
 from oarlock.paddle import nn
 from oarlock.paddle.incubate.nn import functional
-from oarlock.paddle.incubate.nn.memory_efficient_attention import refuse
+from oarlock.paddle.incubate.nn.refusing import refuse
 
 
 def _norm(layer: nn.Layer, size: int, scale_attr: Any, bias_attr: Any, wanted: bool = True) -> tuple[Any, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from oarlock import paddle
 from oarlock.core.tensor import Tensor
+from oarlock.paddle.incubate.nn.refusing import refuse
 from oarlock.paddle.nn import functional as F
 
 
@@ -16,17 +17,11 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Any, **options: Any)
     return F.scaled_dot_product_attention(query, key, value, bias, **options).transpose([0, 2, 1, 3])
 
 
-def refuse(function: str, **options: Any) -> None:
-    """Raise if any of these options, which only GPU kernels have, is in use."""
-    for name, value in options.items():
-        if value is not None and value is not False:
-            raise NotImplementedError(f"{function}: Oarlock lacks the option {name}.")
-
-
 class LowerTriangularMask:
     """Hides later positions."""
 
     def materialize(self, shape: Any, dtype: Any = "float32") -> Tensor:
+        """Return the mask as numbers to add to the scores."""
         return paddle.full(shape, -math.inf, dtype).triu(1)
 
 

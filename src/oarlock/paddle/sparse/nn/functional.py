@@ -11,7 +11,7 @@ import numpy as np
 from oarlock import paddle
 from oarlock.core.operator import freeze
 from oarlock.core.tensor import Tensor
-from oarlock.ir import prims
+from oarlock.ir import layout, prims
 from oarlock.ops.spatial import is_channels_last, per_axis, resolve_padding
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.sparse import operations
@@ -22,7 +22,7 @@ relu, relu6, leaky_relu = map(operations.on_values, (F.relu, F.relu6, F.leaky_re
 
 def softmax(x: SparseTensor, axis: int = -1, name: str | None = None) -> SparseTensor:
     """Return the softmax along `axis` of the stored values alone."""
-    x, axis = operations.coalesce(x), range(x.ndim)[axis]
+    x, axis = operations.coalesce(x), layout.normalize_axis(axis, x.ndim)
     if axis >= x.sparse_dim():
         return x._with(F.softmax(x._values, axis - x.sparse_dim() + 1))
     lines, homes = np.unique(
@@ -42,7 +42,7 @@ def attention(
     name: str | None = None,
 ) -> Tensor:
     """Attend over [batch, heads, length, width], where `sparse_mask` has a position and the other masks are not 0."""
-    matrix, row, column = sparse_mask._positions
+    matrix, row, column = operations.require_sparse(sparse_mask)._positions
     kept = np.ones(len(row), bool) if attn_mask is None else attn_mask.numpy()[row, column] != 0
     if key_padding_mask is not None:
         kept &= key_padding_mask.numpy()[matrix // query.shape[1], column] != 0
@@ -106,9 +106,7 @@ def _convolution(title: str, rank: int, keeps_sites: bool) -> Callable[..., Spar
         return SparseTensor(positions, values, [*grid, outputs])
 
     convolve.__name__ = convolve.__qualname__ = title
-    where = (
-        "at the input's own sites, whatever the stride and padding" if keeps_sites else "wherever a site is in reach"
-    )
+    where = "at the input's sites, whatever the stride and padding" if keeps_sites else "wherever a site is in reach"
     convolve.__doc__ = f"Convolve with a weight [*taps, inputs, outputs], giving values {where}. `key` goes unused."
     return convolve
 

@@ -6,17 +6,18 @@ import math
 from typing import Any
 
 from oarlock.core.operator import freeze
-from oarlock.ops.spatial import per_axis
+from oarlock.ops.spatial import is_channels_last, per_axis
 from oarlock.paddle import nn
 from oarlock.paddle.sparse.creation import SparseTensor
 from oarlock.paddle.sparse.nn import functional
+from oarlock.paddle.sparse.operations import coalesce
 
 
 class _OnValues(nn.Layer):
     """Put before a dense layer among a class's bases, it runs that layer on the stored values."""
 
     def forward(self, x: Any) -> Any:
-        x = x.coalesce()
+        x = coalesce(x)
         return x._with(super().forward(x.values()))
 
 
@@ -46,18 +47,32 @@ class BatchNorm(_OnValues, nn.BatchNorm1D):
         use_global_stats: bool | None = None,
         name: str | None = None,
     ) -> None:
+        if not is_channels_last(data_format):
+            raise ValueError(f"BatchNorm: a sparse image has its channels last, so it is not {data_format}.")
         super().__init__(num_features, momentum, epsilon, weight_attr, bias_attr, "NC", use_global_stats, name)
 
 
-class SyncBatchNorm(BatchNorm):
-    """`BatchNorm`, since there is one process."""
+class SyncBatchNorm(_OnValues, nn.SyncBatchNorm):
+    """`BatchNorm` over the occupied sites of all ranks together. The channels are last, whatever `data_format`."""
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(num_features, momentum, epsilon, weight_attr, bias_attr, "NC", name)
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: nn.Layer) -> nn.Layer:
         """Make each sparse `BatchNorm` in `layer` one of these, and return `layer`."""
         for part in layer.sublayers(include_self=True):
             if type(part) is BatchNorm:
-                part.__class__ = cls
+                part.__class__ = cls  # type: ignore[assignment]
         return layer
 
 
