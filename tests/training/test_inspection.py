@@ -149,6 +149,17 @@ def test_the_profilers_views_choose_its_tables(capsys):
         watching.summary(time_unit="h")
 
 
+@pytest.mark.parametrize("timer_only", [False, True])
+def test_the_profiler_times_the_wait_for_batches(timer_only, capsys):
+    with profiler.Profiler(timer_only=timer_only, on_trace_ready=lambda _: None) as watching:
+        for _ in paddle.io.DataLoader(Points(), batch_size=8):
+            watching.step()
+    name, waited, _, _, whole, *_ = watching.step_info().split()
+    assert name == "reader_cost:" and 0 < float(waited) <= float(whole)
+    watching.summary()
+    assert (["DataLoader", "3"] in [line.split()[:2] for line in capsys.readouterr().out.splitlines()]) != timer_only
+
+
 def test_the_profiler_records_the_scheduled_steps(tmp_path, capsys):
     schedule = profiler.make_scheduler(closed=1, ready=0, record=2, repeat=2)
     x, export = paddle.ones([3]), profiler.export_chrome_tracing(tmp_path)

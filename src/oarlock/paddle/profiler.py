@@ -49,8 +49,8 @@ class TracerEventType(enum.Enum):
     DygraphKernelLaunch, StaticKernelLaunch = range(15, 17)
 
 
-# The profilers that are recording now.
-_recording: set[Profiler] = set()
+# The profilers that have been started and not stopped.
+_running: set[Profiler] = set()
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -92,10 +92,18 @@ class RecordEvent(contextlib.ContextDecorator):
         """Close the region that was opened last."""
         if self._began:
             began, ended = self._began.pop(), time.perf_counter()
-            for profiler in list(_recording):
-                profiler._add(self.name, self.event_type, began, ended, {})
+            note_region(self.name, self.event_type, began, ended)
 
     __enter__, __exit__ = begin, end
+
+
+def note_region(name: str, kind: TracerEventType, began: float, ended: float) -> None:
+    """Tell each running profiler of a region, between two readings of `time.perf_counter`."""
+    for profiler in list(_running):
+        if kind is TracerEventType.Dataloader:
+            profiler._reading_seconds += ended - began
+        if profiler._is_recording():
+            profiler._add(name, kind, began, ended, {})
 
 
 class Profiler:
@@ -123,6 +131,7 @@ class Profiler:
         self._trace: list[dict[str, Any]] = []
         self._steps: list[tuple[float, int | None]] = []
         self._began: float | None = None
+        self._reading_seconds = 0.0
 
     def __enter__(self) -> Profiler:
         self.start()
@@ -151,7 +160,6 @@ class Profiler:
         was_recording, is_due = self._is_recording(), self.current_state is ProfilerState.RECORD_AND_RETURN
         self.current_state = ProfilerState.CLOSED if self.timer_only else state
         observers.watch(self, self._note if self._is_recording() else None)
-        (_recording.add if self._is_recording() else _recording.discard)(self)
         if is_due or (was_recording and not self._is_recording()):
             self.on_trace_ready(self)
         if self._is_recording() and (is_due or not was_recording):
@@ -160,6 +168,7 @@ class Profiler:
 
     def start(self) -> None:
         """Begin the first step."""
+        _running.add(self)
         self._enter(self.scheduler(self.step_num))
 
     def step(self, num_samples: int | None = None) -> None:
@@ -175,16 +184,18 @@ class Profiler:
 
     def stop(self) -> None:
         """End the last step, and hand over its trace if it was being recorded."""
+        _running.discard(self)
         self._enter(ProfilerState.CLOSED)
 
     def step_info(self, unit: str | None = None) -> str:
-        """Describe the steps since this was last called."""
-        steps, self._steps = self._steps, []
+        """Describe the steps since this was last called: the mean wait for a DataLoader, the mean time, the speed."""
+        steps, reading, self._steps, self._reading_seconds = self._steps, self._reading_seconds, [], 0.0
         if not steps:
             return ""
         seconds, samples = sum(step[0] for step in steps), sum(step[1] or 0 for step in steps)
         speed = f"{(samples or len(steps)) / seconds:.3f} {unit or 'samples' if samples else 'steps'}/s"
-        return f" batch_cost: {seconds / len(steps):.5f} s ips: {speed}"
+        reader_cost = f" reader_cost: {reading / len(steps):.5f} s" if reading else ""
+        return f"{reader_cost} batch_cost: {seconds / len(steps):.5f} s ips: {speed}"
 
     def export(self, path: str = "", format: str = "json") -> None:
         """Write the latest trace in Chrome's format, which Perfetto opens."""

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+from oarlock.paddle.profiler import TracerEventType, note_region
 
 from .collate import deliver
 from .fetch import EndOfStream, Fetcher, Task
@@ -67,6 +70,7 @@ class Pass:
         return len(self._loader)
 
     def __next__(self) -> Any:
+        began = time.perf_counter()
         while not self._position.finished:
             result = self._fetch()
             if result is EndOfStream:
@@ -77,7 +81,9 @@ class Pass:
                 self._position.batches += 1
                 if isinstance(result, Failure):
                     raise result.rebuild()
-                return deliver(result, self._loader.feed_names)
+                batch = deliver(result, self._loader.feed_names)
+                note_region("DataLoader", TracerEventType.Dataloader, began, time.perf_counter())
+                return batch
         raise StopIteration
 
     def next(self) -> Any:
