@@ -11,25 +11,25 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def programs(page):
-    """Return the blocks that stand alone, which are those that start with an import."""
-    return re.findall(r"^```python\n((?:import|from) .*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if programs(page)], ids=lambda page: page.name)
-def test_the_code_runs(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(programs(page)))
-    done = subprocess.run(
-        [sys.executable, "-m", "oarlock", "run", "page.py"], cwd=tmp_path, capture_output=True, text=True
-    )
+@pytest.mark.timeout(600)
+def test_every_python_block_runs(tmp_path):
+    command = [sys.executable, "-m", "oarlock", "run", Path(__file__).with_name("docs_kit.py"), *PAGES]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
-    targets = [link.partition("#")[0] for link in re.findall(r"\]\(([^)]+)\)", prose) if "://" not in link]
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for link in re.findall(r"\]\(([^):]+)\)", prose):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), link
 
 
 def test_the_readme_lists_every_page():
