@@ -9,7 +9,7 @@ import pytest
 from oarlock import paddle
 from oarlock.ops import legacy
 from oarlock.paddle import fluid
-from oarlock.paddle.fluid import _text, dygraph, initializer, layers, metrics
+from oarlock.paddle.fluid import dygraph, initializer, layers, metrics
 
 
 @pytest.fixture(autouse=True)
@@ -205,8 +205,8 @@ def test_a_composite_metric_updates_each_part():
 
 def test_text_and_bytes_convert_inside_containers():
     words = [b"caf\xc3\xa9", "tea"]
-    assert _text.to_text(words, inplace=True) is words and words == ["café", "tea"]
-    assert _text.to_bytes({"a": "b"}) == {b"a": b"b"}
+    assert paddle.compat.to_text(words, inplace=True) is words and words == ["café", "tea"]
+    assert paddle.compat.to_bytes({"a": "b"}) == {b"a": b"b"}
 
 
 def test_random_integers_keep_their_range_and_follow_a_seed():
@@ -242,6 +242,14 @@ def test_lstm_reads_its_flat_weight_in_cudnns_order():
         layers.lstm(x, *states, 5, 2, 2, is_bidirec=True, default_initializer=fill), (outputs, *finals)
     ):
         np.testing.assert_allclose(found, wanted, atol=1e-6)
+
+
+def test_a_helpers_variable_can_stop_gradients():
+    helper, x = fluid.layer_helper.LayerHelper("mine"), paddle.to_tensor([1.0], stop_gradient=False)
+    for stops in (False, True):
+        out = helper.create_variable_for_type_inference("float32", stops)
+        helper.append_op("tanh", {"X": x}, {"Out": out})
+        assert out.stop_gradient == stops
 
 
 def test_cells_and_helpers_of_a_programs_own():

@@ -74,6 +74,13 @@ def test_inference_model_serves_the_executor_and_the_predictor(exe, tmp_path):
     np.testing.assert_allclose(found, 2 * wanted, atol=1e-6)
 
 
+def test_apply_optimize_fills_the_state_from_the_given_startup_program(exe):
+    loss, optimizer = layers.mean(layers.fc(layers.data("x", [3]), 1)), fluid.optimizer.Momentum(0.1, 0.9)
+    optimizer.apply_optimize(loss, startup := fluid.Program(), optimizer.backward(loss))
+    exe.run(startup)
+    assert value_of("fc_0.b_0_velocity_0") == [0]
+
+
 def test_a_clone_for_testing_leaves_the_decay_alone(exe):
     _, loss = regression(exe)
     exe.run(fluid.default_main_program().clone(for_test=True), {"x": X}, [loss])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from oarlock.core.tensor import Tensor
 from oarlock.ops import indexing, solvers
+from oarlock.paddle.compat._text import to_bytes, to_text
 from oarlock.paddle.tensor._api import flexible
 from oarlock.paddle.tensor.ordering import Selection, selected
 from oarlock.paddle.tensor.sampling import Generator
@@ -98,8 +99,6 @@ def seed() -> int:
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("to_text", "to_bytes"):
-        return getattr(importlib.import_module("oarlock.paddle.fluid._text"), name)
     if name != "nn":
         raise AttributeError(f"Oarlock has no paddle.compat.{name}.")
     return importlib.import_module(f"{__name__}.nn")

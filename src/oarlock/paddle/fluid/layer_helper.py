@@ -32,7 +32,8 @@ def append_op(
     for slots, result in zip(entry.outputs, foreign.apply_by_hand(entry, type, given, attrs or {})):
         targets = [x for slot in slots for x in listed((outputs or {}).get(slot, []))]
         for target, value in zip(targets, liveness.tensors_in(result)):
-            stored(value.detach() if stop_gradient else value, target)
+            stops = stop_gradient or vars(target).get("_takes_no_gradient")
+            stored(value.detach() if stops else value, target)
 
 
 class LayerHelper:
@@ -98,7 +99,9 @@ class LayerHelper:
 
     def create_variable_for_type_inference(self, dtype: Any, stop_gradient: bool = False) -> Tensor:
         """Return a variable for an operator to write to."""
-        return layers.create_tensor(dtype or "float32", unique_name.generate(f"{self.name}.tmp"))
+        variable = layers.create_tensor(dtype or "float32", unique_name.generate(f"{self.name}.tmp"))
+        variable._takes_no_gradient = stop_gradient
+        return variable
 
     def create_global_variable(
         self, persistable: bool = False, name: str | None = None, shape: Any = (1,), dtype: Any = "float32"

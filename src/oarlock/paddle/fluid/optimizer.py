@@ -19,6 +19,7 @@ from oarlock.paddle.incubate import optimizer as averaging
 from oarlock.paddle.optimizer.base import Arguments, Group, Pairs
 from oarlock.paddle.optimizer.slots import Slots
 from oarlock.paddle.static.backward import refuse_callbacks
+from oarlock.paddle.static.builder import Builder
 from oarlock.paddle.static.modes import current_builder
 
 from .dygraph.learning_rate_scheduler import LearningRateDecay
@@ -70,7 +71,9 @@ class Optimizer(modern.Optimizer):
         return super().backward(loss, startup_program, parameter_list, no_grad_set)
 
     def apply_optimize(self, loss: Tensor, startup_program: Any, params_grads: Pairs) -> list[Any]:
-        """Update from the given `(parameter, gradient)` pairs."""
+        """Update from the given `(parameter, gradient)` pairs. In static mode, add that to the Program of `loss`."""
+        if isinstance(state.tracer, Builder):
+            return state.tracer.for_program_of(loss).apply_gradients(self, params_grads, startup_program)
         return self.apply_gradients(params_grads)
 
     def _apply_gradients(self, pairs: Pairs) -> None:

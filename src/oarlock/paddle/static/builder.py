@@ -16,10 +16,9 @@ from oarlock.capture.routine import Routine
 from oarlock.capture.tracer import Tracer, takes_gradient
 from oarlock.capture.variable import Variable
 from oarlock.core import basic, mutation
-from oarlock.core.state import state, using
+from oarlock.core.state import using
 from oarlock.core.tensor import Parameter, Tensor
 from oarlock.ir import dtypes
-from oarlock.paddle import _release
 from oarlock.paddle.utils import unique_name
 
 from .program import Program
@@ -282,15 +281,3 @@ def _refill(slot: Tensor) -> None:
     if slot.size:
         # Another Program may have trained the slot since it was made.
         mutation.set_data(slot, basic.full_like(slot, vars(slot).setdefault("_first_fill", slot.item(0))))
-
-
-def _is_given(tensor: Tensor) -> bool:
-    """Before Paddle 3 a variable is true, so programs write `if mask:` for `if mask is not None:`.
-
-    A test of a bool variable is a mistake that Paddle let pass. Here it still raises.
-    """
-    return (isinstance(state.tracer, Builder) and tensor.dtype is not dtypes.bool_) or bool(tensor.item())
-
-
-if _release.current().version < "3":
-    Tensor.__bool__ = _is_given  # type: ignore[method-assign, assignment]

@@ -10,8 +10,10 @@ import numpy as np
 from oarlock.capture import liveness
 from oarlock.capture.program import Block
 from oarlock.core import mutation
-from oarlock.core.state import using
+from oarlock.core.state import state, using
 from oarlock.core.tensor import Parameter, Tensor
+from oarlock.ir import dtypes
+from oarlock.paddle import _release
 from oarlock.paddle.nn.parameters import ParamAttr, make_parameter
 
 from .arguments import listed
@@ -98,6 +100,14 @@ def _append_op(
     return block.ops[-1]
 
 
+def _is_given(tensor: Tensor) -> bool:
+    """Before Paddle 3 a variable is true, so programs write `if mask:` for `if mask is not None:`.
+
+    A test of a bool variable is a mistake that Paddle let pass. Here it still raises.
+    """
+    return (isinstance(state.tracer, Builder) and tensor.dtype is not dtypes.bool_) or bool(tensor.item())
+
+
 def _add_members(kind: type, **members: Any) -> None:
     for name, member in members.items():
         setattr(kind, name, member)
@@ -106,3 +116,5 @@ def _add_members(kind: type, **members: Any) -> None:
 _add_members(Tensor, get_value=_get_value, set_value=_set_value, is_parameter=False)
 _add_members(Parameter, is_parameter=True)
 _add_members(Block, create_parameter=_create_parameter, append_op=_append_op)
+if _release.current().version < "3":
+    _add_members(Tensor, __bool__=_is_given)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 from oarlock.core.tensor import Tensor
@@ -44,15 +45,16 @@ class MultiheadAttention(Layer):
         self._qkv_same_embed_dim = self.kdim == self.vdim == embed_dim
         sizes = {"in": embed_dim} if self._qkv_same_embed_dim else {"q": embed_dim, "k": self.kdim, "v": self.vdim}
         width = 3 * embed_dim // len(sizes)
+        create = partial(self.create_parameter, dtype=dtype, device=device)
         for part, size in sizes.items():
-            self.add_parameter(f"{part}_proj_weight", self.create_parameter([width, size], None, dtype))
+            self.add_parameter(f"{part}_proj_weight", create([width, size]))
         for part in sizes:
-            self.add_parameter(f"{part}_proj_bias", self.create_parameter([width], bool(bias), dtype, is_bias=True))
+            self.add_parameter(f"{part}_proj_bias", create([width], bool(bias), is_bias=True))
         self.bias_k, self.bias_v = (
-            self.create_parameter([1, 1, embed_dim], bool(add_bias_kv), dtype, True, initializer.XavierNormal())
+            create([1, 1, embed_dim], bool(add_bias_kv), is_bias=True, default_initializer=initializer.XavierNormal())
             for _ in "kv"
         )
-        self.out_proj = Linear(embed_dim, embed_dim, bias, dtype=dtype)
+        self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
         self.to(device)
 
     def _projections(self) -> list[Any]:
