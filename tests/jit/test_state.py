@@ -356,6 +356,10 @@ def test_code_program_and_rollback():
     assert "_jit.select" in net.forward.code
     assert [op.type for op in net.forward.main_program.global_block().ops][-1] == "conditional_block"
     assert len(net.forward.concrete_program.parameters) == 2
+    net.forward.program_cache.clear()
+    assert not net.forward.program_cache
+    net(tensor(X))
+    assert len(net.forward.program_cache) == 1
     net.forward.rollback()
     assert not isinstance(net.forward, paddle.jit.StaticFunction)
     assert isinstance(Decorated().forward, paddle.jit.StaticFunction)

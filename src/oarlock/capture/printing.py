@@ -29,7 +29,9 @@ def print_tensor(
             remaining[phase] -= 1
             values = tensor._array.view().ravel()[: summarize if summarize >= 0 else None]
             facts: dict[str, Any] = {"message": message, "lod": [level.tolist() for level in lod] or None}
-            facts |= {"place": "Place(cpu)", "shape": tensor.shape, "layout": "NCHW", "dtype": tensor.dtype.name}
+            gpu = getattr(tensor._array.device, "index", None)
+            facts["place"] = "Place(cpu)" if gpu is None else f"Place(gpu:{gpu})"
+            facts |= {"shape": tensor.shape, "layout": "NCHW", "dtype": tensor.dtype.name}
             facts["data"] = f"[{' '.join(f'{v:g}' if isinstance(v, float) else str(v) for v in values.tolist())}]"
             lines = [f"Variable: {name}{'@GRAD' * phase}"] if "name" in fields else []
             lines += [f"  - {key}: {fact}" for key, fact in facts.items() if key in fields and fact is not None]

@@ -19,7 +19,7 @@ from oarlock.ops.shape import shape_of
 
 _ARITHMETIC = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
 _ARITHMETIC |= {"floor_divide": operator.floordiv}
-_SAME_ELEMENTS = ("cast", "reshape", "unsqueeze", "squeeze", "flatten", "identity", "detach")
+_SAME_ELEMENTS = ("cast", "reshape", "unsqueeze", "squeeze", "flatten", "assign", "detach")
 
 
 def _result(op: Instruction, known: dict[int, np.ndarray]) -> Any:

@@ -8,7 +8,7 @@ PADDLE_TYPES = {
     **dict.fromkeys(("linear", "matmul"), "matmul_v2"),
     **dict.fromkeys(("max_pool", "avg_pool"), "pool2d"),
     **dict.fromkeys(("cross_entropy", "soft_cross_entropy"), "softmax_with_cross_entropy"),
-    **dict.fromkeys(("identity", "write_assign", "write_over", "write_set_data", "write_rebind"), "assign"),
+    **dict.fromkeys(("write_assign", "write_over", "write_set_data", "write_rebind"), "assign"),
     "add_n": "sum",
     "arange": "range",
     "argmax": "arg_max",

@@ -11,15 +11,13 @@ import numpy as np
 from jax import lax
 
 from oarlock.backends.xla import elementwise, movement, products
+from oarlock.backends.xla.checkpointing import fold_in_reverse
 from oarlock.backends.xla.ordered import Ordered, pick
 from oarlock.ir import dtypes
 from oarlock.ir.graph import Graph, is_check
 from oarlock.ir.prims import Failure
 from oarlock.ir.value import ELEMENTWISE, Value
 from oarlock.passes.simplify import identity_of
-
-# How many of a loop's states its gradient keeps at once. With as many turns or fewer, each is computed again only once.
-_CHECKPOINTS = 32
 
 
 class Lowering:
@@ -119,38 +117,9 @@ class Lowering:
             return self._block(back, status, arguments, carried)[1]
 
         start, totals = _along(given, variables), _along(given[len(turn.inputs) :], carried)
-        totals = _in_reverse(turns.array, start, advance, retreat, totals)
+        totals = fold_in_reverse(turns.array, start, advance, retreat, totals)
         self.status = status
         return _label(totals, carried)
-
-
-def _in_reverse(turns: Any, start: list[Any], advance: Any, retreat: Any, totals: list[Any]) -> list[Any]:
-    """Fold `retreat` over the states that `advance` goes through, backwards and in fixed memory.
-
-    A stack holds some of the states. While it has no room for all that are still to come, it takes the one half way.
-    """
-
-    def put(stacks: list[Any], state: list[Any], top: Any) -> list[Any]:
-        return [lax.dynamic_update_index_in_dim(stack, x, top, 0) for stack, x in zip(stacks, state)]
-
-    def get(stacks: list[Any], top: Any) -> list[Any]:
-        return [lax.dynamic_index_in_dim(stack, top, keepdims=False) for stack in stacks]
-
-    def undo_last(loop: tuple[Any, ...]) -> tuple[Any, ...]:
-        last, top, stacks, totals = loop
-
-        def push(stack: tuple[Any, Any]) -> tuple[Any, Any]:
-            top, stacks = stack
-            time, *state = get(stacks, top)
-            stride = jnp.where(last - time < _CHECKPOINTS - top, 1, (last - time + 1) // 2)
-            state = lax.fori_loop(0, stride, lambda _, state: advance(state), state)
-            return top + 1, put(stacks, [time + stride, *state], top + 1)
-
-        top, stacks = lax.while_loop(lambda stack: stack[1][0][stack[0]] < last, push, (top, stacks))
-        return last - 1, top - 1, stacks, retreat(get(stacks, top)[1:], totals)
-
-    stacks = [jnp.broadcast_to(x, (_CHECKPOINTS, *x.shape)) for x in (jnp.zeros_like(turns), *start)]
-    return lax.while_loop(lambda loop: loop[0] >= 0, undo_last, (turns - 1, np.int64(0), stacks, totals))[3]
 
 
 def _along(operands: Sequence[Ordered], values: Sequence[Value]) -> list[Any]:

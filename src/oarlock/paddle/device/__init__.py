@@ -93,8 +93,7 @@ def get_rng_state(device: Any = None) -> tuple[int, int]:
 def set_rng_state(new_state: Any, device: Any = None) -> None:
     """Continue from what `get_rng_state` returned."""
     as_place(device)
-    seed, drawn = map(int, new_state)
-    default_generator.state = seed, drawn
+    default_generator.set_state(new_state)
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:

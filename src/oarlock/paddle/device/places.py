@@ -45,18 +45,23 @@ class Place:
     _equals = __eq__
 
     def is_cpu_place(self) -> bool:
+        """Tell whether this is the host's processor."""
         return self._kind == "cpu"
 
     def is_ipu_place(self) -> bool:
+        """Tell whether this is an `IPUPlace`."""
         return self._kind == "ipu"
 
     def is_gpu_place(self) -> bool:
+        """Tell whether this is a GPU or a TPU."""
         return self._kind == "gpu"
 
     def is_cuda_pinned_place(self) -> bool:
+        """Tell whether this is host memory that is bound for a GPU."""
         return self._kind == "gpu_pinned"
 
     def is_xpu_place(self) -> bool:
+        """Return False, as Oarlock has no back end for XPUs or plug-in devices."""
         return False
 
     is_custom_place = is_xpu_place

@@ -12,6 +12,8 @@ from . import files
 
 
 class Layer:
+    """Runs a saved model. Each of its methods returns a list of tensors."""
+
     def load(self, load_path: Any, place: Any = None) -> None:
         """Load what `jit.save` wrote, and give this object each of its methods."""
         check_place(place)

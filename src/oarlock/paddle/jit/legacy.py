@@ -48,10 +48,12 @@ class ProgramTranslator:
 
     @classmethod
     def get_instance(cls) -> ProgramTranslator:
+        """Return the one translator."""
         return cls()
 
     @classmethod
     def reset(cls) -> None:
+        """Switch compiling on, and forget the functions that the translator has compiled."""
         Settings.enabled, Settings.last_function = True, None
         vars(cls()).clear()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from oarlock.capture.function.structure import Flattened
@@ -102,7 +102,8 @@ Entry = tuple[ConcreteProgram, PartialProgramLayer]
 class ProgramCache:
     """An entry for each signature that a function has met. Several may share one trace when the function runs."""
 
-    def __init__(self) -> None:
+    def __init__(self, forget_traces: Callable[[], None] = lambda: None) -> None:
+        self._forget_traces = forget_traces
         self._caches: BoundedCache[Hashable, Entry] = BoundedCache(1024)
         self._recent: tuple[Hashable, Entry] | None = None
 
@@ -113,6 +114,7 @@ class ProgramCache:
         return self._caches[key]
 
     def get_program(self, key: Hashable) -> Entry:
+        """Return the entry for a key that `last` gave."""
         return self._caches[key]
 
     def last(self) -> tuple[Hashable, Entry]:
@@ -122,8 +124,11 @@ class ProgramCache:
         return self._recent
 
     def concrete_programs(self) -> list[ConcreteProgram]:
+        """Return the Program of each entry, oldest first."""
         return [program for program, _ in self._caches.values()]
 
     def clear(self) -> None:
+        """Forget every entry, so that the function is traced again."""
+        self._forget_traces()
         self._caches.clear()
         self._recent = None

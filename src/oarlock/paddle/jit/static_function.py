@@ -69,9 +69,9 @@ class StaticFunction:
         self._function, self._full_graph, self.is_property = function, full_graph, is_property
         self._options = Options() if build_strategy is None else build_strategy.options()
         self.function_spec = FunctionSpec(function, self._settings[0])
-        self._programs = ProgramCache()
-        self._traces = TraceCache(self.function_spec.name, self._signature_of, self._options)
-        self._last_call: Arguments | None = None
+        self._programs = ProgramCache(self._forget_traces)
+        self._last_call: Arguments | None
+        self._forget_traces()
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None or self.class_instance is not None:
@@ -106,6 +106,9 @@ class StaticFunction:
         if not isinstance(result, Tensor):
             _number_outputs(result)
         return result
+
+    def _forget_traces(self) -> None:
+        self._traces, self._last_call = TraceCache(self.function_spec.name, self._signature_of, self._options), None
 
     def _signature_of(self, arguments: Arguments, flat: Flattened) -> Signature:
         declared, specs = self.function_spec.declared(arguments)
@@ -151,6 +154,7 @@ class StaticFunction:
         return self._programs
 
     def get_traced_count(self) -> int:
+        """Return how many signatures the function has met."""
         return len(self.program_cache)
 
     def get_concrete_program(self, *args: Any, **kwargs: Any) -> Entry:
@@ -176,6 +180,7 @@ class StaticFunction:
         return earlier or ((), {})
 
     def concrete_program_specify_input_spec(self, input_spec: Any = None, with_hook: bool = False) -> ConcreteProgram:
+        """Return the Program for `input_spec`, or else for the decorator's, or else for the last call."""
         return self._entry(self.arguments_for(input_spec))[1][0]
 
     @property
