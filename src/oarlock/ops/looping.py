@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from oarlock.core.operator import Operator
 from oarlock.ir import autodiff, dtypes, layout, prims
@@ -15,17 +15,31 @@ Maybe = Value | None
 Step = Callable[..., Sequence[Value]]
 
 
+class Activation(NamedTuple):
+    function: Callable[[Value], Value]
+    # From a cotangent and the function's result to the argument's cotangent.
+    pull_back: Callable[[Value, Value], Value]
+
+
 class Tools:
-    """What a step multiplies and splits with. Knowing those places lets the gradient treat them well."""
+    """What a step multiplies, splits and activates with. Knowing those places lets the gradient treat them well.
+
+    Only gates are saved for the gradient, so a product must pass through `gate` before anything but additions.
+    """
 
     def __init__(self) -> None:
-        self.products: list[Value] = []
+        # Those that follow each product.
+        self.gates: list[list[Value]] = []
 
     def product(self, x: Value, weight: Value, plus: Maybe = None) -> Value:
         """Return `x @ weight.T + plus`. A step makes one of these with each of its weights, in their order."""
         y = prims.matmul(x, weight.permute((1, 0)))
-        self.products.append(y if plus is None else y + plus)
-        return self.products[-1]
+        self.gates.append([])
+        return y if plus is None else y + plus
+
+    def gate(self, activation: Activation, x: Value) -> Value:
+        self.gates[-1].append(activation.function(x))
+        return self.gates[-1][-1]
 
     def split(self, x: Value, widths: int | Sequence[Any]) -> list[Value]:
         """Cut the last axis into a number of equal parts, or into parts of the given widths."""
@@ -34,19 +48,27 @@ class Tools:
 
 
 class _Replay(Tools):
-    """Runs a step again on the products that the forward loop saved, and pulls cotangents back through it."""
+    """Runs a step again on the gates that the forward loop saved, and pulls cotangents back through it."""
 
     def __init__(self, saved: Sequence[Value]) -> None:
-        self.products = list(saved)
+        self._saved, self._column = saved, 0
+        self.products: list[Value] = []
         self.operands: list[Value] = []
         self.totals: dict[Value, Value] = {}
         # Values at which derivation stops, and how their cotangents go on from there.
         self._cuts: list[tuple[list[Value], Callable[..., list[tuple[Maybe, Value]]]]] = []
 
     def product(self, x: Value, weight: Value, plus: Maybe = None) -> Value:
-        y = self.products[len(self.operands)]
+        y, self._column = prims.full((x.shape[0], weight.shape[0]), 0, x.dtype).detach(), 0
+        self.products.append(y)
         self.operands.append(x)
         self._cuts.append(([y], lambda dy: [(x, prims.matmul(dy, weight)), (plus, dy)]))
+        return y
+
+    def gate(self, activation: Activation, x: Value) -> Value:
+        y = self._saved[len(self.products) - 1].narrow(-1, self._column, x.shape[-1]).detach()
+        self._column += x.shape[-1]
+        self._cuts.append(([y], lambda dy: [(x, activation.pull_back(dy, y))]))
         return y
 
     def split(self, x: Value, widths: int | Sequence[Any]) -> list[Value]:
@@ -123,7 +145,8 @@ def looped(step: Step, name: str, states: int, weights: int) -> Operator:
         def forward(*values: Value) -> list[Value]:
             tools, (row, *masks) = Tools(), values[states:sliced]
             fixed = _with_gaps(values[sliced:], loop.weights + loop.constants)
-            return [*_advance(step, tools, values[:states], row, masks, fixed, attrs), *tools.products]
+            new = _advance(step, tools, values[:states], row, masks, fixed, attrs)
+            return [*new, *[prims.concat(gates, -1) for gates in tools.gates]]
 
         # Each loop gets the weights in the layout that its products read fastest.
         fixed = [weight.copy((1, 0)) for weight in loop.weights] + _present(loop.constants)
@@ -135,7 +158,7 @@ def looped(step: Step, name: str, states: int, weights: int) -> Operator:
         before = [y.narrow(0, int(reverse), loop.length) for y in ys[:states]]
         arriving = [dy.astype(loop.dtype).narrow(0, int(not reverse), loop.length) for dy in _present(dys)]
         constants = _present(loop.constants)
-        # A row that a step only adds to a product is not read again, and so need not be kept.
+        # A row that a step only adds to a gate's argument is not read again, and so need not be kept.
         reads_rows = _reads_row(step, loop, ys[states:], attrs)
         groups = [before, ys[states:], arriving, loop.masks, [loop.rows] if reads_rows else []]
         # Where each stack that is wanted afterwards ends up: one of `before`, or a result of the loop.
@@ -143,7 +166,7 @@ def looped(step: Step, name: str, states: int, weights: int) -> Operator:
 
         def backward(*values: Value) -> list[Value]:
             remaining = iter(values)
-            carried, state, products, extra, masks, rows = (
+            carried, state, gates, extra, masks, rows = (
                 [next(remaining) for _ in group] for group in (before, *groups)
             )
             row = rows[0] if rows else prims.full(loop.rows.shape[1:], 0, loop.dtype).detach()
@@ -151,11 +174,11 @@ def looped(step: Step, name: str, states: int, weights: int) -> Operator:
             # A constant's cotangent is stacked for each sequence, and summed afterwards.
             spread = [x.broadcast_to((row.shape[0], x.shape[-1])).detach() for x in _present(fixed[weights:])]
             fixed[weights:] = _with_gaps(spread, loop.constants)
-            tools = _Replay(products)
+            tools = _Replay(gates)
             new = _advance(step, tools, state, row, masks, fixed, attrs)
             cotangents = [g if more is None else g + more for g, more in zip(carried, _with_gaps(extra, dys))]
             tools.pull_back(list(zip(new, cotangents)), [*state, row, *spread])
-            wanted = [*tools.operands, *map(tools.total, (*products, row, *spread))]
+            wanted = [*tools.operands, *map(tools.total, (*tools.products, row, *spread))]
             distinct = list(dict.fromkeys([*state, *wanted]))
             places[:] = map(distinct.index, wanted)
             return [*map(tools.total, state), *distinct[states:]]
@@ -182,7 +205,7 @@ def looped(step: Step, name: str, states: int, weights: int) -> Operator:
     return operator
 
 
-def _reads_row(step: Step, loop: _Loop, products: Sequence[Value], attrs: dict[str, Any]) -> bool:
+def _reads_row(step: Step, loop: _Loop, gates: Sequence[Value], attrs: dict[str, Any]) -> bool:
     row = placeholder(layout.dense_spec(loop.rows.shape[1:], loop.dtype))
-    tools = _Replay([placeholder(layout.dense_spec(y.shape[1:], y.dtype)) for y in products])
+    tools = _Replay([placeholder(layout.dense_spec(y.shape[1:], y.dtype)) for y in gates])
     return row in ancestors([*step(tools, *loop.state, row, *loop.weights, *loop.constants, **attrs), *tools.operands])

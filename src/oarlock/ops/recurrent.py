@@ -6,7 +6,6 @@ A step takes the input's share of its gates as `row`, so that a whole sequence n
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from oarlock.core.operator import Operator, operator
@@ -15,18 +14,17 @@ from oarlock.ir.dtypes import DType
 from oarlock.ir.value import Value
 from oarlock.ops.attributes import integer
 from oarlock.ops.checks import require_floats
-from oarlock.ops.looping import Maybe, Step, Tools, looped
+from oarlock.ops.looping import Activation, Maybe, Step, Tools, looped
 
-_ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
-    # In this form the derived gradient cannot overflow.
-    "sigmoid": lambda x: prims.tanh(x * 0.5) * 0.5 + 0.5,
-    "tanh": prims.tanh,
-    "relu": lambda x: prims.maximum(x, 0),
-    "identity": lambda x: x,
-}
+# In this form the derived gradient of a single step cannot overflow.
+_SIGMOID = Activation(lambda x: prims.tanh(x * 0.5) * 0.5 + 0.5, lambda dy, y: dy * (y - y * y))
+_TANH = Activation(prims.tanh, lambda dy, y: dy * (1 - y * y))
+_RELU = Activation(lambda x: prims.maximum(x, 0), lambda dy, y: prims.where(y > 0, dy, 0))
+_IDENTITY = Activation(lambda x: x, lambda dy, y: dy)
+_ACTIVATIONS = {"sigmoid": _SIGMOID, "tanh": _TANH, "relu": _RELU, "identity": _IDENTITY}
 
 
-def _activation(name: str) -> Callable[[Value], Value]:
+def _activation(name: str) -> Activation:
     if name not in _ACTIVATIONS:
         raise ValueError(f"the activation must be one of {', '.join(_ACTIVATIONS)}, not {name!r}.")
     return _ACTIVATIONS[name]
@@ -37,7 +35,7 @@ def _limited(x: Value, limit: float | None) -> Value:
 
 
 def _simple(tools: Tools, h: Value, row: Value, weight: Value, *, activation: str = "tanh") -> tuple[Value]:
-    return (_activation(activation)(tools.product(h, weight, row)),)
+    return (tools.gate(_activation(activation), tools.product(h, weight, row)),)
 
 
 def _lstm(
@@ -63,8 +61,9 @@ def _lstm(
     peeks = [] if peepholes is None else tools.split(peepholes, 3)
     if peeks:
         write, keep = write + c * peeks[0], keep + c * peeks[1]
-    c = _limited(squash(keep) * c + squash(write) * propose(parts["c"]), cell_clip)
-    return squash(read + c * peeks[2] if peeks else read) * emit(c), c
+    c = tools.gate(squash, keep) * c + tools.gate(squash, write) * tools.gate(propose, parts["c"])
+    c = _limited(c, cell_clip)
+    return tools.gate(squash, read + c * peeks[2] if peeks else read) * emit.function(c), c
 
 
 def _projected_lstm(
@@ -81,14 +80,14 @@ def _projected_lstm(
     **options: Any,
 ) -> tuple[Value, Value]:
     h, c = _lstm(tools, h, c, row, weight, peepholes, **options)
-    return _limited(_activation(projection_activation)(tools.product(h, projection)), projection_clip), c
+    return _limited(tools.gate(_activation(projection_activation), tools.product(h, projection)), projection_clip), c
 
 
 def _gru(tools: Tools, h: Value, row: Value, weight: Value, bias: Maybe = None) -> tuple[Value]:
     """The gates are reset, update and candidate. The reset gate scales the state's product."""
     (reset, keep, new), hidden = tools.split(row, 3), tools.split(tools.product(h, weight, bias), 3)
-    reset, keep = map(_ACTIVATIONS["sigmoid"], (reset + hidden[0], keep + hidden[1]))
-    new = prims.tanh(new + reset * hidden[2])
+    reset, keep = tools.gate(_SIGMOID, reset + hidden[0]), tools.gate(_SIGMOID, keep + hidden[1])
+    new = tools.gate(_TANH, new + reset * tools.gate(_IDENTITY, hidden[2]))
     return ((h - new) * keep + new,)
 
 
@@ -108,8 +107,8 @@ def _reset_first_gru(
     """
     squash, propose = map(_activation, activations)
     gates, new = tools.split(row, [2 * h.shape[-1], h.shape[-1]])
-    update, reset = map(squash, tools.split(tools.product(h, gate_weight, gates), 2))
-    new = propose(tools.product(reset * h, candidate_weight, new))
+    update, reset = (tools.gate(squash, x) for x in tools.split(tools.product(h, gate_weight, gates), 2))
+    new = tools.gate(propose, tools.product(reset * h, candidate_weight, new))
     return ((h - new) * update + new if origin_mode else (new - h) * update + h,)
 
 

@@ -19,7 +19,7 @@ from oarlock.passes.schedule import Access, Invocation, Output, Storage
 
 FIRST_OPERAND = 2
 # A thread's scratch is what any kernel may use, and then what passes along a chain of them.
-KERNEL_SCRATCH_BYTES, PRIVATE_BYTES = 2 << 20, 8 << 20
+KERNEL_SCRATCH_BYTES, PRIVATE_BYTES = 3 << 20, 8 << 20
 SCRATCH_BYTES = KERNEL_SCRATCH_BYTES + PRIVATE_BYTES
 
 
