@@ -7,7 +7,10 @@ Each PYTHON has that generation of real Paddle, and may be left out. Exports tha
     open   Paddle exports each model, and Oarlock's predictor runs it.
     onnx   `oarlock export` converts those files, and onnxruntime runs them.
     save   Oarlock's `jit.save` writes each model, and the predictors of Paddle 2 and 3 run it.
-    table  Likewise for each row of the tests' operator table, and in onnxruntime too. Only if `--checks` names it.
+    rows   Paddle 2 and 3 export each row of the tests' operator table, and Oarlock's predictor runs it.
+    table  Oarlock saves each of those rows, and the predictors of Paddle 2 and 3 run it, and so does onnxruntime.
+
+The last two run only if `--checks` names them.
 
 A gap is the largest difference from the outputs of whoever saved the model, over the larger of 1 and their magnitude.
 """
@@ -23,7 +26,7 @@ import numpy as np
 HERE = Path(__file__).resolve().parent
 TOLERANCE = 1e-4
 REFUSED = "refused, with its reasons"
-CHECKS = ["open", "onnx", "save", "table"]
+CHECKS = ["open", "onnx", "save", "rows", "table"]
 
 
 def predict(inference, folder, io):
@@ -134,6 +137,9 @@ def main():
                 ours = [sys.executable, "-m", "oarlock", "run", "--paddle", release]
                 folders = exported(ours, script, args.folder / f"oarlock-{release}", args.only)
                 failures += compare(f"save, of {script}, for {name}", python, "on_paddle", folders)
+        if "rows" in args.checks and name != "paddle1":
+            folders = exported([python], "their_operators.py", args.folder / f"rows-{name}", args.only)
+            failures += compare(f"rows, from {name}", sys.executable, "on_oarlock", folders)
     if "table" in args.checks:
         folders = exported([sys.executable], "operators.py", args.folder / "table", args.only)
         failures += compare("table, in onnxruntime", sys.executable, "on_onnxruntime", folders)

@@ -3,7 +3,7 @@
 are those that are random, complex, or not the same in its dynamic and static modes.
 """
 
-import importlib
+import importlib.util
 import os
 import re
 import shutil

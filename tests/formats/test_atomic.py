@@ -155,10 +155,10 @@ def test_a_set_has_one_folder(tmp_path):
 
 def test_members_further_down_are_part_of_the_set(tmp_path, monkeypatch):
     paths = [tmp_path / "program", tmp_path / "cell" / "weight"]
-    atomic.write_files(dict.fromkeys(paths, [b"old"]))
+    atomic.write_files({path: [b"old"] for path in paths})
     with monkeypatch.context() as patch:
         patch.setattr(atomic, "_apply", lambda *_: None)  # As if it died once it had committed.
-        atomic.write_files(dict.fromkeys(paths, [b"new"]))
+        atomic.write_files({path: [b"new"] for path in paths})
     with atomic.open_files(paths[1:], tmp_path) as [file]:
         assert (file.read(), paths[1].read_bytes()) == (b"new", b"old")
 

@@ -144,6 +144,15 @@ def test_inspect_describes_our_files(tmp_path, capsys):
     assert "absent does not exist" in shown.err
 
 
+def test_inspect_lists_a_shared_container_once(tmp_path, capsys):
+    shared = [1]
+    for _ in range(60):
+        shared = [shared, shared]
+    paddle.save(shared, tmp_path / "run.pdparams")
+    assert main(["inspect", str(tmp_path / "run.pdparams"), "--all"]) == 0
+    assert "1 = 'the same as 0'" in capsys.readouterr().out
+
+
 def test_repeated_runs_use_the_new_data_and_still_check_it(tmp_path):
     table = paddle.nn.Embedding(4, 2)
     paddle.jit.save(table, str(tmp_path / "net"), [paddle.static.InputSpec([None], "int64")])

@@ -88,7 +88,12 @@ def pooled_boxes(x):
     return paddle.vision.ops.roi_pool(images, boxes, counts, 2)
 
 
-@pytest.mark.parametrize("function", [factors_and_solutions, spectra, pooled_boxes])
+def groups_and_counts(x):
+    whole = (x * 3).astype("int64")
+    return whole.unique(True, True, True), whole.mode(0), x.cummax(0), x.histogram(3), paddle.gcd(whole, whole[0])
+
+
+@pytest.mark.parametrize("function", [factors_and_solutions, spectra, pooled_boxes, groups_and_counts])
 def test_operators_that_run_in_numpy(tmp_path, function):
     check(tmp_path, function, [None, 3], floats(4, 3), floats(5, 3))
 
@@ -113,6 +118,46 @@ def test_a_static_rnn_becomes_a_loop(tmp_path):
     theirs, x = from_bytes(envelope.split((tmp_path / "net.pdmodel").read_bytes())[1], b"").program, floats(4, 2, 3)
     with on_reference():
         np.testing.assert_allclose(nest.leaves(schedule.run(theirs, [x]))[0].numpy(), x.numpy().cumsum(0), atol=1e-6)
+
+
+def test_ragged_inputs_and_outputs_have_lod(tmp_path):
+    paddle.enable_static()
+    try:
+        with paddle.static.program_guard(program := paddle.static.Program()):
+            x, rnn = paddle.static.data("x", [None, 1], lod_level=1), paddle.fluid.layers.DynamicRNN()
+            with rnn.block():
+                row, total = rnn.step_input(x), rnn.memory(shape=[1])
+                rnn.update_memory(total, total + row)
+                rnn.output(total + row)
+            paddle.static.save_inference_model(tmp_path / "net", [x], [rnn()], program=program)
+    finally:
+        paddle.disable_static()
+    theirs = from_bytes(envelope.split((tmp_path / "net.pdmodel").read_bytes())[1], b"").program
+    with on_reference():
+        [y] = nest.leaves(schedule.run(theirs, [paddle.ones([5, 1]), paddle.to_tensor([0, 2, 5])]))
+    assert y.flatten().tolist() == [1, 2, 1, 2, 3]
+    assert theirs.offsets_of(nest.leaves(theirs.outputs)[0])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_sixteen_bit_floats_are_widened_and_round_alike(tmp_path, dtype):
+    net = nn.Sequential(nn.Conv2D(3, 4, 3), nn.MaxPool2D(2), nn.Linear(2, 3), nn.Softmax()).eval().to(dtype=dtype)
+    model = nn.Sequential(Cast(dtype), net, Cast("float32"))
+    check(tmp_path, model, [None, 3, 6, 6], floats(2, 3, 6, 6))
+    described = paddle_program.read(saved(tmp_path, model, [None, 3, 6, 6])[0])
+    operands = [
+        name for op in described.block.ops if op.type != "cast" for names in op.inputs.values() for name in names
+    ]
+    assert dtype not in {described.vars[name].dtype for name in operands}
+
+
+class Cast(nn.Layer):
+    def __init__(self, dtype):
+        super().__init__()
+        self.wanted = dtype
+
+    def forward(self, x):
+        return x.astype(self.wanted)
 
 
 def test_recurrent_layers_become_loops(tmp_path):

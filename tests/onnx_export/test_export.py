@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from op_table import on_reference
 
 from oarlock import paddle
 from oarlock.capture import nest
@@ -33,7 +34,8 @@ def check_file(file, function, *cases):
     for case in cases:
         arrays = case if isinstance(case, tuple) else (case,)
         found = session.run(None, {x.name: np.asarray(given) for x, given in zip(session.get_inputs(), arrays)})
-        wanted = [np.asarray(y) for y in nest.leaves(function(*map(paddle.to_tensor, arrays)))]
+        with on_reference():
+            wanted = [np.asarray(y) for y in nest.leaves(function(*map(paddle.to_tensor, arrays)))]
         assert [y.shape for y in found] == [y.shape for y in wanted]
         for y, truth in zip(found, wanted):
             np.testing.assert_allclose(y, truth, rtol=1e-4, atol=1e-5)
@@ -79,14 +81,63 @@ IMAGE_FUNCTIONS = {
     "products": lambda x: (paddle.einsum("nchw,ndhw->ncd", x, x), x @ x.transpose([0, 1, 3, 2]), x.tril()),
     "indexing": lambda x: (x[:, [2, 0]], x.take_along_axis(x.argsort(1), 1), x.tile([1, 2, 1, 1]), x.split(2, 1)),
     "parts": lambda x: (x.split([2, -1], 2), x.narrow(3, x.shape[2] - 5, 3), paddle.arange(x.shape[2], 1, -2)),
+    "adaptive maxima": lambda x: (F.adaptive_max_pool2d(x, 3), *F.adaptive_max_pool2d(x, [2, None], True)),
+    "places of maxima": lambda x: [*F.max_pool2d(x, 2, return_mask=True), *F.max_pool2d(x, 3, 2, 1, True, True)],
+    "sampling": lambda x: (F.grid_sample(x, x[:, :2].moveaxis(1, -1)), paddle.crop(x, [-1, 2, 3, -1], [0, 1, 2, 1])),
+    "pooled boxes": lambda x: [pool(x[:1], paddle.to_tensor(BOXES), paddle.to_tensor([3]), 2, 0.8) for pool in POOLS],
     "sizes": lambda x: x.reshape([paddle.shape(x)[0], -1]) / x.shape[2] + paddle.arange(paddle.shape(x)[3]).sum(),
 }
+BOXES, POOLS = (
+    [[0, 0, 5, 6], [1.5, 2, 9, 4], [20, 20, 30, 30]],
+    (paddle.vision.ops.roi_pool, paddle.vision.ops.psroi_pool),
+)
 INTEGER_FUNCTIONS = paddle.floor_divide, paddle.mod, paddle.bitwise_and, paddle.maximum, paddle.not_equal
 
 
 @pytest.mark.parametrize("name", IMAGE_FUNCTIONS)
 def test_operators_on_open_sizes(check, name):
     check(IMAGE_FUNCTIONS[name], [[None, 4, None, None]], floats(2, 4, 6, 8), floats(1, 4, 7, 5))
+
+
+def tied(x):
+    return (x * 2).round()
+
+
+def spectra(x):
+    z = paddle.fft.rfft(x, 7, 0)
+    return (
+        paddle.fft.irfft(z * z, axis=0),
+        paddle.fft.fft2(x, norm="ortho").as_real(),
+        (z.tanh() * z.cos()).cumsum(1).abs(),
+    )
+
+
+def solutions(x):
+    square, linalg = x.T @ x + paddle.eye(3), paddle.linalg
+    solved = linalg.solve(square - 2, x.T), linalg.triangular_solve(square, x.T), linalg.inv(square + 1j).as_real()
+    return solved, linalg.det(square - 2), linalg.det(square * 0), linalg.slogdet(-square), linalg.cholesky(square)
+
+
+def draws(x):
+    weights = F.one_hot(x.argmax(1), 3)
+    return paddle.multinomial(weights), paddle.multinomial(weights, 4, True), paddle.randperm(x.shape[0]).sort()
+
+
+NUMPY_FUNCTIONS = {
+    "unique": lambda x: [paddle.unique(tied(x / 3), True, True, True, axis) for axis in (None, 0)],
+    "runs": lambda x: (paddle.unique_consecutive(tied(x), True, True), tied(x).mode(0)),
+    "running": lambda x: (tied(x).cummax(0), tied(x).cummin(1), x.cumprod(0), x.logcumsumexp(0)),
+    "histograms": lambda x: (tied(x).histogram(4), x.histogram(5, -1, 1, x * x, True), paddle.histogramdd(x, 2)),
+    "divisors": lambda x: [f((x * 99).astype("int64"), (x[0] * 9).astype("int64")) for f in (paddle.gcd, paddle.lcm)],
+    "gamma": lambda x: ((x * 9).lgamma(), (x * 9).digamma(), x.polygamma(2), paddle.gammainc(x[0] ** 4, x * x * 9)),
+    "bessel": lambda x: ((x * 9).i0(), (x * 99).i1e(), (x * 2).tanh().erfinv().clip(-2, 2), x.frexp(), x.signbit()),
+    "viterbi": lambda x: paddle.text.viterbi_decode(paddle.stack([x, -x]), x[:3], paddle.to_tensor([4, 2])),
+} | {function.__name__: function for function in (spectra, solutions, draws)}
+
+
+@pytest.mark.parametrize("name", NUMPY_FUNCTIONS)
+def test_operators_that_run_in_numpy(check, name):
+    check(NUMPY_FUNCTIONS[name], [[None, 3]], floats(4, 3), floats(21, 3))
 
 
 class Text(nn.Layer):
@@ -147,7 +198,9 @@ def test_control_flow(check, function):
     check(function, [[None, 3]], floats(4, 3), -floats(4, 3), floats(1, 3) / 99, floats(2, 3) * 99)
 
 
-@pytest.mark.parametrize("name", ["1.8.5/ssd", "1.8.5/lstm", "1.8.5/tagger", "1.8.5/dynamic_rnn", "3.3.1/yolo/m"])
+@pytest.mark.parametrize(
+    "name", [*[f"1.8.5/{name}" for name in "ssd lstm tagger dynamic_rnn beam_search".split()], "3.3.1/yolo/m"]
+)
 def test_paddles_detectors_and_ragged_models(tmp_path, name):
     with zipfile.ZipFile(Path(__file__).parents[1] / "inference/paddle-models.zip") as archive:
         folder = name.removesuffix("/m")
@@ -155,9 +208,32 @@ def test_paddles_detectors_and_ragged_models(tmp_path, name):
     assert main(["export", str(tmp_path / name), str(tmp_path / "model.onnx")]) == 0
     saved, session = np.load(tmp_path / folder / "io.npz"), session_of(tmp_path / "model.onnx")
     fed = saved["x"], np.cumsum([0, *saved.get("lod", ())])
-    found = session.run(None, {x.name: given for x, given in zip(session.get_inputs(), fed)})
+    rows = [y.name for y in session.get_outputs() if "offsets" not in y.name]
+    found = session.run(rows, {x.name: given for x, given in zip(session.get_inputs(), fed)})
     for y, key in zip(found, [key for key in saved.files if key.startswith("arr_")], strict=True):
         np.testing.assert_allclose(y, saved[key], rtol=1e-4, atol=1e-4, strict=True)
+
+
+def test_a_dynamic_rnn_over_paragraphs_gives_its_offsets(tmp_path):
+    layers = paddle.fluid.layers
+    paddle.enable_static()
+    try:
+        with paddle.static.program_guard(program := paddle.static.Program()):
+            x, rnn = paddle.static.data("x", [None, 2], lod_level=2), layers.DynamicRNN()
+            with rnn.block():
+                sentence, total = rnn.step_input(x), rnn.memory(shape=[2])
+                rnn.update_memory(total, total + layers.sequence_pool(sentence, "sum"))
+                rnn.output(sentence + layers.sequence_expand_as(total, sentence), total)
+            paddle.static.save_inference_model(tmp_path / "net", [x], rnn(), program=program)
+    finally:
+        paddle.disable_static()
+    assert main(["export", str(tmp_path / "net"), str(tmp_path / "net.onnx")]) == 0
+    session, rows = session_of(tmp_path / "net.onnx"), floats(6, 2)
+    fed = rows, np.array([0, 1, 3]), np.array([0, 2, 5, 6])
+    found = session.run(None, {x.name: given for x, given in zip(session.get_inputs(), fed)})
+    before = np.stack([rows[0] * 0, rows[0] * 0, rows[2:5].sum(0)])
+    for y, truth in zip(found, [rows + before.repeat([2, 3, 1], 0), before, fed[2]], strict=True):
+        np.testing.assert_allclose(y, truth, atol=1e-6)
 
 
 def test_everything_unsupported_is_listed_and_nothing_is_written(tmp_path):

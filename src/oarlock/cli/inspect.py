@@ -66,16 +66,20 @@ def _show_tensors(title: str, arrays: Mapping[str, np.ndarray], everything: bool
     )
 
 
-def _entries(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    if not isinstance(value, dict | list | tuple):
+def _entries(value: Any, name: str, seen: dict[int, str]) -> Iterator[tuple[str, Any]]:
+    """A container is listed only once, since a small file can share one a million million times."""
+    items = vars(value) if isinstance(value, argparse.Namespace) else value
+    if not isinstance(items, dict | list | tuple):
         yield name or "value", value
-        return
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        yield from _entries(item, f"{name}/{key}" if name else str(key))
+    elif items and seen.setdefault(id(value), name) != name:
+        yield name, f"the same as {seen[id(value)]}"
+    else:
+        for key, item in items.items() if isinstance(items, dict) else enumerate(items):
+            yield from _entries(item, f"{name}/{key}" if name else str(key), seen)
 
 
 def _show_checkpoint(path: Path, everything: bool) -> int:
-    entries = dict(_entries(paddle.load(path, return_numpy=True)))
+    entries = dict(_entries(paddle.load(path, return_numpy=True), "", {}))
     with open(path, "rb") as file:
         head = file.read(32)
     kind = "pickle" if head[:1] in b"\x80(}]c" else "binary tensor" if head[:4] == bytes(4) else "safetensors"

@@ -17,23 +17,18 @@ def _masked_crc(data: bytes) -> bytes:
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
-def _nested(field: int, content: bytes) -> bytes:
-    # A length is written as a number is, under another wire type.
-    return bytes([field << 3 | 2]) + protobuf.encode([(field, len(content))])[1:] + content
-
-
-def _record(seconds: float, fields: bytes) -> bytes:
-    event = struct.pack("<Bd", 1 << 3 | 1, seconds) + fields
+def _record(seconds: float, *fields: tuple[int, int | str | bytes]) -> bytes:
+    event = protobuf.encode([(1, protobuf.Fixed(struct.pack("<d", seconds))), *fields])
     length = struct.pack("<Q", len(event))
     return length + _masked_crc(length) + event + _masked_crc(event)
 
 
 def opening(seconds: float) -> bytes:
     """Return the record that a file starts with."""
-    return _record(seconds, _nested(3, b"brain.Event:2"))
+    return _record(seconds, (3, "brain.Event:2"))
 
 
 def scalars(seconds: float, step: int, values: dict[str, float]) -> bytes:
     """Return the record of some numbers at one step."""
-    entries = [_nested(1, tag.encode()) + struct.pack("<Bf", 2 << 3 | 5, value) for tag, value in values.items()]
-    return _record(seconds, protobuf.encode([(2, step)]) + _nested(5, b"".join(_nested(1, each) for each in entries)))
+    entries = [protobuf.encode([(1, tag), (2, protobuf.Fixed(struct.pack("<f", y)))]) for tag, y in values.items()]
+    return _record(seconds, (2, step), (5, protobuf.encode((1, entry) for entry in entries)))

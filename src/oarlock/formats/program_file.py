@@ -17,10 +17,11 @@ from oarlock.capture.program import Block, Instruction, Program
 from oarlock.capture.variable import Variable
 from oarlock.core.operator import REGISTRY
 from oarlock.core.tensor import Parameter, Tensor, wrap
+from oarlock.formats import seal
 from oarlock.formats.envelope import OUR_MAGIC
 from oarlock.formats.exported_weights import trusting
 from oarlock.formats.program_values import Decoder, Encoder, find_operator, memory_order, stored_spec
-from oarlock.formats.reader import FormatError
+from oarlock.formats.reader import FormatError, check_version
 
 VERSION = 1
 MAIN = "main"
@@ -108,11 +109,11 @@ class ProgramFile:
 
     def __init__(self, data: bytes) -> None:
         opening = _OPENING.match(data)
-        if opening and (version := int(opening[1])) > VERSION:
-            raise FormatError(f"has format version {version}, and this Oarlock reads up to {VERSION}. Upgrade it.")
+        if opening:
+            check_version(int(opening[1]), VERSION)
         if not opening or zlib.crc32(data[opening.end() :]) != int(opening[2], 16):
-            raise FormatError("is damaged: its content does not match its checksum. Restore it from another copy.")
-        self.version = version
+            raise seal.mismatch()
+        self.version = int(opening[1])
         with trusting():
             self._content = json.loads(data)
             self.extra = self._content["extra"]

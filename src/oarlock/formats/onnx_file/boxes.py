@@ -14,6 +14,7 @@ from oarlock.formats.portable.pieces import (
     places_of,
     rows_of,
     running_total,
+    stable_order,
     tally,
 )
 from oarlock.formats.portable.scope import Unsupported
@@ -135,7 +136,8 @@ def _matrix_nms(
     places = places_of((leaders > floor) & (final > threshold))
     image, label, place = (places.select(0, axis) for axis in range(3))
     score, box = (prims.gather(x, image, label, place) for x in (final, order))
-    return _detections(boxes, _best_of_each(image, score, images, per_image), image, label, box, score)
+    kept = _best_of_each(image, score, images, per_image)
+    return _detections(boxes, images, kept, image, label, image * count + box, score)
 
 
 @rule("generate_proposals", RULES)

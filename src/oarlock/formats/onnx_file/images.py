@@ -99,3 +99,11 @@ def _interpolate(
         nearest_mode="round_prefer_ceil" if options.get("align_corners") else "floor",
     )
     return to_format(resized, data_format)
+
+
+@rule("grid_sample", RULES)
+def _grid_sample(y: Spec, x: Value, grid: Value, *, mode: str, padding_mode: str, align_corners: bool) -> Value | None:
+    if x.ndim != 4 or not are_float32(x, grid):
+        return None
+    attrs = {"mode": mode} if mode == "nearest" else {}  # Opset 20 renamed the default.
+    return node("GridSample", [x, grid], y.shape, padding_mode=padding_mode, align_corners=int(align_corners), **attrs)

@@ -20,7 +20,7 @@ from oarlock.ir.value import Value, placeholder
 # A body may choose its method by a size. These differ in magnitude, and in what divides them.
 _OTHER_EXAMPLES = (96, 6733)
 # These treat the two parts of a complex number alike.
-_LINEAR = frozenset("reshape getitem slice narrow setitem slice_scatter split cumsum".split())
+_LINEAR = frozenset("reshape getitem slice narrow crop resize_axes setitem slice_scatter split cumsum".split())
 
 
 def lower_call(

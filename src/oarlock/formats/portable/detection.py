@@ -94,8 +94,8 @@ def _areas(low: Value, high: Value, pixel: float) -> Value:
     return prims.where(sides.min(-1) < 0, 0, (sides + pixel).prod(-1))
 
 
-def corners(boxes: Value) -> list[Value]:
-    return [boxes.narrow(-1, start, 2) for start in (0, 2)]
+def corners(boxes: Value) -> tuple[Value, Value]:
+    return boxes.narrow(-1, 0, 2), boxes.narrow(-1, 2, 2)
 
 
 def overlaps(a: Value, b: Value, pixel: float) -> Value:

@@ -72,7 +72,7 @@ class Frame:
         # For each list whose tensors have offsets, a list for each level of those.
         self.levels: dict[int, list[TensorArray]] = outer.levels if outer else {}
 
-    def define(self, variable: Tensor, held: Held) -> None:
+    def define(self, variable: Any, held: Held) -> None:
         self.values[id(variable)] = held
         self.scope.kinds[held.name] = held.kind
         for axis, symbol in liveness.measures_of(variable) if not held.is_list else ():
@@ -149,7 +149,7 @@ class Frame:
         inputs = [placeholder(x.spec) for x in operands]
         return primitives.lower(self.scope, Graph(inputs, nest.leaves(function(*inputs))), [x.name for x in operands])
 
-    def note_view(self, view: Tensor, parent: Any, operator: Any, attrs: dict[str, Any]) -> None:
+    def note_view(self, view: Any, parent: Any, operator: Any, attrs: dict[str, Any]) -> None:
         if isinstance(parent, Tensor):
             self.views[id(view)] = _View(view, parent, operator, attrs)
 

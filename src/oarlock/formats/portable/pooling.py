@@ -1,45 +1,47 @@
-"""Adaptive max pooling where a size is open, so that the windows' widths are found only at run time."""
+"""Max pooling on open sizes, where a format has no node for it: with adaptive windows, or with the maxima's places."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
+import numpy as np
+
 from oarlock.formats.portable.operators import node, rule
 from oarlock.ir import dtypes, prims
 from oarlock.ir.dims import Dim
 from oarlock.ir.layout import Spec
 from oarlock.ir.value import Value
-from oarlock.ops.pooling import Adaptive, Geometry
-from oarlock.ops.spatial import is_channels_last, to_channels_first, to_format
+from oarlock.ops.pooling import Adaptive, Geometry, _axes
+from oarlock.ops.spatial import is_channels_last, to_format
 
 
 def channels_first(y: Spec, data_format: str) -> tuple[Any, ...]:
     return (y.shape[0], y.shape[-1], *y.shape[1:-1]) if is_channels_last(data_format) else y.shape
 
 
-def _has_open_windows(x: Value, geometry: Geometry) -> bool:
-    sizes = channels_first(x.spec, geometry[1])[2:]
-    return len(geometry) == 3 and any(isinstance(size, Dim) for size in sizes)
+def _is_open(x: Value, geometry: Geometry) -> bool:
+    return any(isinstance(size, Dim) for size in channels_first(x.spec, geometry[1])[2:])
 
 
 @rule("max_pool")
 def _max_pool(y: Spec, x: Value, *, geometry: Geometry) -> list[Value] | None:
     """Pool one axis at a time. In place of the winning tap, it gives what `max_pool_indices` would make of that."""
-    if not _has_open_windows(x, geometry):
+    if not _is_open(x, geometry):
         return None
-    x, counts = to_channels_first(x, geometry[1]), channels_first(y, geometry[1])
-    area = math.prod(x.shape[2:])
-    places = prims.iota(area).astype(dtypes.int32).reshape((1, 1, *x.shape[2:]))
-    for axis in range(2, x.ndim):
-        windows, window = Adaptive(x.shape[axis], counts[axis]), prims.iota(counts[axis], 0, 2)
-        taps = prims.minimum(windows.start(window) + prims.iota(windows.taps), windows.end(window) - 1)
-        x, places = (_in_windows(each, axis, taps) for each in (x, places))
-        largest = x.max(axis + 1, keepdim=True)
-        x, places = (
-            largest.squeeze(axis + 1),
-            prims.where(x < largest, dtypes.highest(places.dtype), places).min(axis + 1),
-        )
+    x, axes = _axes(x, geometry)
+    if len(geometry) == 3:
+        axes = list(map(Adaptive, x.shape[2:], channels_first(y, geometry[1])[2:]))
+    places = prims.iota(math.prod(x.shape[2:])).astype(dtypes.int32).reshape((1, 1, *x.shape[2:]))
+    for at, axis in enumerate(axes, 2):
+        window = prims.iota(axis.windows, 0, 2)
+        start, end = prims.maximum(axis.start(window), 0), prims.minimum(axis.end(window), axis.size)
+        taps = prims.clip(start + prims.iota(axis.taps), 0, prims.maximum(end - 1, 0))
+        x, places = (_in_windows(each, at, taps) for each in (x, places))
+        largest = x.max(at + 1, keepdim=True)
+        places = prims.where(x < largest, dtypes.highest(places.dtype), places).min(at + 1)
+        is_empty = (start >= end).reshape((axis.windows, *[1] * (len(axes) + 1 - at)))
+        x = prims.where(is_empty, float(np.finfo(x.dtype.numpy).min), largest.squeeze(at + 1))
     return [to_format(x, geometry[1]), places]
 
 
@@ -51,6 +53,6 @@ def _in_windows(x: Value, axis: int, taps: Value) -> Value:
 
 @rule("max_pool_indices")
 def _max_pool_indices(y: Spec, x: Value, winner: Value, *, geometry: Geometry) -> Value | None:
-    if not _has_open_windows(x, geometry):
+    if not _is_open(x, geometry):
         return None
     return to_format(node("Identity", [winner], winner.shape), geometry[1])

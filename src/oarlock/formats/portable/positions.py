@@ -64,6 +64,23 @@ def _narrow(y: Spec, x: Value, *, axis: Any, start: Any, length: Any) -> Value |
     return _indexed(_indexed(x, (*before, (start, None, None)), x.shape), (*before, (None, length, None)), y.shape)
 
 
+@rule("crop")
+def _crop(y: Spec, x: Value, *, shape: Any, offsets: Any) -> Value | None:
+    if not _is_open(x.shape, shape, offsets):
+        return None
+    starts = (0,) * x.ndim if offsets is None else integers(offsets)
+    return _indexed(x, [(start, start + size, None) for start, size in zip(starts, y.shape)], y.shape)
+
+
+@rule("resize_axes")
+def _resize_axes(y: Spec, x: Value, *, axes: Any, sizes: Any) -> Value | None:
+    if not _is_open([(x.shape[axis], y.shape[axis]) for axis in axes]):
+        return None
+    more = [dims.larger(new - old, 0) for old, new in zip(x.shape, y.shape)]
+    padded = node("Pad", [x], y.shape, [0] * x.ndim + more)
+    return _indexed(padded, [(None, size, None) for size in y.shape], y.shape)
+
+
 @rule("setitem")
 def _setitem(y: Spec, x: Value, value: Value, *, key: Any) -> Value | None:
     if not _is_open(x.shape, value.shape, key):

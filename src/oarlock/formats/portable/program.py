@@ -48,7 +48,7 @@ class _Exporter:
             except Unsupported as error:
                 self.problems[f"{op.action.name}{op.line and f' (at {op.line})'}: {error}."] = None
                 for y in filter(lambda y: y is not None, op.outputs):
-                    frame.define(y, like(y, "unsupported"))  # type: ignore[arg-type]
+                    frame.define(y, like(y, "unsupported"))
 
     def _lower(self, frame: Frame, op: Instruction) -> None:
         results: Sequence[Held | None]
@@ -63,12 +63,12 @@ class _Exporter:
                 raise Unsupported("only its first result can be exported")
         else:
             attrs = {name: frame.settings(value) for name, value in op.attrs.items()}
-            wanted = [like(y) if not at or self._is_read(y) else None for at, y in enumerate(op.outputs)]  # type: ignore[arg-type]
+            wanted = [like(y) if not at or self._is_read(y) else None for at, y in enumerate(op.outputs)]
             results = frame.call(op.action, op.inputs, attrs, wanted)
             if getattr(op.action, "shares", False):
                 frame.entangled.update([id(frame.root(op.inputs[0])), *map(id, op.outputs)])
             if getattr(op.action, "is_view", False):
-                frame.note_view(op.outputs[0], op.inputs[0], op.action, attrs)  # type: ignore[arg-type]
+                frame.note_view(op.outputs[0], op.inputs[0], op.action, attrs)
         for y, held in zip(op.outputs, results):
             if y is not None and held is not None:
                 frame.define(y, held)
@@ -76,7 +76,8 @@ class _Exporter:
     def _changed_by(self, frame: Frame, op: Instruction) -> list[Tensor]:
         """Return the tensors from outside whose memory the instruction's blocks change in place."""
         parents: dict[int, Tensor] = {}
-        inner, found = set(map(id, op.outputs)), {}
+        found: dict[int, Tensor] = {}
+        inner = set(map(id, op.outputs))
         for step in (step for block in op.blocks for step in block.walk()):
             inner.update(map(id, step.outputs))
             if getattr(step.action, "is_view", False):
@@ -104,7 +105,7 @@ class _Exporter:
             self.run(arm, block)
         forms = []
         for y, *results in zip(op.outputs, *[block.results for block in op.blocks]):
-            forms.append(like(y, is_list=any(arm.is_list(x) for arm, x in zip(arms, results))))  # type: ignore[arg-type]
+            forms.append(like(y, is_list=any(arm.is_list(x) for arm, x in zip(arms, results))))
             roots = [arm.root(x) for arm, x in zip(arms, results) if isinstance(x, Tensor)]
             if shared := [id(root) for root in roots if id(root) in frame.values or id(root) in frame.entangled]:
                 frame.entangled.update([id(y), *shared])
@@ -121,19 +122,19 @@ class _Exporter:
     def _test(self, outer: Frame, op: Instruction, names: Sequence[str], forms: list[Held]) -> str:
         frame = Frame(outer, inline=True)
         for y, name, form in zip(op.outputs, names, forms):
-            frame.define(y, form._replace(name=name))  # type: ignore[arg-type]
+            frame.define(y, form._replace(name=name))
         self.run(frame, op.blocks[0])
         return frame.converted(op.blocks[0].results[0], _FLAG)
 
     def _loop(self, frame: Frame, op: Instruction) -> list[Held]:
         changed, inner, scope = self._changed_by(frame, op), Frame(frame), frame.scope
-        forms = [like(y, is_list=frame.is_list(x)) for y, x in zip(op.outputs, op.inputs)]  # type: ignore[arg-type]
+        forms = [like(y, is_list=frame.is_list(x)) for y, x in zip(op.outputs, op.inputs)]
         forms += map(frame.read, changed)
         frame.entangled.update(map(id, op.outputs))
         initial = [frame.converted(x, form) for x, form in zip([*op.inputs, *changed], forms)]
         inputs = scope.ports([COUNT, FLAG, *[form.kind for form in forms]])
         for y, held in zip(op.outputs, self._finish(inner, [x.name for x in inputs[2:]], forms, changed)):
-            inner.define(y, held)  # type: ignore[arg-type]
+            inner.define(y, held)
         self.run(inner, op.blocks[1])
         results = self._results(inner, op.blocks[1], forms, changed)
         again = self._test(inner, op, [name for name, _ in results], forms)

@@ -19,10 +19,10 @@ from oarlock.ir.value import Value
 
 
 class _Steps(NamedTuple):
-    """`count(*sources)` is the number of steps, and `take(time, *sources)` one of them."""
+    """`length(*sources)` is the number of steps, and `take(time, *sources)` one of them."""
 
     sources: list[Held]
-    count: Callable[..., Value]
+    length: Callable[..., Value]
     take: Callable[..., Value]
 
 
@@ -69,7 +69,7 @@ def _list_nested_steps(frame: Frame, op: Instruction) -> list[Held]:
 @rule("has_steps")
 def _has_steps(frame: Frame, op: Instruction) -> Held:
     steps, taken = frame.stepped[id(op.inputs[0])], frame.read(op.inputs[0])
-    [name] = frame.compute(lambda time, *sources: time < steps.count(*sources), taken, *steps.sources)
+    [name] = frame.compute(lambda time, *sources: time < steps.length(*sources), taken, *steps.sources)
     return Held(name, dtypes.bool_)
 
 
@@ -77,7 +77,7 @@ def _has_steps(frame: Frame, op: Instruction) -> Held:
 def _take_step(frame: Frame, op: Instruction) -> Held:
     steps, taken = frame.stepped[id(op.inputs[0])], frame.read(op.inputs[0])
     frame.replace(op.inputs[0], taken._replace(name=frame.scope.op("Add", taken.name, frame.scope.scalar(1))))
-    return like(op.outputs[0], *frame.compute(steps.take, taken, *steps.sources))
+    return like(op.outputs[0], frame.compute(steps.take, taken, *steps.sources)[0])
 
 
 @rule("put_step")

@@ -270,11 +270,20 @@ def _require_plain_shapes(top: Block, refs: Mapping[str, Ref]) -> None:
                 raise NotPortable(f"{op.type}: Paddle fails on tensors that are empty, or have over {most} axes.")
 
 
-def refusal(obstacles: Sequence[str]) -> bytes:
+def _described(weights: Mapping[str, Tensor]) -> dict[str, Var]:
+    return {
+        name: Var(
+            name, x.dtype.name, tuple(x.shape), is_weight=True, trainable=isinstance(x, Parameter) and x.trainable
+        )
+        for name, x in weights.items()
+    }
+
+
+def refusal(obstacles: Sequence[str], weights: Mapping[str, Tensor]) -> bytes:
     """Return a ProgramDesc on which Paddle stops with these reasons, since it crashes on a file that is none."""
     op = Op(" ".join([REFUSAL, *obstacles]), {}, {"Out": ["nothing"]}, {}, [])
     fetch = Op("fetch", {"X": ["nothing"]}, {"Out": ["fetch"]}, {"col": 0}, [])
-    return messages.encode(Block([op, fetch], []), {"nothing": Var("nothing", "float32", ())})
+    return messages.encode(Block([op, fetch], []), {"nothing": Var("nothing", "float32", ())} | _described(weights))
 
 
 def encode(program: Program, weights: Mapping[str, Tensor]) -> bytes:
@@ -304,7 +313,5 @@ def encode(program: Program, weights: Mapping[str, Tensor]) -> bytes:
     ops += _needed(writer.constant_ops + writer.ops, set(fetched))
     ops += [Op("fetch", {"X": [name]}, {"Out": ["fetch"]}, {"col": at}, []) for at, name in enumerate(fetched)]
     _require_plain_shapes(Block(ops, []), writer.refs)
-    variables: dict[str, Var] = {name: x.described() for name, x in writer.refs.items()}
-    for name, x in weights.items():
-        variables[name] = variables[name]._replace(is_weight=True, trainable=isinstance(x, Parameter) and x.trainable)
-    return messages.encode(Block(ops, []), variables)
+    variables = {name: x.described() for name, x in writer.refs.items()}
+    return messages.encode(Block(ops, []), variables | _described(weights))

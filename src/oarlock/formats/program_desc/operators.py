@@ -26,6 +26,8 @@ RULES: dict[str, Rule] = {}
 
 def call(kind: str, inputs: dict[str, Any], outputs: dict[str, tuple[Any, Any]], /, **attrs: Any) -> list[Value]:
     """Each input is a Value, None, or last of all a list of sizes. Each output has its shape and dtype."""
+    if any(isinstance(setting, Dim) for setting in nest.leaves(attrs)):
+        raise Unsupported("one of its settings is a size that is unknown. Give that size in the input_spec")
     given = {slot: x for slot, x in inputs.items() if x is not None}
     values, lists = ([x for x in given.values() if isinstance(x, Value) is flag] for flag in (True, False))
     described = tuple((slot, dtype, len(shape)) for slot, (shape, dtype) in outputs.items())
@@ -229,15 +231,14 @@ def _matrix_nms(
 def _generate_proposals(
     y: Spec, *inputs: Value, before: int, after: int, threshold: float, **attrs: Any
 ) -> list[Value]:
-    if inputs[2].shape[1:] != (2,):
-        raise Unsupported("its image sizes come with a scale, as in fluid")
-    slots = "Scores", "BboxDeltas", "ImShape", "Anchors", "Variances"
+    has_scale = dims.same(inputs[2].shape[1], 3)
+    slots = "Scores", "BboxDeltas", "ImInfo" if has_scale else "ImShape", "Anchors", "Variances"
     given = {slot: x.astype(y.dtype) for slot, x in zip(slots, inputs)}
     outputs = {"RpnRois": ([None, 4], y.dtype), "RpnRoiProbs": ([None, 1], y.dtype)}
     outputs["RpnRoisNum"] = [None], dtypes.int32
     limits = {"pre_nms_topN": before, "post_nms_topN": after, "pixel_offset": bool(attrs["pixel"])}
     numbers = {"nms_thresh": float(threshold), "min_size": float(attrs["min_size"]), "eta": float(attrs["eta"])}
-    return call("generate_proposals_v2", given, outputs, **limits, **numbers)
+    return call("generate_proposals" + "_v2" * (not has_scale), given, outputs, **limits, **numbers)
 
 
 @rule("cumprod", RULES)

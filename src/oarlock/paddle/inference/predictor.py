@@ -40,6 +40,7 @@ class Tensor:
         self._asked_shape: list[int] | None = None
 
     def name(self) -> str:
+        """Return the name of the input or output."""
         return self._variable.name
 
     def reshape(self, shape: Sequence[int]) -> None:
@@ -98,7 +99,7 @@ def _prepare(config: Config, scope: Scope, any_size: bool = False) -> Job:
         if config.ir_optim():
             folding.fold(program)
     program = pruned(program, program.inputs, program.outputs, effects=True)
-    if config.mkldnn_bfloat16_enabled():
+    if config._uses_bfloat16():
         bf16.rewrite_program_bf16(program, bf16.AutoMixedPrecisionListsBF16(config._bfloat16_ops))
     for weight in program.persistables.values():
         scope.adopt(weight)

@@ -70,7 +70,7 @@ def _for_paddle(program: capture.Program, weights: Mapping[str, Tensor]) -> tupl
         obstacles = error.args
     except Exception as error:  # Nothing that goes wrong here is worth losing a trained model for.
         obstacles = (f"a fault in Oarlock's exporter: {error!r}.",)
-    return model.refusal([re.sub(r" \(at .*?, line \d+\)", "", text) for text in obstacles]), obstacles
+    return model.refusal([re.sub(r" \(at .*?, line \d+\)", "", text) for text in obstacles], weights), obstacles
 
 
 def _facts(key: str, weight: Tensor) -> dict[str, Any]:

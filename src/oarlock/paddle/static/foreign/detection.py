@@ -177,6 +177,7 @@ def generate_proposals(
 ) -> tuple[Any, ...]:
     options = pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta, pixel_offset, True
     *found, counts = paddle.vision.ops.generate_proposals(scores, bbox_deltas, im_shape, anchors, variances, *options)
+    assert counts is not None
     return *[_by_image(rows, counts) for rows in found], counts, counts.cumsum(0)
 
 

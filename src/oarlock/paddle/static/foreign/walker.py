@@ -88,6 +88,8 @@ def translate(
     kept = liveness.keys_in([program.inputs, walker.named])
     for key, (variable, _) in program._owned.items():
         variable.name = variable.name if key in kept else f"@{variable.name}"
+    for op in program.global_block().walk():
+        op.line = ""  # The line that loaded the model says nothing of any one operator.
     program.reserve_names()
     program.persistables = dict(weights)
     return program
