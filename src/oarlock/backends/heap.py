@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import bisect
 import contextlib
 import mmap
 
 import numpy as np
+
+from oarlock.passes.memory import add_gap
 
 PAGE = 1 << 21
 # Address space, which costs nothing until it is touched.
@@ -74,14 +75,7 @@ class Heap:
         """Free a block, or return False if it is not from here."""
         for region in self._regions:
             if 0 <= (start := address - region.address) < len(region.memory):
-                gaps, end = region.gaps, start + size
-                at = bisect.bisect(gaps, (start,))
-                if at < len(gaps) and gaps[at][0] == end:
-                    end = gaps.pop(at)[1]
-                if at and gaps[at - 1][1] == start:
-                    at -= 1
-                    start = gaps.pop(at)[0]
-                gaps.insert(at, (start, end))
+                add_gap(region.gaps, start, start + size)
                 self.carved -= size
                 return True
         return False

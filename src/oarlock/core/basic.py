@@ -33,7 +33,7 @@ def full(fill: Value, *, shape: layout.Shape, dtype: DType, order: layout.Order 
 @operator(narrow=False)
 def full_like(x: Value, fill: Value, *, dtype: DType | None = None) -> Value:
     """Return a tensor with the shape and memory layout of `x`."""
-    return prims.full(x.shape, fill.reshape(()), dtype or x.dtype).copy(x.order if _is_whole(x) else None).detach()
+    return prims.full(x.shape, fill.reshape(()), dtype or x.dtype).copy(x.order_to_keep).detach()
 
 
 @operator(narrow=False)
@@ -41,7 +41,3 @@ def lay_out(x: Value, *, order: layout.Order, dtype: DType | None = None) -> Val
     """Return the same elements, stored with their axes in `order`."""
     x = x.astype(dtype or x.dtype)
     return x if x.strides == layout.dense_strides(x.shape, order) else x.copy(order)
-
-
-def _is_whole(x: Value) -> bool:
-    return not layout.is_expanded(x.shape, x.strides)

@@ -101,10 +101,8 @@ def _write(target: Tensor, source: Tensor, with_history: bool) -> None:
                 f"a tensor of shape {list(old.shape)} cannot take a value of shape {list(new.shape)} in place."
             )
         # Kernels and optimizer state count on a parameter's layout staying as it is.
-        order = (
-            range(len(old.shape)) if layout.is_expanded(old.shape, old.strides) else layout.memory_order(old.strides)
-        )
-        source = basic.lay_out.run((source,), {"order": tuple(order), "dtype": old.dtype})
+        order = layout.order_to_keep(old.shape, old.strides)
+        source = basic.lay_out.run((source,), {"order": order, "dtype": old.dtype})
     if target._link is None and not target._views:
         _take(target, source, with_history)
         return

@@ -125,10 +125,6 @@ _ELEMENTWISE: dict[str, tuple[Callable[..., Value | None], ...]] = {
 }
 
 
-def _order_of(x: Value) -> layout.Order | None:
-    return None if layout.is_expanded(x.shape, x.strides) else x.order
-
-
 def _copy(g: Value, node: Value, position: int) -> Value:
     # A copy is how an image gets flattened, and the layers before it want their own layout back.
     x = node.inputs[0]
@@ -139,9 +135,9 @@ def _slice(g: Value, node: Value, position: int) -> Value:
     (x,), (axis, start, step) = node.inputs, node.attrs
     if step == 1:
         after = x.shape[axis] - start - g.shape[axis]
-        return prims.pad(g, [(start, after) if a == axis else (0, 0) for a in range(x.ndim)], order=_order_of(x))
+        return prims.pad(g, [(start, after) if a == axis else (0, 0) for a in range(x.ndim)], order=x.order_to_keep)
     region = tuple((start, step) if a == axis else (0, 1) for a in range(x.ndim))
-    return prims.place(prims.full(x.shape, 0, g.dtype), g, region, _order_of(x))
+    return prims.place(prims.full(x.shape, 0, g.dtype), g, region, x.order_to_keep)
 
 
 def _reduce(g: Value, node: Value, position: int) -> Value:
@@ -159,7 +155,7 @@ def _reduce(g: Value, node: Value, position: int) -> Value:
 
 def _gather(g: Value, node: Value, position: int) -> Value:
     source, *indices = node.inputs
-    return prims.scatter(prims.full(source.shape, 0, g.dtype), g, *indices, order=_order_of(source))
+    return prims.scatter(prims.full(source.shape, 0, g.dtype), g, *indices, order=source.order_to_keep)
 
 
 def _scatter(g: Value, node: Value, position: int) -> Value:
@@ -201,7 +197,7 @@ def _place(g: Value, node: Value, position: int) -> Value:
 def _contract(g: Value, node: Value, position: int) -> Value:
     x, other = node.inputs[position], node.inputs[1 - position]
     axes = [axis for axis, size in enumerate(x.shape) if size == 1]
-    return prims.contract(g, other, axes, _order_of(x)).broadcast_to(x.shape)
+    return prims.contract(g, other, axes, x.order_to_keep).broadcast_to(x.shape)
 
 
 def _conv(g: Value, node: Value, position: int) -> Value:

@@ -71,6 +71,11 @@ def is_expanded(shape: Shape, strides: Strides) -> bool:
     return any(not stride and size != 1 for size, stride in zip(shape, strides))
 
 
+def order_to_keep(shape: Shape, strides: Strides) -> Order:
+    """Return the layout for a gapless copy: the array's own, unless it repeats elements and so has none."""
+    return tuple(range(len(shape))) if is_expanded(shape, strides) else memory_order(strides)
+
+
 def broadcast_shapes(*shapes: Shape) -> Shape:
     rank = max(map(len, shapes))
     result: list[Any] = [1] * rank

@@ -155,8 +155,7 @@ def scatter(base: Value, updates: Value, *indices: Value, combine: str = "add", 
     shape = layout.broadcast_shapes(base.shape[count:], updates.shape, *[index.shape for index in indices])
     dtype = base.dtype if combine == "set" else dtypes.compute_type(base.dtype)
     target, indices = _align(base.astype(dtype), indices, shape)
-    if order is None:
-        order = None if layout.is_expanded(base.shape, base.strides) else base.order
+    order = base.order_to_keep if order is None else order
     strides = layout.reshape_strides(base.shape, layout.dense_strides(base.shape, order), target.shape)
     assert strides is not None
     inputs = target, updates.astype(dtype).broadcast_to(shape), *indices
@@ -182,8 +181,7 @@ def assemble(shape: Shape, pieces: Sequence[tuple[Value, Region]], order: Order 
 def place(base: Value, piece: Value, region: Region, order: Order | None = None) -> Value:
     """Return `base` with `region` overwritten by `piece`, which has the same rank."""
     region_of(base, region, piece.shape)
-    if order is None:
-        order = None if layout.is_expanded(base.shape, base.strides) else base.order
+    order = base.order_to_keep if order is None else order
     strides = layout.dense_strides(base.shape, order)
     return Value("place", (base, piece.astype(base.dtype)), (region,), base.shape, base.dtype, strides)
 
@@ -346,4 +344,4 @@ def _is_virtual(x: Value) -> bool:
 
 def concrete(x: Value) -> Value:
     """Return `x`, copied if no array in memory could stand for it."""
-    return x.copy(None if layout.is_expanded(x.shape, x.strides) else x.order) if _is_virtual(x) else x
+    return x.copy(x.order_to_keep) if _is_virtual(x) else x

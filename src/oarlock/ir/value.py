@@ -78,6 +78,10 @@ class Value:
     def order(self) -> layout.Order:
         return layout.memory_order(self.strides)
 
+    @property
+    def order_to_keep(self) -> layout.Order:
+        return layout.order_to_keep(self.shape, self.strides)
+
     def __repr__(self) -> str:
         return f"<{self.prim} {self.dtype.name}{list(self.shape)}>"
 

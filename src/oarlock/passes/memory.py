@@ -115,6 +115,17 @@ def lifetimes(schedule: Schedule, hosts: dict[Storage, Storage]) -> dict[Storage
     return spans
 
 
+def add_gap(gaps: list[tuple[int, int]], start: int, end: int) -> None:
+    """Add a free stretch to those in `gaps`, which are in order, joining it to its neighbours."""
+    at = bisect.bisect(gaps, (start,))
+    if at < len(gaps) and gaps[at][0] == end:
+        end = gaps.pop(at)[1]
+    if at and gaps[at - 1][1] == start:
+        at -= 1
+        start = gaps.pop(at)[0]
+    gaps.insert(at, (start, end))
+
+
 def pack(sizes: Sequence[int], spans: Sequence[tuple[int, int]]) -> tuple[list[int], int]:
     """Place blocks, in order of first use, so that those alive together do not overlap. Return offsets and total."""
     offsets, total = [], 0
@@ -123,14 +134,7 @@ def pack(sizes: Sequence[int], spans: Sequence[tuple[int, int]]) -> tuple[list[i
     live: list[tuple[int, int, int]] = []
     for size, (first, last) in zip(sizes, spans):
         while live and live[0][0] < first:
-            _, start, end = heapq.heappop(live)
-            at = bisect.bisect(gaps, (start,))
-            if gaps[at][0] == end:
-                end = gaps.pop(at)[1]
-            if at and gaps[at - 1][1] == start:
-                at -= 1
-                start = gaps.pop(at)[0]
-            gaps.insert(at, (start, end))
+            add_gap(gaps, *heapq.heappop(live)[1:])
         size += -size % ALIGNMENT if size else ALIGNMENT
         at, room = 0, 1 << 201
         for place, (start, end) in enumerate(gaps):

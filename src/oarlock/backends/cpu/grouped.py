@@ -10,7 +10,7 @@ from oarlock.backends.cpu.contraction import strided, sum_parts
 from oarlock.backends.cpu.epilogue import ending_of
 from oarlock.backends.cpu.grouped_kernels import Axis
 from oarlock.backends.cpu.isa import Isa
-from oarlock.backends.cpu.launch import Launch, operands_of
+from oarlock.backends.cpu.launch import Launch, even_tasks, operands_of
 from oarlock.ir import dims, dtypes, layout, prims
 from oarlock.ir.dims import ceil_div
 from oarlock.ir.layout import Shape, Spec
@@ -127,5 +127,4 @@ def plan_lanewise(step: Invocation, isa: Isa, threads: int) -> Launch:
 
 
 def _strips_in_task(strips: int, work_in_each: int, threads: int) -> int:
-    tasks = max(strips * work_in_each // _LEAST_WORK, 1)
-    return ceil_div(strips, tasks - tasks % threads or tasks)
+    return ceil_div(strips, even_tasks(strips * work_in_each // _LEAST_WORK, threads))

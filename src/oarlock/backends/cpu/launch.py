@@ -64,6 +64,11 @@ def operands_of(step: Invocation) -> tuple[Operand, ...]:
     return *map(Operand.of, step.operands), Operand(step.results[0])
 
 
+def even_tasks(tasks: int, threads: int) -> int:
+    """Round a number of tasks down, so that each thread gets the part that it had in the launch before."""
+    return tasks - tasks % threads or max(tasks, 1)
+
+
 def new_kernel() -> Function:
     return Function("kernel", ("ptr", "ptr", "i64", "ptr"))
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from oarlock.backends.cpu import instructions
 from oarlock.backends.cpu.isa import Isa
-from oarlock.backends.cpu.launch import Launch, Operand
+from oarlock.backends.cpu.launch import Launch, Operand, even_tasks
 from oarlock.backends.cpu.loop_kernel import (
     STILL,
     STRIDED,
@@ -113,11 +113,8 @@ def _widest_block(walks: list[Walk], strides: list[list[Any]], keeps_columns: bo
 
 
 def _task_elements(elements: int, cost: int, threads: int) -> int:
-    """Share a loop out evenly, so that each thread gets the part that it had in the loop before."""
-    tasks = max(elements * cost // _TASK_COST, 1)
-    if tasks >= threads:
-        tasks -= tasks % threads
-    elif elements * cost >= _TASK_COST // 2:
+    tasks = even_tasks(elements * cost // _TASK_COST, threads)
+    if tasks < threads and elements * cost >= _TASK_COST // 2:
         tasks = min(2 * tasks, threads)
     return dims.ceil_div(elements, tasks)
 

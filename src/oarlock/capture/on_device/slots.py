@@ -38,7 +38,7 @@ class Slot(NamedTuple):
             return Slot(layout.dense_spec((), numbers.TYPES[kind]), DeviceNumber)
         if isinstance(value, Tensor):
             shape, dtype, strides = value._array.spec
-            order = None if layout.is_expanded(shape, strides) else layout.memory_order(strides)
+            order = layout.order_to_keep(shape, strides)
             return Slot(layout.dense_spec(shape, dtype, order), Tensor, edge_of(value) is not None)
         if not isinstance(value, str | None):
             raise Unsealable

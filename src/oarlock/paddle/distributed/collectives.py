@@ -78,7 +78,7 @@ def _collective(function: Callable[..., Any]) -> Callable[..., Any]:
 def packed(tensor: Tensor) -> tuple[np.ndarray, Any]:
     """Return a copy of a tensor's bytes as they lie in memory, which MPI sends without another, and their layout."""
     shape, dtype, strides = tensor._array.spec
-    order = range(len(shape)) if layout.is_expanded(shape, strides) else layout.memory_order(strides)
+    order = layout.order_to_keep(shape, strides)
     values = tensor._array.view().transpose(order).copy()
     return values.reshape(-1).view(np.uint8), layout.dense_spec(shape, dtype, order)
 

@@ -51,7 +51,7 @@ def _buckets(parameters: Sequence[Tensor], limit: float, last_limit: float) -> l
     open_buckets: dict[dtypes.DType, tuple[int, float]] = {}
     for at, parameter in enumerate(parameters):
         shape, dtype, strides = parameter._array.spec
-        order = None if layout.is_expanded(shape, strides) else layout.memory_order(strides)
+        order = layout.order_to_keep(shape, strides)
         spec = layout.dense_spec(shape, dtypes.compute_type(dtype), order)
         number, room = open_buckets.get(spec.dtype, (0, 0))
         if room <= 0:

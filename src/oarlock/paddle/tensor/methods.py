@@ -191,7 +191,7 @@ class _Contents(Tensor):
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         shape, _, strides = self._array.spec
-        order = None if layout.is_expanded(shape, strides) else layout.memory_order(strides)
+        order = layout.order_to_keep(shape, strides)
         return _unpickle, (type(self), self.numpy(), order), _lasting_state(self)
 
 
