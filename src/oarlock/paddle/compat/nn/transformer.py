@@ -55,7 +55,6 @@ class MultiheadAttention(Layer):
             for _ in "kv"
         )
         self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
-        self.to(device)
 
     def _projections(self) -> list[Any]:
         if not self._qkv_same_embed_dim:
