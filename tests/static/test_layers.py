@@ -160,3 +160,20 @@ def test_a_loop_that_is_traced_again_makes_its_parameters_once(exe):
     assert len(static.default_main_program().all_parameters()) == 2
     exe.run(static.default_startup_program())
     np.testing.assert_array_equal(exe.run(feed={"x": X}, fetch_list=[y])[0], [X[0], [1, 1], [2, 2]])
+
+
+def test_attention_and_solve_do_not_guess_at_unknown_sizes(exe):
+    def both(query, square, right):
+        return [
+            paddle.nn.functional.scaled_dot_product_attention(query, query, query),
+            paddle.linalg.solve(square, right),
+        ]
+
+    rng = np.random.default_rng(0)
+    feed = {
+        name: rng.random(shape, "float32") for name, shape in (("q", (1, 3, 2, 4)), ("a", (2, 3, 3)), ("b", (3, 5)))
+    }
+    found = exe.run(feed=feed, fetch_list=both(*[static.data(name, [-1] * x.ndim) for name, x in feed.items()]))
+    with paddle.base.dygraph.guard():
+        expected = [y.numpy() for y in both(*map(paddle.to_tensor, feed.values()))]
+    np.testing.assert_equal(found, expected)

@@ -192,3 +192,20 @@ def test_moving_averages_stand_in_for_the_parameters(exe):
     with average.apply(exe):
         assert weight.item() == pytest.approx((0.25 * 1 + 0.5 * 2) / 0.75)
     assert weight.item() == 2
+
+
+@pytest.mark.parametrize("is_fed", [False, True])
+def test_adam_takes_its_betas_from_variables(is_fed, exe):
+    def train(beta1, **feed):
+        weight = static.create_parameter([6], "float32", default_initializer=nn.initializer.Constant(1))
+        paddle.optimizer.Adam(0.1, beta1=beta1).minimize((weight * paddle.to_tensor(ROWS)).square().mean())
+        exe.run(static.default_startup_program())
+        return [exe.run(feed=feed, fetch_list=[weight])[0] for _ in range(3)][-1]
+
+    with static.program_guard(static.Program(), static.Program()):
+        expected = train(0.9)
+    if is_fed:
+        found = train(static.data("beta", [1]), beta=np.float32([0.9]))
+    else:
+        found = train(static.create_global_var([1], 0.9, "float32", persistable=True))
+    np.testing.assert_array_equal(found, expected)

@@ -242,13 +242,17 @@ def contract(a: Value, b: Value, axes: Sequence[int], order: Order | None = None
     return Value("contract", (a, b), (axes,), shape, a.dtype, layout.dense_strides(shape, order))
 
 
+def require_inner_sizes(left: Any, right: Any, a: Shape, b: Shape) -> None:
+    if left != right:
+        raise ValueError(
+            f"the shapes {list(a)} and {list(b)} cannot be multiplied, "
+            f"because the inner sizes ({left} and {right}) differ."
+        )
+
+
 def matmul(a: Value, b: Value) -> Value:
     """Multiply the last two axes of operands that have at least two, broadcasting the others."""
-    if a.shape[-1] != b.shape[-2]:
-        raise ValueError(
-            f"the shapes {list(a.shape)} and {list(b.shape)} cannot be multiplied, "
-            f"because the inner sizes ({a.shape[-1]} and {b.shape[-2]}) differ."
-        )
+    require_inner_sizes(a.shape[-1], b.shape[-2], a.shape, b.shape)
     return contract(a.unsqueeze(-1), b.unsqueeze(-3), [-2]).squeeze(-2)
 
 

@@ -6,10 +6,16 @@ import math
 from typing import Any
 
 from oarlock.core.operator import operator
-from oarlock.ir import autodiff, dtypes, layout, prims
+from oarlock.ir import autodiff, dims, dtypes, layout, prims
 from oarlock.ir.prims import where
 from oarlock.ir.value import Value
 from oarlock.ops.checks import require_floats
+
+
+@operator
+def over_root_of_width(query: Value) -> Value:
+    """This is an operator because a Program may not know the width until it runs."""
+    return query * (1 / prims.sqrt(dims.larger(query.shape[-1], 1)))
 
 
 @operator(narrow=False)

@@ -17,6 +17,7 @@ def matmul(x: Value, y: Value, *, transpose_x: bool = False, transpose_y: bool =
         raise ValueError(f"0-D tensors have no matrix product, and the shapes are {list(x.shape)} and {list(y.shape)}.")
     a = x.unsqueeze(0) if x.ndim == 1 else x.moveaxis(-1, -2) if transpose_x else x
     b = y.unsqueeze(1) if y.ndim == 1 else y.moveaxis(-1, -2) if transpose_y else y
+    prims.require_inner_sizes(a.shape[-1], b.shape[-2], x.shape, y.shape)
     return prims.matmul(a, b).squeeze(*[axis for axis, operand in ((-2, x), (-1, y)) if operand.ndim == 1])
 
 

@@ -1,4 +1,4 @@
-"""Tells someone at a terminal why their first step is slow."""
+"""Tells someone at a terminal or in a notebook why their first step is slow."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ def compiling() -> Iterator[None]:
     if now - _Burst.ended >= _PATIENCE:
         _Burst.began, _Burst.count = now, 0
     _Burst.count += 1
-    is_shown = now - _Burst.began >= _PATIENCE and sys.stderr is not None and sys.stderr.isatty()
+    is_watched = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+    is_shown = is_watched and now - _Burst.began >= _PATIENCE
     text = f"oarlock: compiling kernel {_Burst.count}, for this run and later ones"
     if is_shown:
         print(text, end="", file=sys.stderr, flush=True)

@@ -16,9 +16,8 @@ from oarlock.ops import legacy
 from oarlock.paddle import optimizer as modern
 from oarlock.paddle import static
 from oarlock.paddle.incubate import optimizer as averaging
-from oarlock.paddle.optimizer.base import Arguments, Group, Pairs
+from oarlock.paddle.optimizer.base import Arguments, Group, Pairs, refuse_callbacks
 from oarlock.paddle.optimizer.slots import Slots
-from oarlock.paddle.static.backward import refuse_callbacks
 from oarlock.paddle.static.builder import Builder
 from oarlock.paddle.static.modes import current_builder
 

@@ -33,7 +33,7 @@ def solve(x: Tensor, y: Tensor, left: bool = True) -> Tensor:
     """Return the `z` for which `x @ z`, or else `z @ x`, is `y`. `y` may be vectors."""
     sizes_of("solve", x, square=True)
     x = x if left else transposed(x)
-    if y.ndim == 1 or (y.ndim == x.ndim - 1 and y._shape == x._shape[:-1]):
+    if y.ndim == 1 or (y.ndim == x.ndim - 1 and all(map(dims.same, y._shape, x._shape))):
         return solvers.solve(x, y.unsqueeze(-1)).squeeze(-1)
     return solvers.solve(x, y) if left else transposed(solvers.solve(x, y.mT))
 

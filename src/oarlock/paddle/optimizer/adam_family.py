@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from oarlock.capture.variable import Variable
 from oarlock.core.tensor import Tensor
 from oarlock.ir.dtypes import DType
 from oarlock.ops import optimizers
@@ -35,11 +36,14 @@ class _Moments(Optimizer):
         return _rounded(slots.dtype, beta1, beta2, float(group.get("epsilon", self._epsilon)))
 
     def _create_slots(self, slots: Slots, group: Group) -> None:
-        beta1, beta2, _ = self._moment_options(slots, group)
         slots.add_array("moment1")
         slots.add_array("moment2")
-        slots.add_counter("beta1_pow_acc", beta1)
-        slots.add_counter("beta2_pow_acc", beta2)
+        for name, own, usual in (("beta1", self._beta1, 0.9), ("beta2", self._beta2, 0.999)):
+            beta = group.get(name, own)
+            # A Program's variable has no value yet. Its power then starts where Paddle's does.
+            is_variable = isinstance(beta, Variable) or (isinstance(beta, Tensor) and beta._needs_startup)
+            first = usual if is_variable else float(beta)
+            slots.add_counter(f"{name}_pow_acc", *_rounded(slots.dtype, first))
 
     def _corrected(self, slots: Slots, group: Group) -> tuple[float, float, float, float]:
         """Advance the powers. Return the factor on `mean / (sqrt(square) + epsilon)`, the betas and that epsilon."""

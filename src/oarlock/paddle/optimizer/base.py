@@ -33,6 +33,12 @@ def as_regularizer(weight_decay: Any) -> Any:
     return weight_decay
 
 
+def refuse_callbacks(callbacks: Any) -> None:
+    """Raise if any are given. Paddle calls them on each gradient operator, and Programs here list none."""
+    if callbacks:
+        raise NotImplementedError("backward: callbacks need gradient operators, which Programs here do not list.")
+
+
 class Optimizer(Subclassing):
     """Updates parameters from their gradients.
 
@@ -174,6 +180,7 @@ class Optimizer(Subclassing):
         callbacks: Any = None,
     ) -> Pairs:
         """Return the `(parameter, gradient)` pairs that `minimize` would apply."""
+        refuse_callbacks(callbacks)
         if state.tracer is not None:
             return state.tracer.append_backward(loss, parameters or self._parameter_list, no_grad_set)
         skipped = {getattr(item, "name", item) for item in no_grad_set or ()}

@@ -5,16 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock.core.tensor import Tensor
+from oarlock.paddle.optimizer.base import refuse_callbacks
 
 from .arguments import listed
 from .builder import Builder
 from .modes import current_builder
-
-
-def refuse_callbacks(callbacks: Any) -> None:
-    """Raise if any are given. Paddle calls them on each gradient operator, and Programs here list none."""
-    if callbacks:
-        raise NotImplementedError("backward: callbacks need gradient operators, which Programs here do not list.")
 
 
 def append_backward(

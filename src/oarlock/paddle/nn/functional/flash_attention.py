@@ -26,8 +26,8 @@ def _shared_among(x: Tensor, heads: int) -> Tensor:
 
 def scores_of(query: Tensor, key: Tensor, scale: float | None) -> Tensor:
     """Return the scores of tensors of shape [..., heads, length, size]."""
-    scale = 1 / math.sqrt(max(query._shape[-1], 1)) if scale is None else scale
-    return tensor.matmul(query * scale, _shared_among(key, query._shape[-3]) if key.ndim > 2 else key, transpose_y=True)
+    query = ops.over_root_of_width(query) if scale is None else query * scale
+    return tensor.matmul(query, _shared_among(key, query._shape[-3]) if key.ndim > 2 else key, transpose_y=True)
 
 
 def attend(scores: Tensor, value: Tensor, mask: Maybe, causal: bool, dropout: float) -> tuple[Tensor, Tensor]:

@@ -9,9 +9,9 @@ from oarlock.core.state import using
 from oarlock.core.tensor import Tensor
 from oarlock.ir.dtypes import DType
 from oarlock.paddle.amp import GradScaler
+from oarlock.paddle.optimizer.base import refuse_callbacks
 from oarlock.paddle.utils import unique_name
 
-from ..backward import refuse_callbacks
 from ..modes import current_builder
 from . import rewriting
 
