@@ -152,3 +152,19 @@ def test_a_program_that_assigns_in_a_loop_is_one_executable(runs):
         assert len(runs) == 1
     finally:
         paddle.disable_static()
+
+
+def test_a_loop_is_undone_in_order_with_few_checkpoints(monkeypatch):
+    import jax
+
+    from oarlock.backends.xla import checkpointing
+
+    monkeypatch.setattr(checkpointing, "_MOST", 3)
+
+    @jax.jit
+    def digits(turns):
+        zero = [jax.numpy.zeros_like(turns)]
+        return checkpointing.fold_in_reverse(turns, zero, lambda x: [x[0] + 1], lambda x, y: [y[0] * 16 + x[0]], zero)
+
+    with jax.enable_x64(True):
+        assert [int(digits(np.int64(turns))[0]) for turns in (0, 3, 13)] == [0, 0x210, 0xCBA9876543210]
