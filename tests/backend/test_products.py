@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from graph_kit import agree, array, each_isa, normal
+from graph_kit import agree, array, each_isa, normal, run
 
 from oarlock.backends.cpu import timing, winograd
 from oarlock.ir import layout, prims
@@ -61,6 +61,26 @@ def test_batches_broadcast():
     agree(prims.matmul, normal(3, 1, 10, 12), normal(4, 12, 20))
     agree(prims.matmul, normal(3, 4, 10, 12, order=(0, 2, 1, 3)), normal(3, 4, 12, 20, order=(0, 3, 1, 2)))
     agree(lambda a, b: prims.contract(a, b, [2], (1, 3, 2, 0)), normal(5, 6, 7, 1), normal(5, 1, 7, 9))
+
+
+@pytest.mark.parametrize("first", [(1, 20, 30), (4, 1, 30), (4, 20, 1), (1, 1, 1), (4, 20, 30)])
+@pytest.mark.parametrize("second", [(1, 30, 17), (4, 1, 17), (4, 30, 1)])
+def test_operands_that_repeat_themselves(first, second):
+    def body(a, b):
+        a, b = (a * 2).broadcast_to((4, 20, 30)), (b + 1).broadcast_to((4, 30, 17))
+        return prims.matmul(a, b), prims.contract(a.unsqueeze(-1), b.unsqueeze(1), [0, 2])
+
+    agree(body, normal(*first), normal(*second))
+
+
+def test_a_repeated_row_is_multiplied_once():
+    def body(dy, x, weight):
+        dy = dy.broadcast_to((4, 50, 24))
+        return prims.matmul(dy, weight), prims.contract(x.unsqueeze(-1), dy.unsqueeze(-2), [0, 1])
+
+    with timing.timed() as samples:
+        run(body, normal(4, 1, 24), normal(4, 50, 30), normal(24, 30))
+    assert sum(sample.flops for sample in samples) == 2 * 2 * 4 * 24 * 30
 
 
 def test_empty_products():

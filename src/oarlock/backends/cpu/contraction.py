@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -88,6 +89,27 @@ def contract(a: Value, b: Value, axes: Sequence[int], order: Order) -> Value:
         natural = (*[axis for axis in order if axis != innermost], innermost)
         result = _by_tiles(*((a, b) if innermost in only_b else (b, a)), axes, shape, natural)
     return result if result.strides == layout.dense_strides(shape, order) else result.copy(order)
+
+
+def contract_once(a: Value, b: Value, axes: Sequence[int], order: Order) -> Value:
+    """Do as `contract` does, but repeat no work where an operand repeats itself, as the gradient of a mean does."""
+    joint = layout.broadcast_shapes(a.shape, b.shape)
+    shape, operands = tuple(1 if axis in axes else size for axis, size in enumerate(joint)), [a, b]
+    for side, axis in itertools.product(range(2), range(a.ndim)):
+        x, other = operands[side], operands[1 - side]
+        if x.strides[axis] or x.shape[axis] == 1 or (axis in axes and not other.strides[axis]):
+            continue
+        operands[side] = x.narrow(axis, 0, 1)
+        if axis in axes:
+            operands[1 - side] = _sum_as_it_lies(other, axis)
+    result = contract(operands[0], operands[1], axes, order)
+    return result if result.shape == shape else result.broadcast_to(shape).copy(order)
+
+
+def _sum_as_it_lies(x: Value, axis: int) -> Value:
+    spec = layout.dense_spec((*x.shape[:axis], 1, *x.shape[axis + 1 :]), x.dtype, x.order)
+    loops = layout.merge_axes(x.shape, x.order, [spec.strides, x.strides])
+    return in_stages(Value("reduce", (x,), ("add", (axis,), loops), *spec))
 
 
 def _by_tiles(a: Value, b: Value, axes: Sequence[int], shape: Shape, order: Order) -> Value:

@@ -29,7 +29,7 @@ def lower(graph: Graph, isa: Isa, plan_step: PlanStep, fixed: Sequence[Value] = 
             case "reduce":
                 return contraction.in_stages(node)
             case "contract":
-                return contraction.contract(node.inputs[0], node.inputs[1], node.attrs[0], node.order)
+                return contraction.contract_once(node.inputs[0], node.inputs[1], node.attrs[0], node.order)
             case "conv" | "conv_input_grad" | "conv_weight_grad":
                 return getattr(convolutions, node.prim)(node)
             case "scatter":
