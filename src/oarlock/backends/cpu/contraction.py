@@ -20,7 +20,7 @@ from oarlock.passes.invariants import root_of
 
 # Elements in each partial sum of a long reduction, and the fewest rows in one that runs down columns.
 _CHUNK_ELEMENTS, _CHUNK_ROWS = 1 << 14, 64
-_LEAST_PART = 768
+_LEAST_PART, _LEAST_PART_ACROSS, _MOST_PARTS = 768, 384, 48
 
 
 def strided(x: Value, shape: Sequence[Any], strides: Iterable[Any], offset: Any = 0) -> Value:
@@ -139,10 +139,10 @@ def _blocks(work: Contraction) -> Any:
 def _count_parts(blocks: int, depth: int, a_stride: int) -> int:
     """Split a long sum with a small result, such as a weight gradient, so that it too can feed many threads."""
     # Cutting the result finely costs little where A is read as it lies, along the depth.
-    tasks = 8 if a_stride == 1 else 32
-    # Rounding more parts than the last limit up to whole turns of the loop could leave one empty.
-    parts = min(depth // _LEAST_PART, max(tasks // blocks, depth // (blocks * 4096)), _LEAST_PART // MOST_UNROLLED)
-    return max(parts, 1)
+    tasks, least = (8, _LEAST_PART) if a_stride == 1 else (32, _LEAST_PART_ACROSS)
+    parts = min(depth // least, max(tasks // blocks, depth // (blocks * 4096)), _MOST_PARTS)
+    # Rounding more parts than this up to whole turns of the loop could leave one empty.
+    return max(min(parts, math.isqrt(depth // MOST_UNROLLED)), 1)
 
 
 def with_panels(node: Value, isa: Isa) -> Value:
