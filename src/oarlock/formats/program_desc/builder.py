@@ -123,6 +123,8 @@ class Builder:
     def _new_constant(self, array: np.ndarray) -> Ref:
         dtype = dtypes.compute_type(dtypes.as_dtype(array.dtype))
         array = array.astype(dtype.numpy)
+        if array.ndim > MOST_AXES:
+            return self.reshape(self._new_constant(array.ravel()), array.shape)
         if dtype.is_complex:
             return self.complex(self._new_constant(array.real), self._new_constant(array.imag))
         y = self._doubles(array) if dtype is dtypes.float64 else self._listed(array, dtype)

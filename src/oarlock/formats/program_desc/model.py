@@ -20,8 +20,8 @@ from oarlock.ir import dtypes
 from oarlock.ir.dims import Dim
 
 REFUSAL = "Only Oarlock runs this model, because of:"
-_TAKE_EMPTY = ("fetch", "assign", "shape")
-_TAKE_NINE_AXES = (*_TAKE_EMPTY, "reshape2", "transpose2")
+_TAKE_EMPTY = ("fetch", "shape")
+_TAKE_NINE_AXES = (*_TAKE_EMPTY, "assign", "reshape2", "transpose2")
 _TARGET = Target(operators.RULES | algebra.RULES, algebra.TAKE_COMPLEX)
 
 
@@ -266,8 +266,10 @@ def _require_plain_shapes(top: Block, refs: Mapping[str, Ref]) -> None:
     for op in top.walk():
         for shape in (refs[name].shape for name in _named_by([op], "inputs") if name in refs and not op.blocks):
             most = 9 if op.type in _TAKE_NINE_AXES else MOST_AXES
-            if len(shape) > most or (0 in shape and op.type not in _TAKE_EMPTY):
-                raise NotPortable(f"{op.type}: Paddle fails on tensors that are empty, or have over {most} axes.")
+            if len(shape) > most:
+                raise NotPortable(f"{op.type}: Paddle fails on tensors that have over {most} axes.")
+            if 0 in shape and op.type not in _TAKE_EMPTY:
+                raise NotPortable(f"{op.type}: Paddle fails on tensors that are empty.")
 
 
 def _described(weights: Mapping[str, Tensor]) -> dict[str, Var]:
