@@ -32,6 +32,8 @@ def step(x):
 for rows in (4, 4, 6):
     step(paddle.rand([rows, 12]))
 oarlock.compile(lambda x: float(x.exp().sum()) * x)(paddle.ones([3]))
+traced = paddle.nn.Sequential(("traced", paddle.nn.Softplus()))
+paddle.jit.to_static(traced, full_graph=True)(paddle.ones([5]))
 paddle.linalg.det(paddle.eye(3))
 raise SystemExit(3)
 """
@@ -65,6 +67,7 @@ def test_the_page_names_layers_lines_and_causes(page):
         "Training step on float32[4, 12]",
         "Forward pass on float32[3], cut short",
         "1 capture break",
+        "traced (Softplus)",
     ):
         assert expected in text
 

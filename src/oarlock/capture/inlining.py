@@ -47,6 +47,7 @@ class _Inliner:
             self.tracer.emit(op.action, inputs, attrs, outputs, blocks)
         added = self.tracer.program.current_block().ops[-1]
         added.single, added.amp, added.line = op.single, op.amp or state.amp, op.line
+        added.site = op.site
 
     def copy_block(self, old: Block) -> Block:
         with self.tracer.sub_block() as block:

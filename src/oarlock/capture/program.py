@@ -35,6 +35,8 @@ class Instruction:
     # Whether the action returns its one output bare, and not in a tuple.
     single = False
     line = ""
+    # Under `oarlock explain`, the layer that it was traced in.
+    site: Any = None
     labels: frozenset[str] = frozenset()
 
     def __init__(

@@ -13,7 +13,7 @@ from oarlock.capture.variable import Variable
 from oarlock.core import mutation
 from oarlock.core.operator import as_input, freeze
 from oarlock.core.recording import user_line
-from oarlock.core.state import state, using
+from oarlock.core.state import Defaults, state, using
 from oarlock.core.tensor import Tensor
 from oarlock.ir import dtypes
 
@@ -45,6 +45,8 @@ class Tracer:
         )
         instruction.single = isinstance(outputs, Variable)
         instruction.line, instruction.labels = user_line(), self.labels
+        if Defaults.witness is not None:
+            instruction.site = Defaults.witness.site()
         if state.grad_enabled != self.grad_enabled:
             instruction.grad_enabled = state.grad_enabled
         self._append(instruction, self.program.current_block())

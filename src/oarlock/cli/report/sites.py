@@ -16,6 +16,7 @@ from oarlock.ir.cache import BoundedCache
 from oarlock.paddle.nn.base import Layer
 
 _PACKAGE = os.path.dirname(oarlock.__file__) + os.sep
+_LAYER_FILE = Layer.__call__.__code__.co_filename
 
 
 class Site(NamedTuple):
@@ -67,8 +68,10 @@ class Sites:
             if not code.co_filename.startswith(_PACKAGE):
                 if place is None and os.path.basename(code.co_filename) != "contextlib.py":
                     place = code.co_filename, frame.f_lineno
-            elif code is Layer.__call__.__code__:
-                layers.append(frame.f_locals["self"])
+            elif code.co_name == "__call__" and code.co_filename == _LAYER_FILE:
+                # A trace runs a converted copy of this method, which has several frames.
+                if not layers or layers[-1] is not frame.f_locals["self"]:
+                    layers.append(frame.f_locals["self"])
             elif code is tape.CallNode.backward.__code__ and (
                 known := self._forward.get(frame.f_locals["self"].serial)
             ):
@@ -76,6 +79,8 @@ class Sites:
             elif code.co_name == "_apply_gradients":
                 owner = Site(path=OPTIMIZER, kind=type(frame.f_locals["self"]).__name__, is_leaf=True)
             elif place is None and code.co_name == "run" and isinstance(op := frame.f_locals.get("op"), Instruction):
+                if op.site is not None and op.site.kind and not layers and owner is NOWHERE:
+                    return op.site
                 file, _, line = op.line.rpartition(", line ")
                 place = (file, int(line)) if line.isdecimal() else None
         if layers and owner is NOWHERE:

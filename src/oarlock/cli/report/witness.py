@@ -143,6 +143,10 @@ class Witness:
         Defaults.witness = None
         observers.run_through(None)
 
+    def site(self) -> Site:
+        """Return the line and the layer that are running. A Program keeps them, since its layers do not run again."""
+        return self._sites.here()
+
     def note(self, kind: str, cause: str, seconds: float = 0.0) -> None:
         tally = self.incidents[Incident(kind, self._sites.here(), cause)]
         tally.count, tally.seconds = tally.count + 1, tally.seconds + seconds
