@@ -89,6 +89,7 @@ class Instruction:
         return self._slots().get(slot, [])
 
     def output(self, slot: str) -> list[str]:
+        """Return the names of the variables in one of `output_names`."""
         return self.output_arg_names if slot in self.output_names else []
 
     @property
@@ -96,12 +97,15 @@ class Instruction:
         return list(self.attrs)
 
     def has_attr(self, name: str) -> bool:
+        """Tell whether the instruction has that attribute."""
         return name in self.attrs
 
     def attr(self, name: str) -> Any:
+        """Return an attribute's value."""
         return self.attrs[name]
 
     def all_attrs(self) -> dict[str, Any]:
+        """Return a copy of the attributes, by name."""
         return dict(self.attrs)
 
     def __repr__(self) -> str:
@@ -147,18 +151,22 @@ class Block:
         return {x.name: x for x in (*own, *[y for op in self.ops for y in op.outputs if y is not None])}
 
     def has_var(self, name: str) -> bool:
+        """Tell whether this block has a variable of that name."""
         return name in self.vars
 
     def var(self, name: str) -> Tensor:
+        """Return the variable of that name, or raise ValueError."""
         found = self.vars.get(name)
         if found is None:
             raise ValueError(f"the block has no variable called {name!r}.")
         return found
 
     def all_parameters(self) -> list[Parameter]:
+        """Return the parameters among this block's variables."""
         return [x for x in self.vars.values() if isinstance(x, Parameter)]
 
     def iter_parameters(self) -> Iterator[Parameter]:
+        """Iterate over `all_parameters`."""
         return iter(self.all_parameters())
 
     def create_var(
@@ -184,6 +192,7 @@ class Block:
         return self.program.own(variable, self)
 
     def to_string(self, throw_on_error: bool = False, with_details: bool = False) -> str:
+        """Return the block as text. The options have no effect."""
         return str(self)
 
     def _copy_for(self, program: Program, parent: Block | None) -> Block:
@@ -229,9 +238,11 @@ class Program:
         self._cache.clear()
 
     def global_block(self) -> Block:
+        """Return the outermost block."""
         return self._global
 
     def current_block(self) -> Block:
+        """Return the block that operators are being added to."""
         return self._current
 
     @property
@@ -244,12 +255,15 @@ class Program:
         return len(self.blocks)
 
     def block(self, index: int) -> Block:
+        """Return one of `blocks`."""
         return self.blocks[index]
 
     def list_vars(self) -> list[Tensor]:
+        """Return the variables of every block."""
         return [variable for block in self.blocks for variable in block.vars.values()]
 
     def all_parameters(self) -> list[Parameter]:
+        """Return the parameters that the Program holds."""
         return self._global.all_parameters()
 
     def add_input(self, name: str, shape: Sequence[Any], dtype: DType, stop_gradient: bool = True) -> Variable:
@@ -268,6 +282,7 @@ class Program:
         return tensor
 
     def own(self, variable: Variable, block: Block) -> Variable:
+        """Make a variable this Program's, in `block`, and return it."""
         variable.block = block
         self._owned[id(variable)] = variable, block.idx
         self.changed()
@@ -281,9 +296,11 @@ class Program:
         variable.block.ops[:] = [op for op in variable.block.ops if op is not variable.op]
 
     def owns(self, tensor: Any) -> bool:
+        """Tell whether a tensor is one of this Program's own variables."""
         return id(tensor) in self._owned
 
     def new_name(self, stem: str) -> str:
+        """Return `stem` with a number that this Program has not yet given it."""
         self._name_counts[stem] += 1
         return f"{stem}_{self._name_counts[stem] - 1}"
 
