@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import scipy.special
 from op_table import Row, bools, complexes, fixed, floats, given, ints, positives, table
 
@@ -71,3 +72,10 @@ test_binary = table(
     Row(paddle.masked_fill, lambda x, mask, fill: np.where(mask, fill, x), floats(3, 4), bools(4), floats()),
     Row(paddle.add_n, sum, [floats(7), floats(7), floats(7)]),
 )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_silence_in_a_compressed_spectrum_gets_no_gradient(dtype):
+    x = paddle.to_tensor([0, 4], dtype, stop_gradient=False)
+    (x.abs() ** 0.5 + x.angle()).sum().backward()
+    assert x.grad.tolist() == [0, 0.25 + 0.25j if dtype == "complex64" else 0.25]

@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pytest
 import scipy.special as special
 from op_table import Row, fixed, floats, given, positives, table
 
@@ -51,6 +52,7 @@ def margin_cross_entropy(cosines, labels, scale):
 
 test_classes = table(
     Row(F.cross_entropy, cross_entropy, X, LABELS, fixed(positives(3)), 0),
+    Row(F.cross_entropy, cross_entropy, X, LABELS, positives(3), 0).but(name="learned_class_weights"),
     Row(
         F.cross_entropy, lambda x, p, **_: -(special.log_softmax(x, 1) * p).sum(1).mean(), X, fixed(P), soft_label=True
     ),
@@ -68,14 +70,14 @@ test_elements = table(
     Row(F.mse_loss, lambda x, y: ((x - y) ** 2).mean(), X, X),
     Row(F.l1_loss, lambda x, y, _: abs(x - y).sum(), X, X, "sum"),
     Row(F.smooth_l1_loss, lambda x, y, _, delta: special.huber(delta, x - y), X, X, "none", 0.8),
-    Row(F.log_loss, lambda p, label, _: binary(p, label), P, P, 0.0),
-    Row(F.binary_cross_entropy, lambda p, label, w: (binary(p, label) * w).mean(), P, P, positives(3)),
-    Row(F.binary_cross_entropy_with_logits, lambda x, label: binary(special.expit(x), label).mean(), X, P),
+    Row(F.log_loss, lambda p, label, _: binary(p, label), P, fixed(P), 0.0),
+    Row(F.binary_cross_entropy, lambda p, label, w: (binary(p, label) * w).mean(), P, fixed(P), positives(3)),
+    Row(F.binary_cross_entropy_with_logits, lambda x, label: binary(special.expit(x), label).mean(), X, fixed(P)),
     Row(
         F.binary_cross_entropy_with_logits, lambda x, _: -special.log_expit(x).mean(), given([9.0, 12]), fixed([1.0, 1])
     ),
     Row(F.sigmoid_focal_loss, None, X, fixed(P)),
-    Row(F.kl_div, lambda x, p, _: (p * (np.log(p) - x)).sum() / len(x), X, P, "batchmean"),
+    Row(F.kl_div, lambda x, p, _: (p * (np.log(p) - x)).sum() / len(x), X, fixed(P), "batchmean"),
     Row(F.margin_ranking_loss, lambda x, y, sign: np.maximum(sign * (y - x), 0).mean(), floats(4), floats(4), SIGNS),
     Row(F.hinge_embedding_loss, lambda x, sign: np.where(sign > 0, x, np.maximum(1 - x, 0)).mean(), floats(4), SIGNS),
     Row(F.cosine_embedding_loss, None, X, X, SIGNS),
@@ -117,3 +119,14 @@ def test_a_samples_cross_entropy_stops_at_64_but_its_gradient_does_not():
     assert losses.tolist() == [63, 64, 64]
     np.testing.assert_allclose(paddle.grad(losses, logits)[0].numpy(), [[-1, 1]] * 3)
     assert F.nll_loss(F.log_softmax(logits[:2]), labels[:2], reduction="none").tolist() == [63, 200]
+
+
+@pytest.mark.parametrize("name", ["binary_cross_entropy", "binary_cross_entropy_with_logits", "log_loss", "kl_div"])
+def test_a_label_that_the_model_made_is_a_constant(name):
+    prediction, label = (paddle.to_tensor([[p]], stop_gradient=False) for p in (0.3, 0.6))
+    getattr(F, name)(prediction, label).backward()
+    assert prediction.grad.item() < 0 and label.grad is None
+
+
+def test_losses_with_no_axis_and_with_one_element_add_up():
+    assert paddle.add_n([paddle.ones([]), paddle.ones([1]), paddle.ones([])]).tolist() == [3]

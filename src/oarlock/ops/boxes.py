@@ -43,6 +43,9 @@ def box_coder(
     if axis not in (0, 1) or len(variance) != 4:
         raise ValueError(f"axis must be 0 or 1 and there must be 4 variances, but they are {axis} and {variance}.")
     pixel, dtype = 0.0 if normalized else 1.0, dtypes.compute_type(targets.dtype)
+    if encode:
+        # Encoded boxes are labels, and detectors do not detach the proposals that they make them from.
+        priors, targets = priors.detach(), targets.detach()
     if variances is None:
         variances = constants(variance, dtype).unsqueeze(0)
     if targets.ndim == 2 and (encode or axis):

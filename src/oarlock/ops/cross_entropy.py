@@ -30,7 +30,7 @@ def class_axis(x: Value, axis: int) -> int:
 def _class_weights(weight: Value, x: Value, axis: int) -> Value:
     if weight.size != x.shape[axis]:
         raise ValueError(f"the weight has shape {list(weight.shape)}, but there are {x.shape[axis]} classes.")
-    return weight.detach().reshape((-1,))
+    return weight.reshape((-1,))
 
 
 def _targets(x: Value, label: Value, weight: Value | None, axis: int, ignored: int) -> tuple[Value, Value, Value]:
@@ -70,7 +70,7 @@ def cross_entropy(
 ) -> tuple[Value, Value, Value]:
     """Return the loss of logits against class numbers, with each sample's largest logit and sum of powers."""
     axis = class_axis(x, axis)
-    is_true, counts, shares = _targets(x, label, weight, axis, ignored)
+    is_true, counts, shares = _targets(x, label, None if weight is None else weight.detach(), axis, ignored)
     peak = x.detach().max(axis, keepdim=True).detach()
     shifted = x - peak
     total = prims.exp(shifted).sum(axis, keepdim=True)
@@ -100,7 +100,7 @@ def nll_loss(
     if smoothing:
         picked = picked * (1 - smoothing) + log_p.mean(axis, keepdim=True) * smoothing
         if weight is not None:
-            shares = where(counts, shares * (1 - smoothing) + weight.detach().mean() * smoothing, 0)
+            shares = where(counts, shares * (1 - smoothing) + weight.mean() * smoothing, 0)
     return _finish(where(counts, -picked * shares, 0), shares, label.shape, reduction)
 
 

@@ -55,8 +55,14 @@ def _sinc(x: Value) -> Value:
     return where(x.eq(0), 1, prims.sin(angle) / angle)
 
 
+def _flat_at_zero(x: Value) -> Value:
+    """Let no gradient reach a zero, not even an infinite one, as from `abs(x) ** 0.3` of a padded spectrum."""
+    return where(x.eq(0), x.detach(), x) if x.dtype.is_inexact else x
+
+
 def _angle(x: Value) -> Value:
     if x.dtype.is_complex:
+        x = _flat_at_zero(x)
         return prims.atan2(prims.imag(x), prims.real(x))
     return prims.floor(as_inexact(_sign(x)) * -0.5 + 0.5) * math.pi
 
@@ -110,7 +116,7 @@ def _define(bodies: dict[str, Callable[..., Value]]) -> dict[str, Operator]:
     return {name: Operator(body, name=name) for name, body in bodies.items()}
 
 
-_PLAIN = "abs neg sqrt exp expm1 log log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf"
+_PLAIN = "neg sqrt exp expm1 log log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf"
 
 UNARY = _define(
     {name: _primitive(name) for name in _PLAIN.split()}
@@ -131,6 +137,7 @@ UNARY = _define(
         "real": prims.real,
         "imag": prims.imag,
         "conj": prims.conj,
+        "abs": lambda x: abs(_flat_at_zero(x)),
         "angle": _angle,
         "isnan": is_nan,
         "isinf": _is_inf,
@@ -292,7 +299,7 @@ def isclose(x: Value, y: Value, rtol: Value, atol: Value, *, equal_nan: bool) ->
 @operator
 def add_n(first: Value, *others: Value) -> Value:
     for other in others:
-        if other.shape != first.shape:
+        if (other.shape or (1,)) != (first.shape or (1,)):  # Detectors mix 0-D losses with ones of shape [1].
             raise ValueError(f"the shapes {list(first.shape)} and {list(other.shape)} differ.")
         first = first + other
     return first

@@ -1,4 +1,8 @@
-"""Losses that are a formula for each element or sample, followed by a reduction."""
+"""Losses that are a formula for each element or sample, followed by a reduction.
+
+As in Paddle, the label of a cross entropy or a divergence is a constant. Models depend on that: YOLOX scales its labels
+by the predicted overlap, and a teacher's output is often not detached.
+"""
 
 from __future__ import annotations
 
@@ -59,6 +63,7 @@ def smooth_l1_loss(x: Value, label: Value, delta: Value, *, is_huber: bool) -> V
 
 @loss
 def log_loss(x: Value, label: Value, epsilon: Value) -> Value:
+    label = label.detach()
     return -(prims.log(x + epsilon) * label) - prims.log(1 - x + epsilon) * (1 - label)
 
 
@@ -66,6 +71,7 @@ def log_loss(x: Value, label: Value, epsilon: Value) -> Value:
 def binary_cross_entropy(x: Value, label: Value, weight: Maybe) -> Value:
     _require_same_shape(x, label)
     x = checked(x, ~((x < 0) | (x > 1)), "the input must hold probabilities between 0 and 1. Apply a sigmoid first.")
+    label = label.detach()
     return _weighted(maximum(prims.log1p(-x), -100) * (label - 1) - maximum(prims.log(x), -100) * label, weight)
 
 
@@ -73,17 +79,18 @@ def binary_cross_entropy(x: Value, label: Value, weight: Maybe) -> Value:
 def _(dy: Value, y: Value, x: Value, label: Value, weight: Maybe, *, reduction: str) -> tuple[Maybe, ...]:
     dy = dy / x.size if reduction == "mean" else dy
     log_p, log_q = maximum(prims.log(x), -100), maximum(prims.log1p(-x), -100)
-    scaled = _weighted(dy, weight)
+    label = label.detach()
     d_weight = None if weight is None else dy * (log_q * (label - 1) - log_p * label)
-    return scaled * (x - label) / maximum(x * (1 - x), 1e-12), scaled * (log_q - log_p), d_weight
+    return _weighted(dy, weight) * (x - label) / maximum(x * (1 - x), 1e-12), None, d_weight
 
 
 @loss
 def binary_cross_entropy_with_logits(x: Value, label: Value, weight: Maybe, pos_weight: Maybe) -> Value:
     _require_same_shape(x, label)
+    label = label.detach()
     if pos_weight is None:
         return _weighted(logistic_loss(x, label), weight)
-    return _weighted(smooth_relu(x) * (1 - label) + smooth_relu(-x) * label * pos_weight, weight)
+    return _weighted(smooth_relu(x) * (1 - label) + smooth_relu(-x) * label * pos_weight.detach(), weight)
 
 
 @loss
@@ -93,12 +100,13 @@ def sigmoid_focal_loss(x: Value, label: Value, normalizer: Maybe, *, alpha: floa
         raise ValueError(f"the normalizer must be one number, but its shape is {list(normalizer.shape)}.")
     p = smooth_sigmoid(x)
     miss = p * (1 - label) + (1 - p) * label
-    losses = logistic_loss(x, label) * (label * alpha + (1 - label) * (1 - alpha)) * miss**gamma
+    losses = logistic_loss(x, label.detach()) * (label * alpha + (1 - label) * (1 - alpha)) * miss**gamma
     return losses if normalizer is None else losses / normalizer.reshape(())
 
 
 @loss
 def kl_div(log_p: Value, target: Value, *, log_target: bool) -> Value:
+    target = target.detach()
     if log_target:
         return prims.exp(target) * (target - log_p)
     return where(target <= 0, 0, (prims.log(where(target <= 0, 1, target)) - log_p) * target)

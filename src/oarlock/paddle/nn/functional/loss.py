@@ -30,7 +30,7 @@ def cross_entropy(
     label_smoothing: float = 0.0,
 ) -> Tensor:
     """Return the cross entropy of logits, or of probabilities without `use_softmax`, against classes or soft labels."""
-    if use_softmax and not soft_label and not label_smoothing:
+    if use_softmax and not soft_label and not label_smoothing and getattr(weight, "stop_gradient", True):
         return entropy.cross_entropy(input, label, weight, axis=axis, ignored=ignore_index, reduction=reduction)[0]
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"cross_entropy: label_smoothing must be between 0 and 1, not {label_smoothing}.")
@@ -66,6 +66,7 @@ def nll_loss(
 ) -> Tensor:
     """Return minus the log-probability of each label. Classes lie along axis 1."""
     label = label.squeeze(1) if label.ndim == input.ndim == 2 else label
+    weight = weight.detach() if isinstance(weight, Tensor) else weight
     return entropy.nll_loss(input, label, weight, axis=1, ignored=ignore_index, reduction=reduction)
 
 
