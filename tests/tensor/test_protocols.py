@@ -1,7 +1,9 @@
 """Printing, copying, other libraries' arrays and PyTorch's spellings."""
 
 import copy
+import importlib
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -79,3 +81,23 @@ def test_pytorchs_arguments_are_accepted():
     assert x.transpose(0, 1).repeat(1, 2).long().tolist() == [[0, 2, 0, 2], [1, 3, 1, 3]]
     assert x.new_ones(1, 2).tolist() == paddle.tensor([[1.0, 1.0]]).tolist()
     assert paddle.add(input=x, other=x, alpha=2, out=x) is x and x[1].tolist() == [6, 9]
+
+
+def test_the_safetensors_package_saves_and_loads_tensors_of_any_layout(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "paddle", paddle)
+    theirs = importlib.import_module("safetensors.paddle")
+    conv = paddle.nn.Conv2D(2, 3, 2)
+    tensors = {**conv.state_dict(), "image": conv(paddle.randn([1, 2, 3, 3])).detach(), "empty": paddle.zeros([0, 2])}
+    tensors |= {"half": conv.weight.astype("bfloat16"), "count": paddle.to_tensor(7), "mask": conv.weight > 0}
+    theirs.save_file(tensors, tmp_path / "file")
+    for loaded in (theirs.load_file(tmp_path / "file"), theirs.load(theirs.save(tensors))):
+        assert {name: (x.dtype, x.tolist()) for name, x in loaded.items()} == {
+            name: (x.dtype, x.tolist()) for name, x in tensors.items()
+        }
+
+
+def test_an_image_shows_row_major_order_whatever_its_layout():
+    image = paddle.nn.Conv2D(2, 3, 1)(paddle.ones([1, 2, 2, 2]))
+    assert image.is_contiguous() and image.strides == [12, 4, 2, 1] and image.data_ptr() == image.detach().data_ptr()
+    with pytest.raises(TypeError, match="not a supported dtype"):
+        image.astype(paddle.float8_e4m3fn)

@@ -31,6 +31,7 @@ from oarlock.paddle.framework.flags import flag, set_flags
 from oarlock.paddle.static.compiler import BuildStrategy, ExecutionStrategy
 from oarlock.paddle.static.lod import LoDTensor
 from oarlock.paddle.static.scope import Scope
+from oarlock.paddle.tensor.exchange import frombuffer
 
 _Scope = Scope
 Tensor = DenseTensor = LoDTensor

@@ -25,10 +25,12 @@ class Casting:
     parameters: Any
     buffers: Any
 
-    def _cast(self: AnyLayer, dtype: Any, floats_only: bool, skipped: tuple[type, ...] = ()) -> AnyLayer:
+    def _cast(
+        self: AnyLayer, dtype: Any, floats_only: bool, skipped: tuple[type, ...] = (), deep: bool = True
+    ) -> AnyLayer:
         dtype = dtypes.as_dtype(dtype)
         with using(grad_enabled=False, amp=None):
-            for layer in self.sublayers(include_self=True):
+            for layer in self.sublayers(include_self=True) if deep else [self]:
                 if isinstance(layer, skipped):
                     continue
                 layer._dtype = dtype.name
@@ -45,15 +47,27 @@ class Casting:
         non_blocking: bool | None = None,
     ) -> AnyLayer:
         """Move the parameters and buffers to `device`, and convert the floating-point ones to `dtype`."""
+        return self._to_impl(device, dtype, floating_only=True)
+
+    def _to_impl(
+        self: AnyLayer,
+        device: Any = None,
+        dtype: Any = None,
+        blocking: bool | None = None,
+        non_blocking: bool | None = None,
+        include_sublayers: bool = True,
+        floating_only: bool = False,
+    ) -> AnyLayer:
+        """Libraries such as PPDiffusers replace `to` with a call of this."""
         if isinstance(device, Tensor):
             device, dtype = device.place, device.dtype
         elif isinstance(device, dtypes.DType) or any(device == known.name for known in dtypes.ALL):
             device, dtype = None, device
         if device is not None:
             place = as_place(device)
-            for tensor in (*self.parameters(), *self.buffers()):
+            for tensor in (*self.parameters(include_sublayers), *self.buffers(include_sublayers)):
                 move_in_place(tensor, place)
-        return self if dtype is None else self._cast(dtype, floats_only=True)
+        return self if dtype is None else self._cast(dtype, floating_only, deep=include_sublayers)
 
     def astype(self: AnyLayer, dtype: Any = None) -> AnyLayer:
         """Convert every parameter and buffer to `dtype`."""

@@ -95,8 +95,9 @@ def flexible(function: Function, *, spread: str | None = None, scalar: bool = Fa
         if len(args) > count:
             if at is not None and isinstance(args[at + 1], _SIZES):
                 args = (*args[:at], args[at:])
-            elif len(args) == code.co_argcount + 1 and isinstance(args[-1], str | None):
-                args = args[:-1]  # Paddle's last positional parameter is `name`.
+            elif len(args) == code.co_argcount + 1 and isinstance(args[-1], str | bool | None):
+                # Paddle's last positional parameter is `name`, where code from PyTorch leaves its `inplace`.
+                args = args[:-1]
         try:
             if not keywords:
                 return target(*args)

@@ -88,6 +88,25 @@ def tolist(x: Tensor) -> Any:
     return x.tolist()
 
 
+def frombuffer(buffer: Any, dtype: Any = "float32", count: int = -1, offset: int = 0) -> Tensor:
+    """Return a copy of `count` elements, or of all, that start `offset` bytes into a buffer."""
+    return tensor_of(np.frombuffer(buffer, dtypes.as_dtype(dtype).numpy, count, offset))
+
+
+class MmapStorage:
+    """The first `nbytes` of a file, which the `safetensors` package cuts tensors from."""
+
+    def __init__(self, filename: Any, nbytes: int) -> None:
+        self._bytes = np.memmap(filename, np.uint8, "r", shape=(nbytes,))
+
+    def get_slice(self, dtype: Any = "uint8", start: int = 0, stop: int = -1, step: int = 1) -> Tensor:
+        """Return a copy of the bytes from `start` to `stop`, read as `dtype`. A `stop` of -1 is the end."""
+        return frombuffer(self._bytes[start : None if stop == -1 else stop : step], dtype)
+
+
+FUNCTIONS["MmapStorage"] = MmapStorage
+
+
 def _typed_constructor(name: str, dtype: DType) -> type:
     class Meta(type):
         def __instancecheck__(cls, instance: Any) -> bool:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import hashlib
 import importlib
 import math
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from oarlock.backends.array import Array
 from oarlock.core import basic, mutation
 from oarlock.core.tensor import Tensor
 from oarlock.ir import layout
@@ -89,6 +91,25 @@ def _constant(value: Any) -> Any:
     return answer
 
 
+# Oarlock lays out images and filters as it sees fit, but programs that read memory expect Paddle's row-major order.
+_row_major_copies: weakref.WeakKeyDictionary[Array, np.ndarray] = weakref.WeakKeyDictionary()
+
+
+def _owner(x: Tensor) -> Tensor | None:
+    """Return the tensor that holds the elements of `x` if it is `x`, detached or not, and None for any other view."""
+    while x._link is not None and x._link.operator is basic.detach:
+        x = x._link.parent
+    return x if x._link is None else None
+
+
+def _is_row_major(x: Tensor) -> bool:
+    return x._array.spec.strides == layout.dense_strides(x._shape)
+
+
+def _address(x: Tensor) -> int:
+    return x._array.view().ctypes.data if x.size else 0
+
+
 @extends_tensor
 class _Layout(Tensor):
     def dim(self) -> int:
@@ -108,7 +129,10 @@ class _Layout(Tensor):
 
     def stride(self, dim: int | None = None) -> Any:
         """Return how many elements apart in memory the neighbours along each axis are, or along `dim`."""
-        strides, step = list(self._array.spec.strides), 1
+        strides, step = (
+            list(layout.dense_strides(self._shape) if _owner(self) is not None else self._array.spec.strides),
+            1,
+        )
         for axis in reversed(range(self.ndim)):
             strides[axis] = step if self._shape[axis] <= 1 else strides[axis]
             step = strides[axis] * self._shape[axis]
@@ -118,18 +142,23 @@ class _Layout(Tensor):
     strides = property(stride)
 
     def is_contiguous(self) -> bool:
-        """Tell whether the elements lie in memory in row-major order, without gaps."""
-        return self._array.spec.strides == layout.dense_strides(self._shape)
+        """Tell whether `data_ptr` leads to the elements in row-major order, without gaps. Only a view's may not."""
+        return _owner(self) is not None or _is_row_major(self)
 
     def contiguous(self) -> Tensor:
         """Return this tensor, or a row-major copy if it is a view that is not row-major."""
-        if self._link is None or self.is_contiguous():
+        if self.is_contiguous():
             return self
         return basic.lay_out(self, order=tuple(range(self.ndim)))
 
     def data_ptr(self) -> int:
-        """Return the address of the first element. A write in place may change it."""
-        return self._array.view().ctypes.data if self.size else 0
+        """Return the address of the first element, for reading. A write in place may change it."""
+        owner = _owner(self)
+        if owner is None or not self.size or (_is_row_major(self) and self._array.address is not None):
+            return _address(self)
+        if owner._array not in _row_major_copies:
+            _row_major_copies[owner._array] = self._array.to_numpy()
+        return _row_major_copies[owner._array].ctypes.data
 
     @property
     def offset(self) -> int:
@@ -137,7 +166,7 @@ class _Layout(Tensor):
         root: Tensor = self
         while root._link is not None:
             root = root._link.parent
-        return self.data_ptr() - root.data_ptr() if self.size and self._is_shared_buffer_with(root) else 0
+        return _address(self) - _address(root) if self.size and self._is_shared_buffer_with(root) else 0
 
     def _is_shared_buffer_with(self, other: Tensor) -> bool:
         return np.may_share_memory(self._array.view(), other._array.view())

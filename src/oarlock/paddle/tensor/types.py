@@ -59,6 +59,8 @@ class iinfo:
 
 _BY_NAME = {dtype.name: dtype for dtype in dtypes.ALL} | SHORT_NAMES
 FUNCTIONS.update(_BY_NAME)
+# Libraries list these in tables as they are imported. No tensor can have them.
+FUNCTIONS.update({name: DType(getattr(ml_dtypes, name), dtypes.FLOATING) for name in ("float8_e4m3fn", "float8_e5m2")})
 FUNCTIONS.update(Tensor=Tensor, Size=Size, dtype=DType, finfo=finfo, iinfo=iinfo)
 FUNCTIONS.update(inf=math.inf, nan=math.nan, pi=math.pi, e=math.e, newaxis=None)
 
