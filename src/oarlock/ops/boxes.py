@@ -138,7 +138,8 @@ def areas(boxes: np.ndarray, pixel: float) -> np.ndarray:
 
 def overlaps(first: np.ndarray, second: np.ndarray, pixel: float) -> np.ndarray:
     """Return the intersection over union of each box of `first` with each of `second`."""
-    first = first[..., None, :]
-    corners = np.maximum(first[..., :2], second[:, :2]), np.minimum(first[..., 2:], second[:, 2:])
-    shared = areas(np.concatenate(corners, -1), pixel)
+    first, edges = first[..., None, :], np.ascontiguousarray(second.T)
+    # One edge at a time, so that NumPy's inner loops run along the boxes.
+    common = [(np.maximum if at < 2 else np.minimum)(first[..., at], edges[at]) for at in range(4)]
+    shared = areas(np.moveaxis(np.stack(common), 0, -1), pixel)
     return np.where(shared > 0, shared / (areas(first, pixel) + areas(second, pixel) - shared), 0)

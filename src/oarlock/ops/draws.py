@@ -48,11 +48,14 @@ def _samples_per_row(x: Spec, *, count: Any, replacement: bool) -> tuple[Any, ..
 @host_operator(infer=_samples_per_row, random=True, checked=True)
 def multinomial(rng: np.random.Generator, x: np.ndarray, *, count: Any, replacement: bool) -> np.ndarray:
     count, weights = integer(count), np.atleast_2d(x).astype(np.float64)
-    if not (np.isfinite(weights) & (weights >= 0)).all():
+    if not (weights.min(initial=0) >= 0 and weights.max(initial=0) < np.inf):
         raise ValueError("the weights must be finite and not negative.")
-    if ((weights > 0).sum(-1) < (needed := 1 if replacement else max(count, 1))).any():
+    if (np.count_nonzero(weights, -1) < (needed := 1 if replacement else max(count, 1))).any():
         raise ValueError(f"each row needs at least {needed} weights above zero.")
-    if replacement or count == 1:
+    if count == 1:
+        totals = weights.cumsum(-1)
+        found = (totals / totals[:, -1:] > rng.random((len(weights), 1))).argmax(-1)
+    elif replacement:
         found = np.empty((len(weights), count), np.int64)
         for row, totals in zip(found, weights.cumsum(-1)):
             row[:] = np.searchsorted(totals / totals[-1], rng.random(count), "right")

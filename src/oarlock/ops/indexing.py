@@ -277,7 +277,13 @@ def take(x: Value, index: Value, *, mode: str) -> Value:
 
 @host_operator(infer=lambda x: ((-1, len(x.shape)), dtypes.int64))
 def nonzero(x: np.ndarray) -> np.ndarray:
-    return np.argwhere(x)
+    # This is several times as fast as `argwhere`, which walks the axes for each element.
+    flat = np.flatnonzero(x.astype(bool, copy=False))
+    found = np.empty((len(flat), x.ndim), np.int64)
+    for axis in reversed(range(x.ndim)):
+        outer = flat // max(x.shape[axis], 1)
+        found[:, axis], flat = flat - outer * x.shape[axis], outer
+    return found
 
 
 @host_operator(infer=lambda counts, size, total: ((-1 if total is None else total,), dtypes.int64))

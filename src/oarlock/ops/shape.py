@@ -162,6 +162,11 @@ def roll(x: Value, *, shifts: Any, axis: Any) -> Value:
     return x
 
 
+@roll.gradient
+def _roll_gradient(dy: Value, y: Value, x: Value, *, shifts: Any, axis: Any) -> Value:
+    return roll(dy, shifts=tuple(-shift for shift in integers(shifts)), axis=axis)
+
+
 @operator
 def concat(*xs: Value, axis: Any) -> Value:
     # As in Paddle, an empty tensor of any shape can be the start of a growing one.

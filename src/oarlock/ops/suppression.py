@@ -15,6 +15,8 @@ from oarlock.ops.sequence import offsets_from
 
 # Given one class's boxes and scores, best first, it returns the positions that it keeps and their scores.
 Suppress = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+# Boxes are compared this many at a time, since a call of NumPy for each would cost more than the arithmetic.
+_BLOCK = 32
 _LARGEST_GROWTH = math.log(1000 / 16)
 
 
@@ -27,11 +29,16 @@ def _greedy(boxes: np.ndarray, threshold: float, pixel: float, eta: float = 1.0,
     kept: list[int] = []
     waiting, worst = np.arange(len(boxes)), np.zeros(len(boxes), boxes.dtype)
     while len(waiting) and len(kept) != limit:
-        kept.append(waiting[0])
-        if eta < 1 and threshold > 0.5:
-            threshold *= eta
-        worst = np.maximum(worst[1:], overlaps(boxes[waiting[0]], boxes[waiting[1:]], pixel))
-        waiting, worst = waiting[1:][worst <= threshold], worst[worst <= threshold]
+        first, start = waiting[:_BLOCK], len(kept)
+        table, own = overlaps(boxes[first], boxes[first], pixel), worst[:_BLOCK]
+        for at, position in enumerate(first.tolist()):
+            if (own[at] <= threshold or not kept) and len(kept) != limit:
+                kept.append(position)
+                threshold *= eta if eta < 1 and threshold > 0.5 else 1
+                np.maximum(own, table[at], out=own)
+        waiting = waiting[_BLOCK:]
+        worst = np.maximum(worst[_BLOCK:], overlaps(boxes[kept[start:]], boxes[waiting], pixel).max(0))
+        waiting, worst = waiting[worst <= threshold], worst[worst <= threshold]
     return np.array(kept, np.int64)
 
 
