@@ -255,3 +255,31 @@ def test_options_can_be_read_and_set_under_pytorchs_names():
 def test_a_missing_name_is_said_to_be_missing_from_oarlock(path):
     with pytest.raises(AttributeError, match=f"Oarlock has no {path}.nothing"):
         _ = importlib.import_module(f"oarlock.{path}").nothing
+
+
+def test_a_write_to_the_result_of_dropout_leaves_its_input_alone():
+    x = paddle.ones([2])
+    nn.functional.dropout(x, training=False)[0] = 5
+    assert x.tolist() == [1, 1]
+
+
+def test_an_inplace_flag_left_over_from_pytorch_is_taken_for_the_name():
+    x = paddle.to_tensor([-1.0])
+    assert nn.functional.leaky_relu(x, 0.5, True).item() == -0.5 and nn.functional.relu(x, True).item() == 0
+
+
+def test_libraries_can_convert_a_layer_without_its_sublayers():
+    outer = nn.Linear(1, 1)
+    outer.inner = nn.Linear(1, 1)
+    outer._to_impl(dtype="float64", include_sublayers=False, floating_only=True)
+    assert (outer.weight.dtype, outer.inner.weight.dtype) == (paddle.float64, paddle.float32)
+
+
+@pytest.mark.parametrize("kind", [nn.Conv1D, nn.Conv1DTranspose])
+def test_a_convolution_of_one_channel_takes_an_unknown_number_of_channels(kind):
+    conv, x = kind(1, 2, 3), paddle.randn([2, 1, 5])
+
+    def reshaped(x):
+        return conv(x.reshape(paddle.shape(x)))
+
+    assert paddle.jit.to_static(reshaped, full_graph=True)(x).tolist() == conv(x).tolist()

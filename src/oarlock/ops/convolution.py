@@ -8,6 +8,7 @@ from typing import Any
 
 from oarlock.core.operator import Operator
 from oarlock.ir import prims
+from oarlock.ir.dims import Dim
 from oarlock.ir.value import Value
 from oarlock.ops.checks import require_floats
 from oarlock.ops.spatial import per_axis, per_channel, resolve_padding, to_channels_first, to_format
@@ -32,19 +33,25 @@ def _prepare(x: Value, weight: Value, geometry: Geometry, rank: int) -> tuple[Va
     return x, prims.Window(stride, widths, dilation, 1 if groups is None else groups), spans
 
 
+def _with_channels(x: Value, count: Any) -> Value:
+    """An unknown size is taken to match any but 1, since that would broadcast. Here one channel is meant."""
+    return x.narrow(1, 0, 1) if isinstance(x.shape[1], Dim) and count == 1 else x
+
+
 def _finish(y: Value, bias: Value | None, geometry: Geometry) -> Value:
     return to_format(y if bias is None else y + per_channel(bias, y), geometry[-1])
 
 
 def _conv(rank: int, x: Value, weight: Value, bias: Value | None, *, geometry: Geometry) -> Value:
     x, window, _ = _prepare(x, weight, geometry, rank)
-    return _finish(prims.conv(x, weight, window), bias, geometry)
+    return _finish(prims.conv(_with_channels(x, weight.shape[1] * window.groups), weight, window), bias, geometry)
 
 
 def _conv_transpose(
     rank: int, x: Value, weight: Value, bias: Value | None, *, geometry: Geometry, output_padding: Any, output_size: Any
 ) -> Value:
     x, window, spans = _prepare(x, weight, geometry, rank)
+    x = _with_channels(x, weight.shape[0])
     if x.shape[1] != weight.shape[0] or window.groups < 1 or x.shape[1] % window.groups:
         raise ValueError(
             f"x has {x.shape[1]} channels, which does not fit a weight of shape {list(weight.shape)} "

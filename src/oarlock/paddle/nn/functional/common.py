@@ -106,7 +106,7 @@ def dropout(
     if training:
         y = ops.dropout(x, p, axes=attribute(axis), upscale=_UPSCALES[mode])
     elif _UPSCALES[mode]:
-        return x
+        return x if inplace else x.clone()
     else:
         y = x * (1.0 - p)
     return mutation.assign(x, y) if inplace else y
