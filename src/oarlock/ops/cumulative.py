@@ -24,7 +24,7 @@ def _like_input(x: Any, *_: Any, axis: Any, **__: Any) -> tuple[Any, ...]:
 
 def _along(x: np.ndarray, axis: Any, reverse: bool = False) -> np.ndarray:
     """Return a view whose first axis is the one to run along."""
-    return np.moveaxis(np.atleast_1d(x), one_axis(axis, x.ndim), 0)[:: -1 if reverse else 1]
+    return np.atleast_1d(x).swapaxes(one_axis(axis, x.ndim), 0)[:: -1 if reverse else 1]
 
 
 def _accumulate(function: np.ufunc, x: np.ndarray, axis: Any, reverse: bool = False) -> np.ndarray:

@@ -17,7 +17,8 @@ from oarlock.ops.indexing import take_along_axis
 
 
 def _resized(x: Any, axis: Any, size: Any) -> tuple[Any, ...]:
-    return tuple(size if at == one_axis(axis, len(x.shape)) else old for at, old in enumerate(x.shape))
+    axis = one_axis(axis, len(x.shape))
+    return tuple(size if at == axis else old for at, old in enumerate(x.shape))
 
 
 def _small_keys(x: np.ndarray) -> np.ndarray | None:
@@ -31,14 +32,15 @@ def _small_keys(x: np.ndarray) -> np.ndarray | None:
 def _ranking(x: np.ndarray, axis: int, descending: bool) -> np.ndarray:
     """Return a stable order, in which NaN counts as the largest value."""
     # NumPy's unstable sort is vectorised and many times faster. With its position packed in, no key equals another.
-    if x.size >= 1024 and x.shape[axis] < 2**32 and (keys := _small_keys(np.moveaxis(x, axis, -1))) is not None:
+    if x.size >= 1024 and x.shape[axis] < 2**32 and (keys := _small_keys(x.swapaxes(axis, -1))) is not None:
         packed = (~keys if descending else keys).astype(np.int64, order="C") << 32
         packed |= np.arange(x.shape[axis])
         packed.sort()
-        return np.moveaxis(packed & 0xFFFFFFFF, -1, axis)
+        return (packed & 0xFFFFFFFF).swapaxes(axis, -1)
     if not descending:
-        return np.argsort(x, axis, kind="stable")
-    return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
+        return x.argsort(axis, kind="stable")
+    backwards = x.swapaxes(axis, -1)[..., ::-1].argsort(kind="stable")
+    return (x.shape[axis] - 1 - backwards[..., ::-1]).swapaxes(axis, -1)
 
 
 @host_operator(infer=lambda x, **_: (x.shape, dtypes.int64))
@@ -49,7 +51,7 @@ def argsort(x: np.ndarray, *, axis: Any, descending: bool) -> np.ndarray:
 @host_operator(infer=lambda x, k, axis, **_: (_resized(x, axis, integer(k)), dtypes.int64))
 def topk(x: np.ndarray, *, k: Any, axis: Any, largest: bool) -> np.ndarray:
     k, axis = integer(k), one_axis(axis, x.ndim)
-    rows = np.moveaxis(np.atleast_1d(x), axis, -1)
+    rows = np.atleast_1d(x).swapaxes(axis, -1)
     size = rows.shape[-1]
     if not 0 <= k <= size:
         raise ValueError(f"k is {k}, but axis {axis} of a tensor of shape {list(x.shape)} has {size} elements.")
@@ -58,7 +60,7 @@ def topk(x: np.ndarray, *, k: Any, axis: Any, largest: bool) -> np.ndarray:
         found = _ranking(rows, -1, largest)[..., :k]
     else:
         found = np.take_along_axis(found, _ranking(np.take_along_axis(rows, found, -1), -1, largest), -1)
-    return np.moveaxis(found, -1, axis).reshape(_resized(x, axis, k))
+    return found.swapaxes(axis, -1).reshape(_resized(x, axis, k))
 
 
 def _shortlist(rows: np.ndarray, k: int, largest: bool) -> np.ndarray | None:
