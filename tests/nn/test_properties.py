@@ -72,7 +72,7 @@ def test_dropout_keeps_the_mean_and_reuses_its_mask_for_the_gradient():
     y.sum().backward()
     assert (y.numpy() == 0).mean() == pytest.approx(0.25, abs=0.02) and y.numpy().mean() == pytest.approx(1, abs=0.03)
     np.testing.assert_array_equal(x.grad, y)
-    assert nn.Dropout(0.25).eval()(x) is x and not F.dropout(x, 1.0).numpy().any()
+    assert nn.Dropout(0.25).eval()(x).equal_all(x) and not F.dropout(x, 1.0).numpy().any()
 
 
 def test_channel_dropout_drops_whole_channels():

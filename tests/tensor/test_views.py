@@ -158,3 +158,9 @@ def test_layout_members_describe_a_view():
     assert (x.strides, x.T.stride(0), x[1].offset) == ([3, 3, 1], 1, 12)
     assert x.contiguous() is x
     assert not x.T.is_contiguous() and x.T.contiguous().is_contiguous()
+
+
+def test_unstack_copies_although_unbind_gives_views():
+    x = paddle.zeros([2, 2])
+    paddle.unstack(x)[0][0], paddle.unbind(x)[1][1] = 1, 2
+    assert x.tolist() == [[0, 0], [0, 2]]

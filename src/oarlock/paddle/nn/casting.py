@@ -30,7 +30,7 @@ class Casting:
     ) -> AnyLayer:
         dtype = dtypes.as_dtype(dtype)
         with using(grad_enabled=False, amp=None):
-            for layer in self.sublayers(include_self=True) if deep else [self]:
+            for layer in self.sublayers(include_self=True)[: None if deep else 1]:
                 if isinstance(layer, skipped):
                     continue
                 layer._dtype = dtype.name

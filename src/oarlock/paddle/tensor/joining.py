@@ -48,7 +48,8 @@ def unbind(input: Tensor, axis: int = 0) -> list[Tensor]:
 
 @public()
 def unstack(x: Tensor, axis: int = 0, num: int | None = None) -> list[Tensor]:
-    """Return the slices of `x` along `axis`. `num` is how many there must be."""
+    """Return copies of the slices of `x` along `axis`. `num` is how many there must be."""
+    x = x.clone()
     return unbind(x, axis) if num is None else unbind(ops.unflatten(x, axis=axis, shape=(num,)), axis)
 
 
