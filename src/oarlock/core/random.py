@@ -31,20 +31,25 @@ class Generator:
         self.manual_seed(secrets.randbits(63) if seed is None else seed)
 
     def manual_seed(self, seed: int) -> Generator:
+        """Start the stream of `seed` from its beginning, and return this generator."""
         self.state = (int(seed) & _MASK, 0)
         return self
 
     def initial_seed(self) -> int:
+        """Return the seed."""
         return self.state[0]
 
     def get_state(self) -> tuple[int, int]:
+        """Return the seed and the number of keys drawn."""
         return self.state
 
     def set_state(self, state: tuple[int, int]) -> None:
+        """Put back what `get_state` returned."""
         seed, drawn = state
         self.state = int(seed), int(drawn)
 
     def next_key(self) -> int:
+        """Draw the next 63-bit key."""
         seed, drawn = self.state
         self.state = (seed, drawn + 1)
         return _mix(position_of(seed, drawn + 1)) >> 1

@@ -23,6 +23,7 @@ class Size(list[int]):
     __slots__ = ()
 
     def numel(self) -> int:
+        """Return the number of elements that a tensor of this shape has."""
         return math.prod(self)
 
     def __eq__(self, other: object) -> bool:
@@ -222,6 +223,7 @@ class Parameter(Tensor):
 
     @classmethod
     def from_tensor(cls, tensor: Tensor, **options: Any) -> Parameter:
+        """Return a parameter with the values of `tensor`."""
         return cls(tensor, **options)
 
     @property

@@ -45,6 +45,11 @@ def _numbered(names: str) -> dict[str, Any]:
     return {"__int__": lambda member: names.split().index(member.name)}
 
 
+def _to_string(tensor: Tensor, throw_on_error: bool = False, with_details: bool = False) -> str:
+    """Return the tensor as text. The options have no effect."""
+    return str(tensor)
+
+
 _MEMBERS: dict[type, dict[str, Any]] = {
     DType: {"__int__": lambda dtype: CODES[dtype.numpy]},
     inference.DataType: _numbered("FLOAT32 INT64 INT32 UINT8 INT8 FLOAT16 BOOL FLOAT64"),
@@ -56,7 +61,7 @@ _MEMBERS: dict[type, dict[str, Any]] = {
         "desc": property(_description),
         "grad_name": property(lambda tensor: tensor.name + GRADIENT_SUFFIX),
         "_set_error_clip": _set_error_clip,
-        "to_string": lambda tensor, throw_on_error=False, with_details=False: str(tensor),
+        "to_string": _to_string,
     },
     Block: {"_clone_variable": _clone_variable},
     static.Program: {
