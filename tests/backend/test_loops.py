@@ -19,7 +19,16 @@ REAL = [dtype for dtype in dtypes.ALL if not dtype.is_complex]
 @each_isa
 @pytest.mark.parametrize(
     ("name", "low", "high"),
-    [("exp", -87, 88), ("expm1", -30, 30), ("tanh", -12, 12), ("erf", -5, 5), ("log", 1e-30, 50), ("log1p", -0.999, 9)],
+    [
+        ("exp", -87, 88),
+        ("expm1", -30, 30),
+        ("tanh", -12, 12),
+        ("erf", -5, 5),
+        ("log", 1e-30, 50),
+        ("log1p", -0.999, 9),
+        ("sin", -3e6, 3e6),
+        ("cos", -40, 40),
+    ],
 )
 def test_our_functions_are_within_a_few_ulps(target, name, low, high):
     x = np.concatenate([np.linspace(low, high, 20001), 10.0 ** np.arange(-30, 1, 0.01), SPECIAL]).astype(np.float32)
@@ -28,6 +37,20 @@ def test_our_functions_are_within_a_few_ulps(target, name, low, high):
             np.float32
         )
     np.testing.assert_allclose(run(getattr(prims, name), array(x), target=target)[0], expected, rtol=4e-7)
+
+
+@each_isa
+def test_powers_are_within_an_ulp_and_exact_where_they_can_be(target):
+    bases, exponents = np.geomspace(1e-30, 1e30, 997).astype(np.float32), np.linspace(-9, 9, 41, dtype=np.float32)
+    bases = np.concatenate([bases, np.linspace(0.5, 2, 301, dtype=np.float32)])
+    with np.errstate(all="ignore"):
+        expected = (bases.astype(np.float64) ** exponents[:, None]).astype(np.float32)
+    [found] = run(prims.power, array(bases), array(exponents[:, None]), target=target)
+    np.testing.assert_allclose(found, expected, rtol=1.2e-7, atol=2e-38)
+    whole = np.arange(1, 8, dtype=np.float32)
+    np.testing.assert_array_equal(
+        run(prims.power, array(whole), array(whole[:, None]), target=target)[0], whole ** whole[:, None]
+    )
 
 
 @each_isa

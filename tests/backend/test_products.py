@@ -58,6 +58,7 @@ def test_products_of_integers():
 
 
 def test_batches_broadcast():
+    agree(prims.matmul, normal(50, 4, 3), normal(50, 3, 5, order=(0, 2, 1)))
     agree(prims.matmul, normal(3, 1, 10, 12), normal(4, 12, 20))
     agree(prims.matmul, normal(3, 4, 10, 12, order=(0, 2, 1, 3)), normal(3, 4, 12, 20, order=(0, 3, 1, 2)))
     agree(lambda a, b: prims.contract(a, b, [2], (1, 3, 2, 0)), normal(5, 6, 7, 1), normal(5, 1, 7, 9))

@@ -164,3 +164,19 @@ def test_unstack_copies_although_unbind_gives_views():
     x = paddle.zeros([2, 2])
     paddle.unstack(x)[0][0], paddle.unbind(x)[1][1] = 1, 2
     assert x.tolist() == [[0, 0], [0, 2]]
+
+
+def test_a_write_through_a_flattened_image_reaches_it_even_when_detached():
+    image = paddle.nn.Conv2D(2, 3, 1)(paddle.ones([1, 2, 2, 2])).detach()
+    image.reshape([-1])[1] = 5
+    assert image[0, 0, 0, 1].item() == 5
+
+
+def test_a_step_that_saved_only_numbers_can_be_gone_through_twice():
+    weight = paddle.to_tensor([1.0], stop_gradient=False)
+    scaled, squared = weight * 2, weight * weight
+    for y in (scaled, scaled, squared):
+        y.sum().backward()
+    assert weight.grad.item() == 6
+    with pytest.raises(RuntimeError, match="retain_graph"):
+        squared.sum().backward()

@@ -1,4 +1,4 @@
-"""The NumPy back end: slow and plain, so that tests have something to trust. It also runs complex numbers."""
+"""The NumPy back end: slow and plain, so that tests have something to trust. It also runs what kernels lack."""
 
 from __future__ import annotations
 

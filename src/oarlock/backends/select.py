@@ -13,7 +13,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.backends import world
+from oarlock.backends import complex_pairs, world
 from oarlock.backends.array import Array, Placement, placement
 from oarlock.backends.base import Executable, Options
 from oarlock.backends.cpu.blueprint import Blueprint
@@ -79,13 +79,21 @@ if device.startswith("gpu"):
 def prepare(graph: Graph, donated: tuple[int, ...], options: Options) -> Blueprint | None:
     """Plan `graph`, whose sizes may be Dims, as plain data. Return None if its back end has no such form."""
     debug.after_pass("tracing", graph)
-    if device == "reference" or any(value.dtype.is_complex for value in (*graph.inputs, *graph.nodes)):
+    if device == "reference":
         return None
-    return draw_up(graph, donated, options)
+    if not any(value.dtype.is_complex for value in (*graph.inputs, *graph.nodes)):
+        return draw_up(graph, donated, options)
+    if (split := complex_pairs.split(graph)) is None:
+        return None
+    debug.after_pass("splitting complex numbers", split.graph)
+    blueprint = draw_up(split.graph, donated, options)
+    outputs = [(y.spec, at, offset) for y, (_, at, offset) in zip(graph.outputs, blueprint.outputs)]
+    return blueprint._replace(outputs=outputs, complex_numbers=split.numbers)
 
 
 def load(blueprint: Blueprint) -> Executable:
-    return FoldingExecutable(blueprint) if blueprint.fixed else CpuExecutable(blueprint)
+    plan = FoldingExecutable(blueprint) if blueprint.fixed else CpuExecutable(blueprint)
+    return complex_pairs.WithComplexNumbers(plan, blueprint.complex_numbers) if blueprint.complex_numbers else plan
 
 
 def compile_graph(graph: Graph, donated: tuple[int, ...] = (), options: Options = Options()) -> Executable:  # noqa: B008

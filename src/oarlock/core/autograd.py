@@ -26,6 +26,7 @@ _hook_keys = itertools.count()
 listeners: list[Any] = []
 _EAGERLY = contextlib.nullcontext()
 _NOTHING: Any = frozenset()
+_NUMBERS = frozenset((float, int, bool, complex))
 
 
 def backward(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain_graph: bool = False) -> None:
@@ -160,7 +161,8 @@ class _Pass:
                 "To go back through a graph twice, pass retain_graph=True the first time."
             )
         results = doubt.through(node, cotangents, needs) if Placement.has_devices else node.backward(cotangents, needs)
-        if not self.retain_graph and (node.saved or node.__class__ is not CallNode):
+        # As in Paddle, a step that saved only numbers can be gone through again.
+        if not self.retain_graph and (node.__class__ is not CallNode or not _NUMBERS.issuperset(map(type, node.saved))):
             node.saved = None
         for edge, need, result in zip(node.edges, needs, results):
             if need and result is not None:

@@ -117,7 +117,7 @@ class Operator(Definition):
         if (
             self.is_view
             and isinstance(parent := inputs[0], Tensor)
-            and not (self.is_reshape and call.copies and parent._link)
+            and not (self.is_reshape and call.copies and _is_cut(parent))
         ):
             alias(outputs[0], Link(parent, self, attrs, state.grad_enabled and call.differentiable[0]))
         return outputs[0] if call.single else tuple(outputs)
@@ -125,6 +125,13 @@ class Operator(Definition):
     def _find_call(self, specs: tuple[Any, ...], attrs: dict[str, Any]) -> Call:
         key = (*specs, *attrs.items(), *map(type, attrs.values()))
         return self._calls.get(key) or self._calls.remember(key, Call(Signature(self, specs, tuple(attrs.items()))))
+
+
+def _is_cut(view: Tensor) -> bool:
+    """Tell whether a tensor is a part or a rearrangement of another, and not just all of it in the same order."""
+    while (link := view._link) is not None and (link.operator.is_reshape or link.operator.name == "detach"):
+        view = link.parent
+    return link is not None
 
 
 def as_input(value: Any, operator_name: str) -> Any:

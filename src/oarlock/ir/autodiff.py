@@ -53,7 +53,7 @@ def _operand_cotangent(g: Value, node: Value, position: int) -> Value | None:
         rule = _BY_NODE[node.prim]
     else:
         if node.prim not in ELEMENTWISE:
-            raise NotImplementedError("a recurrent layer has no second derivative. Loop over its cell instead.")
+            raise NotImplementedError("recurrent layers and CTC have no second derivative. A loop over a cell has.")
         rule = lambda g, node, position: _ELEMENTWISE[node.prim][position](g, node, *node.inputs)  # noqa: E731
     if node.dtype.is_complex and node.prim not in ("conj", "complex"):
         result = rule(prims.conj(g), node, position)

@@ -41,7 +41,7 @@ def _on_floats(prim: str, operands: Sequence[Register], isa: Isa) -> Register:
     if prim in _FLOAT_INTRINSICS:
         return a.intrinsic(_FLOAT_INTRINSICS[prim], *operands[1:])
     if prim in functions.VECTORISED and a.element == "float":
-        return functions.VECTORISED[prim](a, isa)
+        return functions.VECTORISED[prim](*operands, isa)
     match prim:
         case "lt" | "le":
             return getattr(operator, prim)(a, b)

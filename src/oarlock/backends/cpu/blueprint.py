@@ -39,6 +39,8 @@ class Blueprint(NamedTuple):
     # The positions of the fixed inputs, and a Blueprint that makes further inputs from them.
     fixed: tuple[int, ...] = ()
     prelude: Any = None
+    # The positions of complex Python numbers, whose imaginary parts follow the other inputs.
+    complex_numbers: tuple[int, ...] = ()
 
 
 def draw_up(graph: Graph, donated: tuple[int, ...], options: Options, target: isa.Isa | None = None) -> Blueprint:

@@ -21,6 +21,8 @@ from oarlock.passes.invariants import root_of
 # Elements in each partial sum of a long reduction, and the fewest rows in one that runs down columns.
 _CHUNK_ELEMENTS, _CHUNK_ROWS = 1 << 14, 64
 _LEAST_PART, _LEAST_PART_ACROSS, _MOST_PARTS = 768, 384, 48
+# A batch of products with so few multiply-adds in each takes less time in loops than setting up their tiles would.
+_TINY = 256
 
 
 def strided(x: Value, shape: Sequence[Any], strides: Iterable[Any], offset: Any = 0) -> Value:
@@ -87,7 +89,10 @@ def contract(a: Value, b: Value, axes: Sequence[int], order: Order) -> Value:
     else:
         innermost = next(axis for axis in reversed(kept) if axis in only_a + only_b)
         natural = (*[axis for axis in order if axis != innermost], innermost)
-        result = _by_tiles(*((a, b) if innermost in only_b else (b, a)), axes, shape, natural)
+        if len(kept) > len(only_a + only_b) and math.prod([joint[axis] for axis in (*only_a, *only_b, *axes)]) <= _TINY:
+            result = sum_by_loops(a, b, axes, (*[axis for axis in natural[:-1] if axis not in axes], *axes, innermost))
+        else:
+            result = _by_tiles(*((a, b) if innermost in only_b else (b, a)), axes, shape, natural)
     return result if result.strides == layout.dense_strides(shape, order) else result.copy(order)
 
 

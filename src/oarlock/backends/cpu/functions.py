@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from oarlock.backends.cpu.builder import Register
+from oarlock.backends.cpu.builder import Register, Variable
 from oarlock.backends.cpu.elements import bits_of, float_from, is_nan
 from oarlock.backends.cpu.isa import Isa
 
@@ -13,7 +13,16 @@ from oarlock.backends.cpu.isa import Isa
 _LN2_HIGH, _LN2_LOW = 0.693359375, math.log(2) - 0.693359375
 # Adding this leaves the nearest integer in the low bits of a float32.
 _ROUNDER = 1.5 * 2**23
-# The polynomials are minimax fits of the relative error, lowest power first.
+_WIDE_ROUNDER = 1.5 * 2**52
+# Pi in two parts, likewise for multiples up to 2^20. The last term is what float64 cannot hold of it.
+_PI_HIGH = math.ldexp(round(math.ldexp(math.pi, 29)), -29)
+_PI_LOW = math.pi - _PI_HIGH + 1.2246467991473532e-16
+# Taylor's series of sin(r) / r, which is good to 1e-11 up to pi / 2.
+_SIN = tuple((-1) ** at / math.factorial(2 * at + 1) for at in range(8))
+# Likewise 2 atanh(r) / (r ln 2) and 2^r, for a power.
+_WIDE_LOG2 = tuple(2 / math.log(2) / (2 * at + 1) for at in range(7))
+_WIDE_EXP2 = tuple(math.log(2) ** at / math.factorial(at) for at in range(10))
+# The other polynomials are minimax fits of the relative error, lowest power first.
 # (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2, and (2^r - 1) / r for |r| <= 1 / 2.
 _EXP = 0.499999982, 0.166665437, 0.0416671997, 0.00836651558, 0.00138825268
 _EXP2 = 0.693147188, 0.240226498, 0.0555035743, 0.00961823749, 0.00133907381, 0.000154035172
@@ -82,10 +91,15 @@ def erf(x: Register, isa: Isa) -> Register:
     return _exp2m1_of_product(size, _polynomial(size, _ERF, isa), isa).intrinsic("copysign", x)
 
 
-def log(x: Register, isa: Isa) -> Register:
-    # Split x into 2^n m with m in [sqrt(1/2), sqrt(2)), and sum the series of 2 atanh((m - 1) / (m + 1)).
+def _around_one(x: Register) -> tuple[Register, Register]:
+    """For x = 2^n m with m in [sqrt(1/2), sqrt(2)), return n and m - 1."""
     exponent = (bits_of(x) - 0x3F3504F3).apply("ashr", 23)
-    near = float_from(bits_of(x) - (exponent << 23)) - 1
+    return exponent, float_from(bits_of(x) - (exponent << 23)) - 1
+
+
+def log(x: Register, isa: Isa) -> Register:
+    # The logarithm of m is 2 atanh((m - 1) / (m + 1)), whose series is short.
+    exponent, near = _around_one(x)
     ratio, whole = near / (near + 2), exponent.convert("sitofp", "float")
     square = ratio * ratio
     higher = square * _polynomial(square, [2 / 3, 2 / 5, 2 / 7, 2 / 9], isa)
@@ -100,7 +114,55 @@ def log1p(x: Register, isa: Isa) -> Register:
     return log(total, isa) + is_nan(lost).select(0, lost)
 
 
-VECTORISED = {function.__name__: function for function in (exp, expm1, tanh, erf, log, log1p)}
+def _wave(name: str, x: Register, phase: float, isa: Isa) -> Register:
+    """Return sin(x + phase pi). It is worked out in float64, so that it is right near its zeros too."""
+    wide = x.convert("fpext", "double")
+    shifted = fma(wide, 1 / math.pi, phase, isa) + _WIDE_ROUNDER
+    turns = shifted - _WIDE_ROUNDER - phase
+    rest = wide - turns * _PI_HIGH - turns * _PI_LOW
+    sine = (rest * _polynomial(rest * rest, _SIN, isa)).convert("fptrunc", "float")
+    is_odd = shifted.convert("bitcast", "i64").convert("trunc", "i32") << 31
+    result = x.code.variable(x.eq(0).select(1 if phase else x, float_from(bits_of(sine) ^ is_odd)))
+    _ask_library(result, x.intrinsic("fabs") > 2.0**20, name, [x])
+    return result.get()
+
+
+def sin(x: Register, isa: Isa) -> Register:
+    return _wave("sin", x, 0.0, isa)
+
+
+def cos(x: Register, isa: Isa) -> Register:
+    return _wave("cos", x, 0.5, isa)
+
+
+def power(a: Register, b: Register, isa: Isa) -> Register:
+    """Work in float64, since the exponent multiplies the logarithm's error. Odd cases go to the C library."""
+    code, lanes = a.code, max(a.lanes, b.lanes)
+    a, b = a.splat(lanes), b.splat(lanes)
+    exponent, near = _around_one(a)
+    near = near.convert("fpext", "double")
+    ratio = near / (near + 2)
+    log2 = fma(ratio, _polynomial(ratio * ratio, _WIDE_LOG2, isa), exponent.convert("sitofp", "double"), isa)
+    product = _clamp(log2 * b.convert("fpext", "double"), -200, 200)
+    shifted = product + (_WIDE_ROUNDER + 1023)
+    scale = (shifted.convert("bitcast", "i64") << 52).convert("bitcast", "double")
+    found = _polynomial(product - (shifted - (_WIDE_ROUNDER + 1023)), _WIDE_EXP2, isa) * scale
+    is_zero = bits_of(a).eq(0) & (b > 0)
+    result = code.variable(is_zero.select(0, found.convert("fptrunc", "float")))
+    is_odd = ~(is_zero | (a >= 2.0**-126) & (a < math.inf) & (b.intrinsic("fabs") < math.inf))
+    _ask_library(result, is_odd, "pow", [a, b])
+    return result.get()
+
+
+def _ask_library(result: Variable, lanes: Register, name: str, operands: Sequence[Register]) -> None:
+    with lanes.code.when(lanes.convert("bitcast", f"i{lanes.lanes}", 1).ne(0)):
+        result.set(lanes.select(from_library(name, operands), result.get()))
+
+
+VECTORISED: dict[str, Callable[..., Register]] = {
+    **{function.__name__: function for function in (exp, expm1, tanh, erf, log, log1p, sin, cos)},
+    "pow": power,
+}
 
 
 def from_library(name: str, operands: Sequence[Register]) -> Register:

@@ -18,7 +18,7 @@ from oarlock.ir.prims import Window
 from oarlock.ir.value import Value
 from oarlock.passes.schedule import Invocation
 
-# A task should do this many vector multiply-adds. A row of more taps than this would make a kernel's code too long.
+# A task should do this many vector multiply-adds. A row of more taps and turns would make a kernel's code too long.
 _LEAST_WORK, _LONGEST_ROW = 1 << 13, 64
 _MOST_PARTS = 32
 
@@ -51,7 +51,7 @@ def fits(isa: Isa, x: Value, weight: Shape, window: Window) -> bool:
     outputs, group, *taps = weight
     if x.dtype is not dtypes.float32 or window.groups == 1 or outputs != window.groups * group or isa.lanes % group:
         return False
-    is_small = math.prod(taps) * group <= kernels.MOST_SUMS and taps[-1] <= _LONGEST_ROW
+    is_small = math.prod(taps) * group <= kernels.MOST_SUMS and taps[-1] * group <= _LONGEST_ROW
     return outputs >= isa.lanes and is_small and window.stride[-1] <= kernels.WIDEST_STRIP
 
 

@@ -29,6 +29,8 @@ from oarlock.passes.schedule import Access, Loop
 # A task is about this many cheap operations on elements: a few microseconds, which pays for handing it over.
 _TASK_COST = 1 << 17
 _COSTS = dict.fromkeys(("exp", "log", "tanh", "erf", "expm1", "log1p"), 12) | {"philox": 40, "div": 4, "sqrt": 4}
+# These are slow too, but work in float64 or the C library, and so gain nothing from longer vectors.
+_WIDE_COSTS = dict.fromkeys(("sin", "cos", "pow", "atan2"), 30)
 
 
 def plan_loop(loop: Loop, isa: Isa, threads: int, failures: list[Failure]) -> Launch:
@@ -77,7 +79,7 @@ def plan_loop(loop: Loop, isa: Isa, threads: int, failures: list[Failure]) -> La
     else:
         row = "ragged" if isinstance(sizes[-1], Symbolic) or sizes[-1] % lanes else "even"
     serial = [not step for step in strides[-1]] if scatters else list(reduced)
-    cost = sum([_COSTS.get(e.op, 1) for e in loop.body]) + 2 * len(accesses)
+    cost = sum([_COSTS.get(e.op) or _WIDE_COSTS.get(e.op, 1) for e in loop.body]) + 2 * len(accesses)
     cuts = _cut(
         sizes,
         serial,
