@@ -62,7 +62,8 @@ class Sites:
         return site if len(self._forward) < self._forward.limit else self._forward.remember(-1, site)
 
     def here(self) -> Site:
-        layers, owner, place = [], NOWHERE, None
+        layers: list[Any] = []
+        owner, place = NOWHERE, None
         for frame in _frames():
             code = frame.f_code
             if not code.co_filename.startswith(_PACKAGE):

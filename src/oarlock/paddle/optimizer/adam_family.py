@@ -43,7 +43,7 @@ class _Moments(Optimizer):
             # A Program's variable has no value yet. Its power then starts where Paddle's does.
             is_variable = isinstance(beta, Variable) or (isinstance(beta, Tensor) and beta._needs_startup)
             first = usual if is_variable else float(beta)
-            slots.add_counter(f"{name}_pow_acc", *_rounded(slots.dtype, first))
+            slots.add_counter(f"{name}_pow_acc", _rounded(slots.dtype, first)[0])
 
     def _corrected(self, slots: Slots, group: Group) -> tuple[float, float, float, float]:
         """Advance the powers. Return the factor on `mean / (sqrt(square) + epsilon)`, the betas and that epsilon."""
