@@ -3,9 +3,12 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from graph_kit import agree, each_isa, normal, run
+from graph_kit import agree, each_isa, normal, run, trace
 
+from oarlock.backends.base import Options
 from oarlock.backends.cpu import timing, winograd
+from oarlock.backends.cpu.blueprint import draw_up
+from oarlock.backends.cpu.executable import CpuExecutable
 from oarlock.ir import layout, prims
 from oarlock.ir.prims import Window
 
@@ -74,6 +77,15 @@ def test_other_patterns_are_left_to_a_loop(ending):
     operands = normal(24, 10), normal(10, 24), normal(24, 24)
     agree(body, *operands)
     assert loops_in(body, *operands)
+
+
+def test_a_result_that_is_wanted_only_at_the_end_keeps_no_operand_waiting():
+    def body(x, weight):
+        return [prims.matmul(prims.exp(x + turn), weight) * 2 for turn in range(8)]
+
+    x = normal(64, 1024)
+    plan = CpuExecutable(draw_up(trace(body, (x, normal(1024, 16))), (), Options()))
+    assert plan.peak_bytes < 2 * x.nbytes
 
 
 def test_an_update_still_overwrites_its_parameter():

@@ -45,11 +45,12 @@ def movement(shape: Shape, strides: Strides, result: Strides, columns: Any) -> i
 
 
 def attach(schedule: Schedule, donated: Iterable[int], offer_of: Callable[[Value], Offer | None]) -> None:
-    """Each kernel that takes a loop over moves down to where that loop was."""
+    """A kernel that takes a loop over stays where it is, unless it must wait for the loop's other operands."""
     makers = {step.results[0]: step for step in schedule.steps if isinstance(step, Invocation)}
     if not makers:
         return
     times = {step: time for time, step in enumerate(schedule.steps)}
+    ready = {storage: time for time, step in enumerate(schedule.steps) for storage in step.written()}
     uses = collections.Counter([storage for step in schedule.steps for storage in step.reads()])
     uses.update([output.storage for output in schedule.outputs])
     # A loop that may overwrite an input, as an optimizer's does, is better left to do so.
@@ -63,8 +64,9 @@ def attach(schedule: Schedule, donated: Iterable[int], offer_of: Callable[[Value
             continue
         source = max(sources, key=times.__getitem__)
         if (offer := offer_of(source.node)) and _fits(loop, source.results[0], offer):
+            must_wait = max([ready.get(storage, -1) for storage in loop.reads()]) > times[source]
             _absorb(source, loop)
-            steps[times[source]], steps[time] = None, source
+            steps[times[source]], steps[time] = (None, source) if must_wait else (source, None)
     schedule.steps = [step for step in steps if step is not None]
 
 
