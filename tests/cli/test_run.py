@@ -138,3 +138,10 @@ def test_bad_command_lines(run, words, message):
 
 def test_version(run):
     assert run("--version", launcher=OARLOCK) == (0, f"oarlock {oarlock.__version__}\n", "")
+
+
+def test_setuptools_comes_before_pip_as_it_does_with_paddle(run, tmp_path):
+    (tmp_path / "setuptools.py").write_text("")
+    (tmp_path / "pip.py").write_text("import sys; print('setuptools' in sys.modules)")
+    assert run("-c", "import pip")[1] == "False\n"
+    assert run("-c", "import paddle, pip")[1] == "True\n"

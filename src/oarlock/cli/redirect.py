@@ -1,5 +1,6 @@
 """An import hook under which `paddle` and `paddle.*` are the very modules of `oarlock.paddle`."""
 
+import contextlib
 import importlib
 import importlib.util
 import os
@@ -27,6 +28,10 @@ def _is_paddle(name: str) -> bool:
 
 class _Finder:
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name == "pip" and "paddle" in sys.modules:
+            # Setuptools can fail if it is first imported after pip. Paddle imports it, and PaddleNLP counts on that.
+            with contextlib.suppress(ImportError):
+                importlib.import_module("setuptools")
         real = importlib.util.find_spec(_PREFIX + name) if _is_paddle(name) else None
         if real is None:
             return None

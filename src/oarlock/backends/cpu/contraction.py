@@ -20,7 +20,10 @@ from oarlock.passes.invariants import root_of
 
 # Elements in each partial sum of a long reduction, and the fewest rows in one that runs down columns.
 _CHUNK_ELEMENTS, _CHUNK_ROWS = 1 << 14, 64
-_LEAST_PART, _LEAST_PART_ACROSS, _MOST_PARTS = 768, 384, 48
+# A long sum of products is cut into parts of at least so many terms, until it makes so many tasks. The second of each
+# pair is for an A that is read across its lines.
+_LEAST_PART, _LEAST_PART_ACROSS = 768, 384
+_TASKS, _TASKS_ACROSS, _MOST_PARTS = 8, 32, 48
 # A batch of products with so few multiply-adds in each takes less time in loops than setting up their tiles would.
 _TINY = 256
 
@@ -127,12 +130,10 @@ def _by_tiles(a: Value, b: Value, axes: Sequence[int], shape: Shape, order: Orde
     depth = sorted(axes, key=lambda axis: -abs(a.strides[axis] or b.strides[axis]))
     groups = [group_of(joint, group, *accesses) for group in (batch, rows, columns, depth)]
     work = Contraction(groups[0], groups[1], groups[2][0], groups[3])
-    parts = dims.lift(_count_parts, _blocks(work), extent(work.depth), work.depth[0].a)
-    spec = layout.Spec(shape, a.dtype, strides)
-    depth = extent(work.depth)
-    if not _may_be_several(
-        parts, depth if isinstance(depth, Symbolic) and dims.hint(_blocks(work)) <= 8 else 0, _LEAST_PART
-    ):
+    spec, terms, blocks = layout.Spec(shape, a.dtype, strides), extent(work.depth), _blocks(work)
+    parts = dims.lift(_count_parts, blocks, terms, work.depth[0].a)
+    may_grow = isinstance(terms, Symbolic) and 2 * dims.hint(blocks) <= _TASKS_ACROSS
+    if not _may_be_several(parts, terms if may_grow else 0, _LEAST_PART):
         return Value("tiles", (a, b), (work,), *spec)
     return sum_parts(_stack("tiles", (a, b), (work._replace(parts=parts),), parts, spec), "add")
 
@@ -144,7 +145,7 @@ def _blocks(work: Contraction) -> Any:
 def _count_parts(blocks: int, depth: int, a_stride: int) -> int:
     """Split a long sum with a small result, such as a weight gradient, so that it too can feed many threads."""
     # Cutting the result finely costs little where A is read as it lies, along the depth.
-    tasks, least = (8, _LEAST_PART) if a_stride == 1 else (32, _LEAST_PART_ACROSS)
+    tasks, least = (_TASKS, _LEAST_PART) if a_stride == 1 else (_TASKS_ACROSS, _LEAST_PART_ACROSS)
     parts = min(depth // least, max(tasks // blocks, depth // (blocks * 4096)), _MOST_PARTS)
     # Rounding more parts than this up to whole turns of the loop could leave one empty.
     return max(min(parts, math.isqrt(depth // MOST_UNROLLED)), 1)
