@@ -13,16 +13,12 @@ from typing import Any, NamedTuple
 from oarlock.backends.array import Array
 from oarlock.backends.base import Executable
 from oarlock.ir import dtypes, layout, origins, prims
+from oarlock.ir.complex_parts import FORMULAS, Parts, multiply
 from oarlock.ir.graph import Graph
 from oarlock.ir.prims import where
 from oarlock.ir.value import Value, as_value, placeholder
 
-Parts = tuple[Value, Value]
 _WHOLE = (0, 1)
-
-
-def _multiply(x: Parts, y: Parts, times: Callable[[Value, Value], Value] = Value.__mul__) -> Parts:
-    return times(x[0], y[0]) - times(x[1], y[1]), times(x[0], y[1]) + times(x[1], y[0])
 
 
 def _by_size(x: Parts) -> tuple[Value, Value, Value]:
@@ -64,31 +60,21 @@ def _sqrt(x: Parts) -> Parts:
 
 def _power(x: Parts, y: Parts) -> Parts:
     is_zero, is_one = x[0].eq(0) & x[1].eq(0) & (y[0] > 0), y[0].eq(0) & y[1].eq(0)
-    re, im = _exp(_multiply(_log(x), y))
+    re, im = _exp(multiply(_log(x), y))
     return where(is_one, 1, where(is_zero, 0, re)), where(is_one | is_zero, 0, im)
 
 
 _FORMULAS: dict[str, Callable[..., Any]] = {
-    "complex": lambda re, im: (re, im),
-    "real": lambda x: x[0],
-    "imag": lambda x: x[1],
-    "conj": lambda x: (x[0], -x[1]),
+    **FORMULAS,
     "neg": lambda x: (-x[0], -x[1]),
     "add": lambda x, y: (x[0] + y[0], x[1] + y[1]),
     "sub": lambda x, y: (x[0] - y[0], x[1] - y[1]),
-    "mul": _multiply,
     "div": _divide,
     "abs": _magnitude,
     "exp": _exp,
     "log": _log,
     "sqrt": _sqrt,
     "pow": _power,
-    "sin": lambda x: (prims.sin(x[0]) * prims.cosh(x[1]), prims.cos(x[0]) * prims.sinh(x[1])),
-    "cos": lambda x: (prims.cos(x[0]) * prims.cosh(x[1]), -prims.sin(x[0]) * prims.sinh(x[1])),
-    "sinh": lambda x: (prims.sinh(x[0]) * prims.cos(x[1]), prims.cosh(x[0]) * prims.sin(x[1])),
-    "cosh": lambda x: (prims.cosh(x[0]) * prims.cos(x[1]), prims.sinh(x[0]) * prims.sin(x[1])),
-    "eq": lambda x, y: x[0].eq(y[0]) & x[1].eq(y[1]),
-    "ne": lambda x, y: x[0].ne(y[0]) | x[1].ne(y[1]),
     "where": lambda chosen, x, y: (where(chosen, x[0], y[0]), where(chosen, x[1], y[1])),
 }
 _MOVES = frozenset("reshape permute broadcast slice stop_gradient copy assemble place gather scatter".split())
@@ -151,7 +137,7 @@ def _computed(node: Value, operands: list[Any]) -> Any:
     if node.prim == "reduce":
         return tuple(map(on_parts, operands[0].stored_parts()))
     if node.prim == "contract":
-        return _multiply(operands[0].stored_parts(), operands[1].stored_parts(), on_parts)
+        return multiply(operands[0].stored_parts(), operands[1].stored_parts(), on_parts)
     forms = [x.parts if isinstance(x, _Pair) else x for x in operands]
     if node.prim != "cast":
         return _FORMULAS[node.prim](*forms)

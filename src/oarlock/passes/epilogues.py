@@ -88,7 +88,7 @@ def _fits(loop: Loop, source: Storage, offer: Offer) -> bool:
     assert target is not None
     if offset or not math.prod(loop.shape) == target.size == source.size:
         return False
-    if strides != layout.dense_strides(loop.shape, layout.memory_order(strides)):
+    if not layout.is_dense(loop.shape, strides):
         return False
     if target.dtype is not source.dtype and not (offer.has_offsets and target.dtype.is_half):
         return False

@@ -98,7 +98,11 @@ def plan_loop(loop: Loop, isa: Isa, threads: int, failures: list[Failure]) -> La
 
 def _vectors_at_once(row: int, lanes: int) -> int:
     """Long chains of arithmetic run faster side by side, unless the overlap at a row's end wastes more."""
-    return next((count for count in (4, 2) if count * lanes < row >= 12 * (-row % (count * lanes))), 1)
+    for count in (4, 2):
+        width = count * lanes
+        if row > width and 12 * (-row % width) <= row:
+            return count
+    return 1
 
 
 def _can_turn(access: Access, steps: list[Any], sizes: layout.Shape, isa: Isa) -> bool:

@@ -8,16 +8,12 @@ from typing import Any
 
 from oarlock.formats.portable.scope import Unsupported
 from oarlock.ir import dtypes, prims
+from oarlock.ir.complex_parts import FORMULAS, Parts, multiply
 from oarlock.ir.graph import Graph
 from oarlock.ir.value import Value
 
-Parts = tuple[Value, Value]
 # These treat both parts alike. So do `reduce` and `scatter`, when they add or set.
 _LINEAR = "add sub neg where copy stop_gradient require reshape permute broadcast slice gather assemble place".split()
-
-
-def _times(a: Parts, b: Parts, product: Callable[[Value, Value], Value] = Value.__mul__) -> Parts:
-    return product(a[0], b[0]) - product(a[1], b[1]), product(a[0], b[1]) + product(a[1], b[0])
 
 
 def _scaled(z: Parts) -> tuple[Value, Parts]:
@@ -34,7 +30,7 @@ def _size(z: Parts) -> Value:
 
 def _over(a: Parts, b: Parts) -> Parts:
     scale, (re, im) = _scaled(b)
-    above, below = _times(a, (re, -im)), scale * (re * re + im * im)
+    above, below = multiply(a, (re, -im)), scale * (re * re + im * im)
     return above[0] / below, above[1] / below
 
 
@@ -54,25 +50,15 @@ def _tanh(z: Parts) -> Parts:
 
 
 _FORMULAS: dict[str, Callable[..., Any]] = {
-    "real": lambda z: z[0],
-    "imag": lambda z: z[1],
-    "conj": lambda z: (z[0], -z[1]),
-    "complex": lambda re, im: (re, im),
-    "eq": lambda a, b: a[0].eq(b[0]) & a[1].eq(b[1]),
-    "ne": lambda a, b: a[0].ne(b[0]) | a[1].ne(b[1]),
+    **FORMULAS,
     "abs": _size,
-    "mul": _times,
     "div": _over,
     "pow": _power,
     "exp": lambda z: _polar(prims.exp(z[0]), z[1]),
     "log": lambda z: (prims.log(_size(z)), prims.atan2(z[1], z[0])),
     "log1p": lambda z: _FORMULAS["log"]((z[0] + 1, z[1])),
     "expm1": lambda z: (_FORMULAS["exp"](z)[0] - 1, _FORMULAS["exp"](z)[1]),
-    "sin": lambda z: (prims.sin(z[0]) * prims.cosh(z[1]), prims.cos(z[0]) * prims.sinh(z[1])),
-    "cos": lambda z: (prims.cos(z[0]) * prims.cosh(z[1]), -prims.sin(z[0]) * prims.sinh(z[1])),
     "tan": lambda z: _tanh(z[::-1])[::-1],
-    "sinh": lambda z: _FORMULAS["sin"](z[::-1])[::-1],
-    "cosh": lambda z: _FORMULAS["cos"]((-z[1], z[0])),
     "tanh": _tanh,
     "sqrt": lambda z: _polar(prims.sqrt(_size(z)), prims.atan2(z[1], z[0]) / 2),
 }
@@ -99,7 +85,7 @@ def _on_parts(node: Value, operands: Sequence[Any]) -> Any:
         case "cast":
             return _converted(operands[0], node.dtype)
         case "contract":
-            return _times(operands[0], operands[1], on_reals)
+            return multiply(operands[0], operands[1], on_reals)
         case prim if prim in _FORMULAS:
             return _FORMULAS[prim](*operands)
     raise Unsupported(f"the format has nothing like the primitive {node.prim} for complex numbers")
