@@ -6,7 +6,7 @@ import traceback
 import ml_dtypes
 import numpy as np
 import pytest
-from graph_kit import each_isa, normal, trace
+from graph_kit import array, each_isa, normal, trace
 from guard_pages import run_fenced
 
 from oarlock.backends.base import Options
@@ -46,6 +46,9 @@ def cases():
             lambda a, b, bias, residual: (prims.matmul(a, b) + bias + residual).astype(dtypes.float16),
             (normal(rows, depth), normal(depth, columns), normal(columns), normal(rows, columns)),
         )
+    for order, dtype in [(None, np.float32), ((1, 0), np.float32), ((1, 0), ml_dtypes.bfloat16)]:
+        # Mostly zeros, which are skipped.
+        yield prims.matmul, (array(np.eye(397, 77, dtype=dtype), order), normal(77, 251, dtype=dtype))
     for shape in [(3, 5), (3, 17), (67, 1031), (1, 40001)]:
         yield lambda x: (prims.exp(x), x.sum(0), x.sum(1), x.permute((1, 0)).copy(), x > 0), (normal(*shape),)
     for geometry in [

@@ -23,6 +23,8 @@ class Isa(NamedTuple):
     converts_float16: bool = True
     # "native" uses the CPU's bfloat16 dot instruction. "emulated" spells it out, so any machine can test that path.
     bfloat16_dot: str | None = None
+    # The share of zeros from which a product is faster for skipping them. That takes a load for each multiply-add.
+    sparse_from: float | None = None
 
     @property
     def lanes(self) -> int:
@@ -51,7 +53,7 @@ class Isa(NamedTuple):
 
 
 _X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
-_AVX2_NEEDS = ("avx2", "fma", "f16c", "bmi2")
+_AVX2_NEEDS = ("avx2", "fma", "f16c", "bmi", "bmi2")
 _AVX512_NEEDS = (*_AVX2_NEEDS, "avx512f", "avx512dq", "avx512bw", "avx512vl")
 
 
@@ -59,13 +61,13 @@ def _enable(features: tuple[str, ...]) -> str:
     return ",".join("+" + feature for feature in features)
 
 
-_AVX512 = Isa("avx512", _X86, "x86-64", _enable(_AVX512_NEEDS), 64, (8, 8, 8, 6))
+_AVX512 = Isa("avx512", _X86, "x86-64", _enable(_AVX512_NEEDS), 64, (8, 8, 8, 6), sparse_from=0.45)
 KNOWN = {
     isa.name: isa
     for isa in (
         _AVX512._replace(name="avx512_bf16", features=_AVX512.features + ",+avx512bf16", bfloat16_dot="native"),
         _AVX512,
-        Isa("avx2", _X86, "x86-64", _enable(_AVX2_NEEDS), 32, (8, 6, 4)),
+        Isa("avx2", _X86, "x86-64", _enable(_AVX2_NEEDS), 32, (8, 6, 4), sparse_from=0.35),
         Isa("neon", _ARM, "generic", "+neon", 16, (8, 8, 6)),
         Isa("generic", _X86, "generic", "", 16, (6, 4), has_fma=False, converts_float16=False),
     )

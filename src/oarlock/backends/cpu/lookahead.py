@@ -44,6 +44,14 @@ def _last(count: Register, step: int) -> Register:
     return (count - 1) // step * step
 
 
+def fetch_several(top: Variable, floor: Register, count: int) -> None:
+    """Prefetch and pop `count` lines, if there are so many."""
+    with floor.code.when(floor.at(count - 1).below(top.get())):
+        for at in range(count):
+            top.get().at(-at).load("ptr").prefetch(2)
+        top.set(top.get().at(-count))
+
+
 def fetch_one(top: Variable, floor: Register) -> None:
     """Prefetch the top line and pop it. The entry at `floor` stays, and must be the address of something in cache."""
     top.get().load("ptr").prefetch(2)

@@ -16,14 +16,14 @@ from oarlock.ir.dtypes import DType
 
 # Packed rows lie this many elements further apart than their length, so that they fall in different cache sets.
 ROW_GAP = 16
-_PARAMETERS = "ptr", "ptr", "ptr", "i64", "ptr", "i64"
+PARAMETERS = "ptr", "ptr", "ptr", "i64", "ptr", "i64"
 
 
-def _reader(isa: Isa, dtype: DType) -> Callable[[Register, int], Register]:
+def reader(isa: Isa, dtype: DType) -> Callable[[Register, int], Register]:
     return lambda place, lanes: elements.decode(place.load(elements.in_memory(dtype), lanes), dtype, isa)
 
 
-def _is_run(table: Register, length: int) -> Register:
+def is_run(table: Register, length: int) -> Register:
     """Tell whether the next `length` offsets are consecutive."""
     code = table.code
     if length == 1:
@@ -39,7 +39,7 @@ def pack_panels(isa: Isa, dtype: DType, width: int, vectors: int, transposes: bo
     `transposes` says that the source is likely to be contiguous in depth, and not across lines. With `pairs`, each word
     written holds the bfloat16 at two depths, and an odd depth ends with a zero.
     """
-    code, read = Function("kernel", _PARAMETERS), _reader(isa, dtype)
+    code, read = Function("kernel", PARAMETERS), reader(isa, dtype)
     target, source, lines, count, depths, depth = code.parameters
     stored, element, grain = elements.in_memory(dtype), elements.in_register(dtype), 2 if pairs else 1
     lanes, row = isa.vector_bytes // dtypes.compute_type(dtype).itemsize, vectors * width
@@ -67,7 +67,7 @@ def pack_panels(isa: Isa, dtype: DType, width: int, vectors: int, transposes: bo
             start, places = start_of(line), [source.at(lines.at(line + at).load(), stored) for at in range(width)]
             with code.loop(0, words, lanes) as word:
                 k, span = word * grain, lanes * grain
-                for whole in code.either((k + span <= depth) & _is_run(depths.at(k), span)):
+                for whole in code.either((k + span <= depth) & is_run(depths.at(k), span)):
                     if not whole:
                         one_by_one(line, word, (word + lanes).min(words))
                         continue
@@ -81,7 +81,7 @@ def pack_panels(isa: Isa, dtype: DType, width: int, vectors: int, transposes: bo
     band = 8
     with code.loop(0, words, band) as first, code.loop(0, count, width) as line:
         last = (first + band).min(words)
-        for whole in code.either(_is_run(lines.at(line), width)):
+        for whole in code.either(is_run(lines.at(line), width)):
             if not whole:
                 one_by_one(line, first, last)
                 continue
@@ -95,12 +95,12 @@ def pack_panels(isa: Isa, dtype: DType, width: int, vectors: int, transposes: bo
 @launch.compiled
 def pack_rows(isa: Isa, dtype: DType) -> Function:
     """Write each line's elements one after another."""
-    code, read = Function("kernel", _PARAMETERS), _reader(isa, dtype)
+    code, read = Function("kernel", PARAMETERS), reader(isa, dtype)
     target, source, lines, count, depths, depth = code.parameters
     stored, element, band = elements.in_memory(dtype), elements.in_register(dtype), 2 * isa.lanes
     with code.loop(0, depth, band) as first:
         offset = depths.at(first).load()
-        for whole in code.either((first + band <= depth) & _is_run(depths.at(first), band)):
+        for whole in code.either((first + band <= depth) & is_run(depths.at(first), band)):
             with code.loop(0, count) as line:
                 start, place = target.at(line * (depth + ROW_GAP), element), source.at(lines.at(line).load(), stored)
                 if whole:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from oarlock.backends.cpu import launch, offsets
+from oarlock.backends.cpu import launch, offsets, sparse_packing
 from oarlock.backends.cpu.builder import Function, Register, Variable
 from oarlock.backends.cpu.isa import Isa
 from oarlock.backends.cpu.packing import ROW_GAP
@@ -26,6 +26,9 @@ class Choice(NamedTuple):
     # Zero where an operand is small enough to be in cache already.
     push_a: Any
     push_b: Any
+    # What takes the place of the first two where A has many zeros, or zero.
+    sparse_kernel: Any
+    pack_sparse: Any
     a_in_panels: Any
     # 2 if elements are packed in pairs along the depth, and otherwise 1.
     grain: Any
@@ -63,7 +66,8 @@ class Sizes(NamedTuple):
     ending: Any
 
 
-_ROUTINES = "microkernel", "pack_a", "pack_b", "push_a", "push_b"
+_ROUTINES = "microkernel", "pack_a", "pack_b", "push_a", "push_b", "sparse_kernel", "pack_sparse"
+_SAMPLES = 64
 
 
 class _Scratch(NamedTuple):
@@ -128,6 +132,12 @@ def _fill_packed(choice: Choice, scratch: _Scratch, depth: Register) -> None:
         )
 
 
+def _sparse_rows(rows: Register) -> Register:
+    """Return the rows in each of as few equal strips as will do."""
+    strips = (rows + sparse_packing.MOST_ROWS - 1) // sparse_packing.MOST_ROWS
+    return ((rows + strips - 1) // strips + sparse_packing.ABREAST - 1) & -sparse_packing.ABREAST
+
+
 class _Block(NamedTuple):
     """Which part of the product a task does."""
 
@@ -149,8 +159,8 @@ def _decode(choice: Choice, sizes: Sizes, task: Register) -> _Block:
 
 
 class _Driver:
-    def __init__(self) -> None:
-        self.code = launch.new_kernel()
+    def __init__(self, isa: Isa) -> None:
+        self.code, self.isa = launch.new_kernel(), isa
         self.frame, self.words, self.task, self.memory = self.code.parameters
         self.choice = choice = launch.read_words(self.words, Choice, _ROUTINES)
         self.sizes = sizes = launch.read_words(self.words.at(len(choice)), Sizes)
@@ -211,9 +221,24 @@ class _Driver:
         corners = scratch.a_rows.load() + scratch.a_depth.load(), scratch.b_columns.load() + scratch.b_depth.load()
         return self._moved([a - corners[0], b - corners[1]])
 
+    def _is_sparse(self, depth: Register) -> Register:
+        """Tell from a sample whether this block of A has enough zeros that skipping them pays."""
+        code, scratch, size = self.code, self.scratch, self.sizes.a_itemsize
+        zeros, done = code.variable(0), code.fresh("sampled")
+        with code.when(self._has("sparse_kernel")), code.loop(0, _SAMPLES) as sample:
+            with code.when(sample.eq(_SAMPLES // 4) & zeros.get().eq(0)):
+                code.jump(done)
+            row, k = sample * self.rows // _SAMPLES, sample * 37 % _SAMPLES * depth // _SAMPLES
+            # The last two bytes tell, whichever type of float it is.
+            end = self.a.at((scratch.a_rows.at(row).load() + scratch.a_depth.at(k).load() + 1) * size, "i8")
+            zeros.set(zeros.get() + (end.at(-1, "i16").load("i16") & 0x7FFF).eq(0).select(1, 0))
+        code.label(done)
+        return zeros.get() > int(_SAMPLES * (self.isa.sparse_from or 1))
+
     def _multiply_strips(self, start: Register, depth: Register, next_a: Register, top: Variable) -> None:
         code, choice, sizes, scratch, rows = self.code, self.choice, self.sizes, self.scratch, self.rows
-        packs_a, packs_b, step = self._has("pack_a"), self._has("pack_b"), choice.strip_rows
+        is_sparse, packs_b = self._is_sparse(depth), self._has("pack_b")
+        packs_a, step = is_sparse | self._has("pack_a"), is_sparse.select(_sparse_rows(rows), choice.strip_rows)
         padded, wide = depth + depth % choice.grain, choice.width * choice.tile_vectors
         in_place = self.b.at((scratch.b_depth.load() + scratch.b_columns.load()) * sizes.b_itemsize, "i8")
         arguments, top_of_b = code.stack("i64", len(Strip._fields)), top.get()
@@ -221,8 +246,8 @@ class _Driver:
             count = (rows - row).min(step)
             with code.when(packs_a):
                 whole = (count + choice.tile_rows - 1) // choice.tile_rows * choice.tile_rows
-                a_block = scratch.a_rows.at(row), whole, scratch.a_depth, depth
-                code.call(choice.pack_a, [scratch.packed_a, self.a, *a_block])
+                a_block = scratch.a_rows.at(row), is_sparse.select(count, whole), scratch.a_depth, depth
+                code.call(is_sparse.select(choice.pack_sparse, choice.pack_a), [scratch.packed_a, self.a, *a_block])
             with code.when(self._has("push_a")):
                 stays = row + step < rows
                 ahead = stays.select(row + step, 0)
@@ -253,9 +278,9 @@ class _Driver:
             )
             for at, value in enumerate(strip):
                 arguments.at(at).store(value)
-            top.set(code.call(choice.microkernel, [arguments], "ptr"))
+            top.set(code.call(is_sparse.select(choice.sparse_kernel, choice.microkernel), [arguments], "ptr"))
 
 
 @launch.compiled
 def tile_driver(isa: Isa) -> Function:
-    return _Driver().generate()
+    return _Driver(isa).generate()

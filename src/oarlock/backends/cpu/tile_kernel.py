@@ -66,7 +66,9 @@ class Strip(NamedTuple):
     words: Any
 
 
-_ADDRESSES = "a", "a_rows", "a_depth", "b", "c", "c_rows", "c_columns", "top", "floor", "frame", "words"
+def read_strip(code: Function) -> Strip:
+    addresses = "a", "a_rows", "a_depth", "b", "c", "c_rows", "c_columns", "top", "floor", "frame", "words"
+    return launch.read_words(code.parameters[0], Strip, addresses)
 
 
 def _dot(a: Register, b: Register, total: Register, isa: Isa) -> Register:
@@ -80,25 +82,22 @@ def _dot(a: Register, b: Register, total: Register, isa: Isa) -> Register:
     return total
 
 
-class _Corner(NamedTuple):
-    """A tile of C, by its first row and its first vector of columns."""
+class Corner(NamedTuple):
+    """A tile of C, by its first row and the column at which each of its vectors starts."""
 
     isa: Isa
     tile: Tile
     strip: Strip
     top: Register
-    left: Register
-
-    def _columns(self) -> list[Register]:
-        return [self.strip.c_columns.at(self.left + vector).load() for vector in range(self.tile.vectors)]
+    columns: list[Register]
 
     def _rows(self) -> list[Register]:
         return [self.strip.c_rows.at(self.top + row).load() for row in range(self.tile.rows)]
 
     def _places(self, start: Register, dtype: DType) -> list[Register]:
-        element, columns = elements.in_memory(dtype), self._columns()
+        element = elements.in_memory(dtype)
         starts = [start.at(row, element) for row in self._rows()]
-        return [start.at(column, element) for start in starts for column in columns]
+        return [start.at(column, element) for start in starts for column in self.columns]
 
     def prefetch(self) -> None:
         tile, strip = self.tile, self.strip
@@ -112,6 +111,8 @@ class _Corner(NamedTuple):
 
     def store(self, sums: list[Variable]) -> None:
         tile, strip, code = self.tile, self.strip, self.top.code
+        for total in sums:
+            total.set(total.get() + 0)  # A sum that underflows to -0 would otherwise show whether zeros were skipped.
         with code.when(strip.accumulates.ne(0)):
             # Every load comes before any store, since at an edge two sums share a place.
             for total, place in zip(sums, self._places(strip.c, tile.dtype)):
@@ -129,7 +130,7 @@ class _Corner(NamedTuple):
             Finisher(self.isa, epilogue, strip.frame, strip.words),
             launch.operand(strip.frame, epilogue.target),
         )
-        for total, (row, column) in zip(sums, itertools.product(self._rows(), self._columns())):
+        for total, (row, column) in zip(sums, itertools.product(self._rows(), self.columns)):
             value = finisher.finish(total.get(), column, offset := strip.c_start + row + column)
             target.at(offset, value.element).store(value)
 
@@ -137,7 +138,7 @@ class _Corner(NamedTuple):
 @launch.compiled
 def tile_kernel(isa: Isa, tile: Tile) -> Function:
     code = Function("kernel", ("ptr",), "ptr")
-    strip = launch.read_words(code.parameters[0], Strip, _ADDRESSES)
+    strip = read_strip(code)
     element, lanes = elements.in_memory(tile.dtype), isa.vector_bytes // tile.dtype.itemsize
     b_step = tile.vectors * tile.width if tile.packed else strip.b_step
     stored, grain = ("i16", 2) if tile.pairs else (element, 1)
@@ -147,7 +148,8 @@ def tile_kernel(isa: Isa, tile: Tile) -> Function:
         rows = [strip.a.at(strip.a_rows.at(top + row).load(), stored) for row in range(tile.rows)]
         panel = code.variable(strip.b)
         with code.loop(0, strip.vectors, tile.vectors) as left:
-            corner = _Corner(isa, tile, strip, top, left)
+            starts = [strip.c_columns.at(left + vector).load() for vector in range(tile.vectors)]
+            corner = Corner(isa, tile, strip, top, starts)
             with code.when(strip.depth >= 32):
                 corner.prefetch()
             sums = [code.variable(code.constant(0, element, lanes)) for _ in range(tile.rows * tile.vectors)]

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 from typing import Any, NamedTuple
 
-from oarlock.backends.cpu import lookahead, packing, tile_driver
+from oarlock.backends.cpu import lookahead, packing, sparse_kernel, sparse_packing, tile_driver
 from oarlock.backends.cpu.epilogue import Epilogue
 from oarlock.backends.cpu.isa import Isa, level2_bytes
 from oarlock.backends.cpu.tile_driver import Choice
@@ -66,20 +66,24 @@ def choose(*fields: Any) -> Choice:
     tile = _choose_tile(problem, budget)
     depth = part_depth(problem.depth, problem.parts)
     depth_block = _depth_block(problem, depth)
-    columns = _even_block(
-        problem.columns, min(budget // depth_block, tile_driver.MOST_COLUMNS), tile.vectors * tile.width
-    )
+    most_columns, unit = min(budget // depth_block, tile_driver.MOST_COLUMNS), _sparse_columns(problem, tile)
+    unit = unit if 4 * unit <= 5 * most_columns else 0
+    columns = _even_block(problem.columns, most_columns, unit or tile.vectors * tile.width)
     side_by_side = 0 < abs(problem.a_batch) < max(abs(problem.a_row), abs(problem.a_depth))
-    row_block, column_block = _task_size(problem, tile, columns, depth <= depth_block and not side_by_side)
+    row_block, column_block = _task_size(problem, tile, columns, unit, depth <= depth_block and not side_by_side)
     (pack_a, a_in_panels), (push_a, push_b) = _packer_of_a(problem, tile), _pushers(problem, tile)
     tile = tile._replace(a_step=_a_step(problem, tile, bool(pack_a), a_in_panels))
     strip = tile_driver.PACKED_TILES if pack_a else max(_STRIP_BYTES // (4 * tile.rows * depth_block), 1)
+    may_skip = unit and row_block >= 32 and _fills(column_block, unit)
+    skipper, pack_sparse = _skippers(problem, tile) if may_skip else (0, 0)
     return Choice(
         microkernel=tile_kernel(problem.isa, tile),
         pack_a=pack_a,
         pack_b=_packer_of_b(problem, tile),
         push_a=push_a,
         push_b=push_b,
+        sparse_kernel=skipper,
+        pack_sparse=pack_sparse,
         a_in_panels=int(a_in_panels),
         grain=2 if tile.pairs else 1,
         tile_rows=tile.rows,
@@ -172,6 +176,31 @@ def _packer_of_a(problem: Problem, tile: Tile) -> tuple[int, bool]:
     return (packing.pack_rows(problem.isa, problem.a) if converts else 0), False
 
 
+def _runs_along(problem: Problem) -> bool:
+    """Tell whether every whole vector of A's depths is contiguous."""
+    return problem.a_depth == 1 and (problem.depth_rank == 1 or not problem.run % problem.isa.lanes)
+
+
+def _sparse_columns(problem: Problem, tile: Tile) -> int:
+    """Return the columns that the sparse microkernel takes at a time, or 0 if it cannot serve."""
+    fits = problem.isa.sparse_from and problem.c is dtypes.float32 and tile.packed and not tile.pairs
+    if not (fits and (_runs_along(problem) or problem.a_row == 1) and min(problem.rows, problem.depth) >= 32):
+        return 0
+    unit = sparse_kernel.panels_at_once(tile) * tile.vectors * tile.width
+    return unit if tile.vectors > 1 and _fills(problem.columns, unit) else 0
+
+
+def _fills(columns: int, unit: int) -> bool:
+    return 8 * columns >= 7 * ceil_div(columns, unit) * unit
+
+
+def _skippers(problem: Problem, tile: Tile) -> tuple[int, int]:
+    """Return the sparse microkernel and its packer."""
+    isa, across = problem.isa, not _runs_along(problem)
+    kernel = sparse_kernel.sparse_kernel(isa, tile._replace(rows=1, a_step=0), across)
+    return kernel, sparse_packing.pack_marked(isa, problem.a, across)
+
+
 def _packer_of_b(problem: Problem, tile: Tile) -> int:
     if problem.in_panels or not tile.packed:
         return 0
@@ -207,14 +236,15 @@ def _is_spread(*strides: int) -> bool:
     return 1 in strides and max(map(abs, strides)) > _NEAR
 
 
-def _task_size(problem: Problem, tile: Tile, columns: int, keeps_b: bool) -> tuple[int, int]:
+def _task_size(problem: Problem, tile: Tile, columns: int, unit: int, keeps_b: bool) -> tuple[int, int]:
     """Return the rows and columns in a task: as many as keeps every thread busy.
 
-    If a thread `keeps_b` packed from one task to the next, short tasks cost nothing.
+    If a thread `keeps_b` packed from one task to the next, short tasks cost little. Blocks of columns stay multiples
+    of the sparse microkernel's `unit` for as long as they can.
     """
     wide, threads, sums = tile.vectors * tile.width, problem.threads, problem.batch * problem.parts
     least = _LEAST_WORK * tile.width * problem.parts // (problem.depth * columns) + 1
-    most = min(max(4 * least, 8 * tile.rows), tile_driver.MOST_ROWS) if keeps_b else _MOST_ROWS
+    most = min(max(4 * least, 96 if unit else 8 * tile.rows), tile_driver.MOST_ROWS) if keeps_b else _MOST_ROWS
     rows = _even_block(problem.rows, _MOST_ROWS if sums >= 4 * threads else most, tile.rows)
     total = problem.batch * problem.rows * problem.columns * problem.depth // tile.width
     wanted = min(total // _LEAST_WORK, threads * (2 if keeps_b else 3)) if threads > 1 else 1
@@ -233,7 +263,8 @@ def _task_size(problem: Problem, tile: Tile, columns: int, keeps_b: bool) -> tup
             break
         # Halving the columns reads A again, which costs less than packing B again.
         if columns > wide and (2 * columns >= rows or rows == tile.rows):
-            columns = ceil_div(columns, 2 * wide) * wide
+            grain = unit if 0 < unit < columns else wide
+            columns = ceil_div(columns, 2 * grain) * grain
         elif rows > tile.rows:
             rows = ceil_div(rows, 2 * tile.rows) * tile.rows
         else:

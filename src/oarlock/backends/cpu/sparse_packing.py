@@ -1,0 +1,91 @@
+"""Generates the routine that copies a strip of A for the sparse microkernel, and marks which elements are not zero."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from oarlock.backends.cpu import elements, launch, packing
+from oarlock.backends.cpu.builder import Function, Register
+from oarlock.backends.cpu.isa import Isa
+from oarlock.ir.dtypes import DType
+
+MOST_ROWS = 128
+# An A that is read across its lines keeps this many rows side by side, which fill a cache line.
+ABREAST = 16
+_SUMS_BYTES, _MARKS_BYTES = 1 << 17, 1 << 16
+
+
+def slice_depth(isa: Isa) -> int:
+    """Return the depths that are multiplied at a time: a word of marks, or what makes a slice of B 16 KiB."""
+    return min(2048 // isa.vector_bytes, 64)
+
+
+class Marked(NamedTuple):
+    """The layout of a packed strip: room for its sums, a bit for each element, and the elements slice by slice."""
+
+    isa: Isa
+    start: Register
+    rows: Register
+    across: bool
+
+    def marks(self, row: Register, first: Register) -> Register:
+        """Return the word that has a bit for each depth of the slice that starts at `first`."""
+        return self.start.at(_SUMS_BYTES, "i8").at(first // slice_depth(self.isa) * MOST_ROWS + row)
+
+    def values(self, row: Register, first: Register) -> Register:
+        """Return where a row's elements begin in that slice."""
+        span, padded = slice_depth(self.isa), (self.rows + ABREAST - 1) & -ABREAST
+        within = (row & -ABREAST) * span + (row & ABREAST - 1) if self.across else row * span
+        return self.start.at(_SUMS_BYTES + _MARKS_BYTES, "i8").at(first * padded + within, "float")
+
+    @property
+    def step(self) -> int:
+        return ABREAST if self.across else 1
+
+
+@launch.compiled
+def pack_marked(isa: Isa, dtype: DType, across: bool) -> Function:
+    """Write a packer. Unless A is read `across` its lines, each whole vector of depths must be contiguous."""
+    code = Function("kernel", packing.PARAMETERS)
+    target, source, lines, count, depths, depth = code.parameters
+    marked, span = Marked(isa, target, count, across), slice_depth(isa)
+    with code.loop(0, depth, span) as first:
+        copy = _copy_across if across else _copy_along
+        copy(marked, dtype, source, lines, depths.at(first), first, (depth - first).min(span))
+    return code
+
+
+def _copy_along(
+    marked: Marked, dtype: DType, source: Register, lines: Register, depths: Register, first: Register, count: Register
+) -> None:
+    code, isa, stored = source.code, marked.isa, elements.in_memory(dtype)
+    read, span, lanes = packing.reader(isa, dtype), slice_depth(isa), isa.lanes
+    for full in code.either(count.eq(span)):
+        with code.loop(0, marked.rows) as row:
+            line, target, bits = source.at(lines.at(row).load(), stored), marked.values(row, first), code.variable(0)
+            ragged = [(code.each(0, count & -lanes, lanes), lanes), (code.each(count & -lanes, count), 1)]
+            for positions, width in [(map(code.index, range(0, span, lanes)), lanes)] if full else ragged:
+                for k in positions:
+                    target.at(k, "float").store(values := read(line.at(depths.at(k).load(), stored), width))
+                    bits.set(bits.get() | values.ne(0).convert("bitcast", f"i{width}", 1).convert("zext", "i64") << k)
+            marked.marks(row, first).store(bits.get())
+
+
+def _copy_across(
+    marked: Marked, dtype: DType, source: Register, lines: Register, depths: Register, first: Register, count: Register
+) -> None:
+    code, stored, read = source.code, elements.in_memory(dtype), packing.reader(marked.isa, dtype)
+    with code.loop(0, marked.rows, ABREAST) as row:
+        target, marks = marked.values(row, first), marked.marks(row, first)
+        marks.store(code.constant(0, "i64", ABREAST))
+        for is_run in code.either(packing.is_run(lines.at(row), ABREAST)):
+            places = source.at(lines.at(row).load("i64", 1 if is_run else ABREAST), stored)
+            # Half a word at a time, so that marks take no more lanes than values do.
+            with code.loop(0, count, 32) as half:
+                bits, bit = (code.variable(code.constant(value, "i32", ABREAST)) for value in (0, 1))
+                with code.loop(half, count.min(half + 32)) as k:
+                    values = read(places.at(depths.at(k).load(), stored), ABREAST)
+                    target.at(k * ABREAST, "float").store(values)
+                    bits.set(bits.get() | values.ne(0).select(bit.get(), 0))
+                    bit.set(bit.get() << 1)
+                marks.store(marks.load("i64", ABREAST) | bits.get().convert("zext", "i64") << half)
