@@ -148,7 +148,8 @@ def _count_parts(blocks: int, depth: int, a_stride: int) -> int:
     tasks, least = (_TASKS, _LEAST_PART) if a_stride == 1 else (_TASKS_ACROSS, _LEAST_PART_ACROSS)
     parts = min(depth // least, max(tasks // blocks, depth // (blocks * 4096)), _MOST_PARTS)
     # Rounding more parts than this up to whole turns of the loop could leave one empty.
-    return max(min(parts, math.isqrt(depth // MOST_UNROLLED)), 1)
+    parts = min(parts, math.isqrt(depth // MOST_UNROLLED))
+    return max(parts - parts % 2, 1)
 
 
 def with_panels(node: Value, isa: Isa) -> Value:

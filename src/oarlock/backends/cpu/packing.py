@@ -6,6 +6,7 @@ depth k is `source[lines[i] + depths[k]]`.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 
 from oarlock.backends.cpu import elements, launch
@@ -77,18 +78,33 @@ def pack_panels(isa: Isa, dtype: DType, width: int, vectors: int, transposes: bo
                         start.at((word + at) * row, element).store(column.shuffle(range(width)))
         return code
 
-    # Taking a few depths at a time reads the source along its lines, and writes whole cache lines.
-    band = 8
-    with code.loop(0, words, band) as first, code.loop(0, count, width) as line:
-        last = (first + band).min(words)
-        for whole in code.either(is_run(lines.at(line), width)):
-            if not whole:
-                one_by_one(line, first, last)
-                continue
-            start, place = start_of(line), source.at(lines.at(line).load(), stored)
-            for full in code.either(last.eq(first + band)):
-                for word in [first + more for more in range(band)] if full else code.each(first, last):
+    def vector_by_vector(line: Register, first: Register, last: Register) -> None:
+        with code.loop(line, line + row, width) as part:
+            for whole in code.either(is_run(lines.at(part), width)):
+                if not whole:
+                    one_by_one(part, first, last)
+                    continue
+                start, place = start_of(part), source.at(lines.at(part).load(), stored)
+                with code.loop(first, last) as word:
                     start.at(word * row, element).store(across(place, word, width))
+
+    # Taking a few depths at a time reads the source along its lines, and writes whole cache lines. A panel narrower
+    # than a vector still copies whole ones, and later depths overwrite the excess, so there must be enough of them.
+    band, span = 8, -(-row // lanes) * lanes
+    with code.loop(0, words, band) as first:
+        bases = [source.at(depths.at(first + more).load(), stored) for more in range(band)]
+        panel, is_full = code.variable(target.at(first * row, element)), first + band + (span - 1) // row <= words
+        with code.loop(0, count, row) as line:
+            for whole in code.either(is_run(lines.at(line), span) & is_full):
+                if not whole:
+                    vector_by_vector(line, first, (first + band).min(words))
+                    continue
+                offset = lines.at(line).load()
+                for more, at in itertools.product(range(band), range(0, span, lanes)):
+                    place = (source if pairs else bases[more]).at(offset, stored).at(at, stored)
+                    copied = across(place, first + more, lanes) if pairs else read(place, lanes)
+                    panel.get().at(more * row + at, element).store(copied)
+            panel.set(panel.get().at(words * row, element))
     return code
 
 

@@ -170,7 +170,7 @@ def _packer_of_a(problem: Problem, tile: Tile) -> tuple[int, bool]:
         return (packing.pack_panels(problem.isa, problem.a, tile.rows, 1, False, True) if needed else 0), needed
     converts, across = problem.a is not problem.c, problem.a_row == 1 and abs(problem.a_depth) != 1
     # Reading A across its lines is fine until their distance makes them fight for the same cache sets.
-    scattered = abs(problem.a_depth) * problem.a.itemsize >= 512 and problem.depth >= 32
+    scattered = abs(problem.a_depth) * problem.a.itemsize >= 256 and problem.depth >= 32
     if across and (converts or (scattered and problem.columns >= 4 * tile.width)):
         return packing.pack_panels(problem.isa, problem.a, tile.rows, 1, False), True
     return (packing.pack_rows(problem.isa, problem.a) if converts else 0), False
@@ -226,7 +226,7 @@ def _pushers(problem: Problem, tile: Tile) -> tuple[int, int]:
         size = problem.b.itemsize
         if problem.in_panels:
             push_b = lookahead.line_pusher(isa, size, False, tile.vectors * tile.width)
-        elif _is_spread(problem.b_column, problem.b_depth):
+        elif _is_spread(problem.b_column, problem.b_depth) or (tile.packed and problem.b_column == 1):
             push_b = lookahead.line_pusher(isa, size, problem.b_column != 1, lookahead.LINE_BYTES // size)
     return push_a, push_b
 
@@ -247,7 +247,7 @@ def _task_size(problem: Problem, tile: Tile, columns: int, unit: int, keeps_b: b
     most = min(max(4 * least, 96 if unit else 8 * tile.rows), tile_driver.MOST_ROWS) if keeps_b else _MOST_ROWS
     rows = _even_block(problem.rows, _MOST_ROWS if sums >= 4 * threads else most, tile.rows)
     total = problem.batch * problem.rows * problem.columns * problem.depth // tile.width
-    wanted = min(total // _LEAST_WORK, threads * (2 if keeps_b else 3)) if threads > 1 else 1
+    wanted = min(total // _LEAST_WORK, 2 * threads) if threads > 1 else 1
     if (
         (problem.in_panels or not tile.packed)
         and 8 * threads <= problem.rows <= 64 * threads
