@@ -91,3 +91,8 @@ def test_a_result_that_is_wanted_only_at_the_end_keeps_no_operand_waiting():
 def test_an_update_still_overwrites_its_parameter():
     operands = normal(24, 10), normal(10, 30), normal(24, 30)
     assert loops_in(lambda x, y, weight: weight + prims.matmul(x, y), *operands, donated=(2,))
+
+
+def test_a_bias_that_the_step_goes_on_to_update_is_still_taken_over():
+    operands = normal(24, 10), normal(10, 30), normal(30)
+    assert not loops_in(lambda x, y, bias: (prims.matmul(x, y) + bias, bias * 0.9), *operands, donated=(2,))

@@ -64,7 +64,7 @@ def test_epilogues(target):
 
 
 @each_isa
-@pytest.mark.parametrize(("channels", "taps", "stride"), [(48, 3, 2), (20, 3, 2), (70, 1, 1)])
+@pytest.mark.parametrize(("channels", "taps", "stride"), [(48, 3, 2), (20, 3, 2), (50, 5, 3), (70, 1, 1)])
 def test_convolutions(target, channels, taps, stride):
     window = prims.Window((stride, stride), ((taps // 2, taps // 2),) * 2, (1, 1), 1)
 

@@ -53,11 +53,10 @@ def attach(schedule: Schedule, donated: Iterable[int], offer_of: Callable[[Value
     ready = {storage: time for time, step in enumerate(schedule.steps) for storage in step.written()}
     uses = collections.Counter([storage for step in schedule.steps for storage in step.reads()])
     uses.update([output.storage for output in schedule.outputs])
-    # A loop that may overwrite an input, as an optimizer's does, is better left to do so.
     spare = {schedule.inputs[position] for position in donated}
     steps: list[Any] = list(schedule.steps)
     for time, loop in enumerate(schedule.steps):
-        if not isinstance(loop, Loop) or not _is_short(loop) or not spare.isdisjoint(loop.reads()):
+        if not isinstance(loop, Loop) or not _is_short(loop) or _may_overwrite(loop, spare):
             continue
         sources = [makers[storage] for storage in loop.reads() if storage in makers and uses[storage] == 1]
         if not sources:
@@ -68,6 +67,12 @@ def attach(schedule: Schedule, donated: Iterable[int], offer_of: Callable[[Value
             _absorb(source, loop)
             steps[times[source]], steps[time] = (None, source) if must_wait else (source, None)
     schedule.steps = [step for step in steps if step is not None]
+
+
+def _may_overwrite(loop: Loop, spare: set[Storage]) -> bool:
+    """A loop that could write over a donated input, as an optimizer's does, is better left to do so."""
+    strides = loop.writes[0].access.strides
+    return any(e.access is not None and e.access.storage in spare and e.access.strides == strides for e in loop.body)
 
 
 def _is_short(loop: Loop) -> bool:

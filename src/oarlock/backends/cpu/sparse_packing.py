@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import functools
+import operator
+from typing import Any, NamedTuple
 
 from oarlock.backends.cpu import elements, launch, packing
 from oarlock.backends.cpu.builder import Function, Register
@@ -45,7 +47,7 @@ class Marked(NamedTuple):
 
 @launch.compiled
 def pack_marked(isa: Isa, dtype: DType, across: bool) -> Function:
-    """Write a packer. Unless A is read `across` its lines, each whole vector of depths must be contiguous."""
+    """Write a packer. `across` says that A is likely to be contiguous across its lines, and not in depth."""
     code = Function("kernel", packing.PARAMETERS)
     target, source, lines, count, depths, depth = code.parameters
     marked, span = Marked(isa, target, count, across), slice_depth(isa)
@@ -60,15 +62,25 @@ def _copy_along(
 ) -> None:
     code, isa, stored = source.code, marked.isa, elements.in_memory(dtype)
     read, span, lanes = packing.reader(isa, dtype), slice_depth(isa), isa.lanes
-    for full in code.either(count.eq(span)):
+    marks = marked.marks(code.index(0), first)
+
+    def copy(row: Register, k: Any, width: int, is_run: bool) -> Register:
+        offsets = depths.at(k).load("i64", 1 if is_run else width)
+        values = read(source.at(lines.at(row).load(), stored).at(offsets, stored), width)
+        marked.values(row, first).at(k, "float").store(values)
+        return values.ne(0).convert("bitcast", f"i{width}", 1).convert("zext", "i64") << k
+
+    for is_plain in code.either(count.eq(span) & packing.is_run(depths, span)):
         with code.loop(0, marked.rows) as row:
-            line, target, bits = source.at(lines.at(row).load(), stored), marked.values(row, first), code.variable(0)
-            ragged = [(code.each(0, count & -lanes, lanes), lanes), (code.each(count & -lanes, count), 1)]
-            for positions, width in [(map(code.index, range(0, span, lanes)), lanes)] if full else ragged:
-                for k in positions:
-                    target.at(k, "float").store(values := read(line.at(depths.at(k).load(), stored), width))
-                    bits.set(bits.get() | values.ne(0).convert("bitcast", f"i{width}", 1).convert("zext", "i64") << k)
-            marked.marks(row, first).store(bits.get())
+            bits = [copy(row, k, lanes, True) for k in range(0, span, lanes)] if is_plain else []
+            marks.at(row).store(functools.reduce(operator.or_, bits, code.index(0)))
+        if is_plain:
+            continue
+        for width, start, end in (lanes, 0, count & -lanes), (1, count & -lanes, count):
+            with code.loop(start, end, width) as k:
+                for is_run in code.either(packing.is_run(depths.at(k), width)):
+                    with code.loop(0, marked.rows) as row:
+                        marks.at(row).store(marks.at(row).load() | copy(row, k, width, is_run))
 
 
 def _copy_across(

@@ -14,6 +14,8 @@ from oarlock.backends.cpu.tile_kernel import Strip
 # What a task's scratch has room for.
 MOST_ROWS, MOST_DEPTH, MOST_COLUMNS, PACKED_B_BYTES, PACKED_TILES = 2048, 1536, 2048, 1 << 20, 16
 MOST_WANTED = 1 << 15
+# The elements of a block of A that are looked at to judge its sparsity.
+SAMPLES = 64
 
 
 class Choice(NamedTuple):
@@ -29,6 +31,8 @@ class Choice(NamedTuple):
     # What takes the place of the first two where A has many zeros, or zero.
     sparse_kernel: Any
     pack_sparse: Any
+    # With no more zeros than this among the samples, a block counts as dense.
+    dense_zeros: Any
     a_in_panels: Any
     # 2 if elements are packed in pairs along the depth, and otherwise 1.
     grain: Any
@@ -67,7 +71,6 @@ class Sizes(NamedTuple):
 
 
 _ROUTINES = "microkernel", "pack_a", "pack_b", "push_a", "push_b", "sparse_kernel", "pack_sparse"
-_SAMPLES = 64
 
 
 class _Scratch(NamedTuple):
@@ -159,8 +162,8 @@ def _decode(choice: Choice, sizes: Sizes, task: Register) -> _Block:
 
 
 class _Driver:
-    def __init__(self, isa: Isa) -> None:
-        self.code, self.isa = launch.new_kernel(), isa
+    def __init__(self) -> None:
+        self.code = launch.new_kernel()
         self.frame, self.words, self.task, self.memory = self.code.parameters
         self.choice = choice = launch.read_words(self.words, Choice, _ROUTINES)
         self.sizes = sizes = launch.read_words(self.words.at(len(choice)), Sizes)
@@ -225,15 +228,15 @@ class _Driver:
         """Tell from a sample whether this block of A has enough zeros that skipping them pays."""
         code, scratch, size = self.code, self.scratch, self.sizes.a_itemsize
         zeros, done = code.variable(0), code.fresh("sampled")
-        with code.when(self._has("sparse_kernel")), code.loop(0, _SAMPLES) as sample:
-            with code.when(sample.eq(_SAMPLES // 4) & zeros.get().eq(0)):
+        with code.when(self._has("sparse_kernel")), code.loop(0, SAMPLES) as sample:
+            with code.when(sample.eq(SAMPLES // 4) & zeros.get().eq(0)):
                 code.jump(done)
-            row, k = sample * self.rows // _SAMPLES, sample * 37 % _SAMPLES * depth // _SAMPLES
+            row, k = sample * self.rows // SAMPLES, sample * 37 % SAMPLES * depth // SAMPLES
             # The last two bytes tell, whichever type of float it is.
             end = self.a.at((scratch.a_rows.at(row).load() + scratch.a_depth.at(k).load() + 1) * size, "i8")
             zeros.set(zeros.get() + (end.at(-1, "i16").load("i16") & 0x7FFF).eq(0).select(1, 0))
         code.label(done)
-        return zeros.get() > int(_SAMPLES * (self.isa.sparse_from or 1))
+        return zeros.get() > self.choice.dense_zeros
 
     def _multiply_strips(self, start: Register, depth: Register, next_a: Register, top: Variable) -> None:
         code, choice, sizes, scratch, rows = self.code, self.choice, self.sizes, self.scratch, self.rows
@@ -283,4 +286,4 @@ class _Driver:
 
 @launch.compiled
 def tile_driver(isa: Isa) -> Function:
-    return _Driver(isa).generate()
+    return _Driver().generate()

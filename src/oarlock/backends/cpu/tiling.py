@@ -29,6 +29,8 @@ _STRIP_BYTES = 1 << 13
 _NEAR = 64
 # Rows in a task that packs B for itself: at most, and when half as many would still repay the packing.
 _MOST_ROWS, _WORTH_SHARING = 1056, 384
+# With more of its columns idle than this leaves, the sparse microkernel would need too many zeros.
+_LEAST_FILL = 0.7
 
 
 class Problem(NamedTuple):
@@ -66,16 +68,16 @@ def choose(*fields: Any) -> Choice:
     tile = _choose_tile(problem, budget)
     depth = part_depth(problem.depth, problem.parts)
     depth_block = _depth_block(problem, depth)
-    most_columns, unit = min(budget // depth_block, tile_driver.MOST_COLUMNS), _sparse_columns(problem, tile)
-    unit = unit if 4 * unit <= 5 * most_columns else 0
+    most_columns = min(budget // depth_block, tile_driver.MOST_COLUMNS)
+    unit = _sparse_unit(problem, tile, most_columns)
     columns = _even_block(problem.columns, most_columns, unit or tile.vectors * tile.width)
     side_by_side = 0 < abs(problem.a_batch) < max(abs(problem.a_row), abs(problem.a_depth))
     row_block, column_block = _task_size(problem, tile, columns, unit, depth <= depth_block and not side_by_side)
     (pack_a, a_in_panels), (push_a, push_b) = _packer_of_a(problem, tile), _pushers(problem, tile)
     tile = tile._replace(a_step=_a_step(problem, tile, bool(pack_a), a_in_panels))
     strip = tile_driver.PACKED_TILES if pack_a else max(_STRIP_BYTES // (4 * tile.rows * depth_block), 1)
-    may_skip = unit and row_block >= 32 and _fills(column_block, unit)
-    skipper, pack_sparse = _skippers(problem, tile) if may_skip else (0, 0)
+    fill = _fill(problem, tile, column_block, unit) if unit and row_block >= 32 else 0
+    skipper, pack_sparse, dense_zeros = _skipping(problem, tile, fill)
     return Choice(
         microkernel=tile_kernel(problem.isa, tile),
         pack_a=pack_a,
@@ -84,6 +86,7 @@ def choose(*fields: Any) -> Choice:
         push_b=push_b,
         sparse_kernel=skipper,
         pack_sparse=pack_sparse,
+        dense_zeros=dense_zeros,
         a_in_panels=int(a_in_panels),
         grain=2 if tile.pairs else 1,
         tile_rows=tile.rows,
@@ -177,28 +180,35 @@ def _packer_of_a(problem: Problem, tile: Tile) -> tuple[int, bool]:
 
 
 def _runs_along(problem: Problem) -> bool:
-    """Tell whether every whole vector of A's depths is contiguous."""
-    return problem.a_depth == 1 and (problem.depth_rank == 1 or not problem.run % problem.isa.lanes)
+    """Tell whether most vectors of A's depths are contiguous."""
+    return problem.a_depth == 1 and problem.run >= 2 * problem.isa.lanes
 
 
-def _sparse_columns(problem: Problem, tile: Tile) -> int:
+def _sparse_unit(problem: Problem, tile: Tile, most_columns: int) -> int:
     """Return the columns that the sparse microkernel takes at a time, or 0 if it cannot serve."""
     fits = problem.isa.sparse_from and problem.c is dtypes.float32 and tile.packed and not tile.pairs
-    if not (fits and (_runs_along(problem) or problem.a_row == 1) and min(problem.rows, problem.depth) >= 32):
+    if not fits or not (_runs_along(problem) or problem.a_row == 1) or min(problem.rows, problem.depth) < 32:
         return 0
-    unit = sparse_kernel.panels_at_once(tile) * tile.vectors * tile.width
-    return unit if tile.vectors > 1 and _fills(problem.columns, unit) else 0
+    unit = sparse_kernel.panels_at_once(tile) * tile.vectors * problem.isa.lanes
+    return unit if unit <= 1.25 * most_columns and _fill(problem, tile, problem.columns, unit) >= _LEAST_FILL else 0
 
 
-def _fills(columns: int, unit: int) -> bool:
-    return 8 * columns >= 7 * ceil_div(columns, unit) * unit
+def _fill(problem: Problem, tile: Tile, block: int, unit: int) -> float:
+    """Return the columns that the dense microkernel works on, over those that the sparse one does."""
+    whole, rest = divmod(problem.columns, block)
+    dense, sparse = [(whole * ceil_div(block, n) + ceil_div(rest, n)) * n for n in (tile.vectors * tile.width, unit)]
+    return dense / sparse
 
 
-def _skippers(problem: Problem, tile: Tile) -> tuple[int, int]:
-    """Return the sparse microkernel and its packer."""
+def _skipping(problem: Problem, tile: Tile, fill: float) -> tuple[int, int, int]:
+    """Return the sparse microkernel, its packer, and the zeros in a sample beyond which they pay."""
     isa, across = problem.isa, not _runs_along(problem)
+    if fill < _LEAST_FILL or not isa.sparse_from:
+        return 0, 0, 0
+    # Its time falls from the dense one's at `sparse_from` to 0.3 of that, and idle columns must be made up for.
+    share = isa.sparse_from + (1 - isa.sparse_from) * (1 - fill) / 0.7
     kernel = sparse_kernel.sparse_kernel(isa, tile._replace(rows=1, a_step=0), across)
-    return kernel, sparse_packing.pack_marked(isa, problem.a, across)
+    return kernel, sparse_packing.pack_marked(isa, problem.a, across), int(share * tile_driver.SAMPLES)
 
 
 def _packer_of_b(problem: Problem, tile: Tile) -> int:
@@ -244,7 +254,7 @@ def _task_size(problem: Problem, tile: Tile, columns: int, unit: int, keeps_b: b
     """
     wide, threads, sums = tile.vectors * tile.width, problem.threads, problem.batch * problem.parts
     least = _LEAST_WORK * tile.width * problem.parts // (problem.depth * columns) + 1
-    most = min(max(4 * least, 96 if unit else 8 * tile.rows), tile_driver.MOST_ROWS) if keeps_b else _MOST_ROWS
+    most = min(max(4 * least, (12 if unit else 8) * tile.rows), tile_driver.MOST_ROWS) if keeps_b else _MOST_ROWS
     rows = _even_block(problem.rows, _MOST_ROWS if sums >= 4 * threads else most, tile.rows)
     total = problem.batch * problem.rows * problem.columns * problem.depth // tile.width
     wanted = min(total // _LEAST_WORK, 2 * threads) if threads > 1 else 1
