@@ -25,6 +25,12 @@ def test_elementwise_work_is_one_loop():
     assert passes_over(1, lambda x, row: prims.tanh(x * 2 + row).sum(1), x, normal(30)) == 1
 
 
+def test_a_transposition_turns_one_array_and_not_all_that_went_into_it():
+    a, b = normal(40, 50), normal(40, 50)
+    assert passes_over(1, lambda a: (a * 2).copy((1, 0)), a) == 1
+    assert passes_over(1, lambda a, b: prims.maximum(a, b).copy((1, 0)), a, b) == 2
+
+
 def test_a_mean_and_a_variance_read_their_input_once():
     def moments(x):
         mean = x.sum(0) / 5000

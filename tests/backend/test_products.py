@@ -22,6 +22,7 @@ IMAGE, FILTER = layout.channels_last(4), layout.filter_order(4)
         (33, 70, 1),
         (2, 1, 3),
         (7, 9, 6),
+        (27, 1500, 5),
         (13, 40, 17),
         (24, 64, 64),
         (50, 700, 130),
@@ -45,7 +46,9 @@ def test_products_of_other_floats(target, dtype):
 
 
 @each_isa
-@pytest.mark.parametrize(("rows", "depth", "columns"), [(7, 2, 5), (40, 131, 70), (200, 1702, 33), (30, 3001, 20)])
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(7, 2, 5), (27, 90, 5), (40, 131, 70), (200, 1702, 33), (30, 3001, 20)]
+)
 def test_bfloat16_products_in_every_layout(target, rows, depth, columns):
     for first in (None, (1, 0)):
         for second in (None, (1, 0)):

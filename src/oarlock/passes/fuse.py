@@ -140,6 +140,8 @@ class _Fuser:
             operands = tuple([self.expressions[root] for root in roots])
             self._set_uniform(node, Expression(node.prim, node.dtype, operands, node.attrs), count)
             return
+        if node.prim == "copy" and self._would_turn_loads(node.inputs[0], node):
+            self.access(node.inputs[0])
         group, operands = self._group_for(node.inputs, node.shape, {node.strides})
         expression = self.expressions[node] = Expression(node.prim, node.dtype, operands, node.attrs)
         self.homes[node] = group
@@ -150,6 +152,12 @@ class _Fuser:
             loads = frozenset().union(*[self.repeatable[x][1] for x in operands])
             if count <= _MOST_REPEATED and len(loads & self.big_loads) <= 1:
                 self.repeatable[expression] = count, loads
+
+    def _would_turn_loads(self, x: Value, copy: Value) -> bool:
+        """Tell whether fusing a transposition with what makes `x` would transpose several loads in place of one."""
+        if not self._is_in_registers(x, copy.shape) or self.expressions[self.places[x][0]] in self.repeatable:
+            return False
+        return 1 in x.strides and 1 in copy.strides and x.strides.index(1) != copy.strides.index(1)
 
     def _add_gather(self, node: Value) -> None:
         source, *indices = node.inputs

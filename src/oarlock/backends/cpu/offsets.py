@@ -82,20 +82,32 @@ def at(group: Register, position: Register) -> list[Register]:
 def _define_fill(module: Function) -> None:
     code = Function("fill", ("ptr", "i64", "i64", "ptr", "ptr", "ptr"), module=module)
     group, first, count, *tables = code.parameters
-    done, lanes = code.variable(0), 4
+    done, lanes, has_outer = code.variable(0), 4, group.load() > 1
+    size, *steps = [group.at(part).load() for part in range(1, 5)]
+    runs, *leaps = [has_outer.select(group.at(has_outer.select(part, 0)).load(), 1) for part in range(5, 9)]
+    slopes = [code.lane_numbers(lanes) * step for step in steps]
+    # Dividing costs more than a short run does, so only the third dimension and those beyond it are found that way.
     with code.forever() as finished:
         position = first + done.get()
-        run = (group.at(1).load() - position % group.at(1).load()).min(count - done.get())
-        steps = [group.at(part).load() for part in range(2, 5)]
-        ramps = [
-            code.variable(code.lane_numbers(lanes) * step + start) for start, step in zip(at(group, position), steps)
-        ]
-        with code.loop(done.get(), done.get() + run, lanes) as entry:
-            for table, ramp, step in zip(tables, ramps, steps):
-                table.at(entry).store(ramp.get())
-                ramp.set(ramp.get() + step * lanes)
-        done.set(done.get() + run)
-        with code.when(done.get() >= count):
-            code.jump(finished)
+        skipped, starts = (
+            code.variable(position % size),
+            list(map(code.variable, at(group, position - position % size))),
+        )
+        with code.loop(position // size % runs, runs):
+            end = count.min(done.get() + size - skipped.get())
+            ramps = [
+                code.variable(slope + (start.get() + skipped.get() * step))
+                for start, step, slope in zip(starts, steps, slopes)
+            ]
+            with code.loop(done.get(), end, lanes) as entry:
+                for table, ramp, step in zip(tables, ramps, steps):
+                    table.at(entry).store(ramp.get())
+                    ramp.set(ramp.get() + step * lanes)
+            with code.when(end >= count):
+                code.jump(finished)
+            done.set(end)
+            skipped.set(0)
+            for start, leap in zip(starts, leaps):
+                start.set(start.get() + leap)
     for table in tables:
         table.at(count).store(table.at(count - 1).load().splat(16))

@@ -14,6 +14,8 @@ from oarlock.backends.cpu.tile_kernel import Strip
 # What a task's scratch has room for.
 MOST_ROWS, MOST_DEPTH, MOST_COLUMNS, PACKED_B_BYTES, PACKED_TILES = 2048, 1536, 2048, 1 << 20, 16
 MOST_WANTED = 1 << 15
+# A tile one vector wide may have this many rows, which is all the taps of a 3x3 filter.
+MOST_TILE_ROWS = 9
 # The elements of a block of A that are looked at to judge its sparsity.
 SAMPLES = 64
 
@@ -93,7 +95,7 @@ _SCRATCH_WORDS = _Scratch(
     c_rows=MOST_ROWS,
     a_depth=MOST_DEPTH,
     b_depth=MOST_DEPTH,
-    packed_rows=8 * PACKED_TILES,
+    packed_rows=MOST_TILE_ROWS * PACKED_TILES,
     packed_depth=MOST_DEPTH,
     b_columns=MOST_COLUMNS,
     c_columns=MOST_COLUMNS,

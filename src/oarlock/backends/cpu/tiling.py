@@ -140,6 +140,8 @@ def _choose_tile(problem: Problem, budget: int) -> Tile:
     lanes = isa.vector_bytes // problem.c.itemsize
     vectors, width = choose_columns(isa, problem.c, columns)
     most = isa.tile_rows[vectors - 1]
+    if vectors == 1 and rows <= 16 * most:
+        most = tile_driver.MOST_TILE_ROWS
     options = range(most, most - (1 if rows > 16 * most else 3), -1)
     height = min(rows, min(options, key=lambda height: ceil_div(rows, height) * (height + 0.4)))
     # A few rows do not repay packing a B that stays in cache anyway.
@@ -236,7 +238,9 @@ def _pushers(problem: Problem, tile: Tile) -> tuple[int, int]:
         size = problem.b.itemsize
         if problem.in_panels:
             push_b = lookahead.line_pusher(isa, size, False, tile.vectors * tile.width)
-        elif _is_spread(problem.b_column, problem.b_depth) or (tile.packed and problem.b_column == 1):
+        elif _is_spread(problem.b_column, problem.b_depth) or (
+            tile.packed and problem.b_column == 1 and tile.vectors > 1
+        ):
             push_b = lookahead.line_pusher(isa, size, problem.b_column != 1, lookahead.LINE_BYTES // size)
     return push_a, push_b
 
