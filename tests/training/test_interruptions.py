@@ -20,7 +20,7 @@ BATCH = next(iter(paddle.io.DataLoader(Points(), batch_size=8)))
 
 @pytest.fixture
 def every_plan_is_long(monkeypatch):
-    monkeypatch.setattr(long_plans, "is_long", lambda subjects: True)
+    monkeypatch.setattr(long_plans, "is_long", lambda work: True)
     monkeypatch.setattr(recording, "_plans", BoundedCache(256))
 
 
@@ -73,9 +73,9 @@ def test_one_product_or_a_loop_over_time_can_make_a_plan_long():
     def product(size, repeats=(0, 0)):
         return timing.Subject("product", (1, size, size, size), repeats, ())
 
-    assert not long_plans.is_long([product(256)] * 20)
-    assert long_plans.is_long([product(1 << 15)])
-    assert long_plans.is_long([product(256), product(1, (2, 1 << 20))])
+    assert not long_plans.is_long(long_plans.work_of([product(256)] * 20))
+    assert long_plans.is_long(long_plans.work_of([product(1 << 15)]))
+    assert long_plans.is_long(long_plans.work_of([product(256), product(1, (2, 1 << 20))]))
 
 
 def test_ctrl_c_at_any_moment_is_raised_and_leaves_a_whole_step():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from oarlock.backends.array import Array
@@ -28,6 +28,18 @@ class CheckFailed(Exception):
     def for_user(self, operator_name: str) -> Exception:
         error, message, details = self.failure
         return error(f"{operator_name}: {message.format(*details, value=self.value)}")
+
+
+class Partly(list[Array]):
+    """The outputs of a run that is still going on. Only those that were called urgent may be read yet."""
+
+    def __init__(self, outputs: list[Array], wait: Callable[[], None]) -> None:
+        super().__init__(outputs)
+        self._wait = wait
+
+    def finish(self) -> list[Array]:
+        self._wait()
+        return self
 
 
 class Executable(Protocol):

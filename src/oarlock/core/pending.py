@@ -46,14 +46,23 @@ class Abandoned:
         raise RuntimeError(f"this tensor has no value, because the step that computes it failed ({self.reason})")
 
 
-class Interrupted:
-    """The origin of results whose plan had begun to overwrite its inputs when Ctrl-C came. It may still be running."""
+class Unfinished:
+    """The origin of results whose plan can no longer fail, but may still be running.
+
+    Either it was left to the workers, or it had begun to overwrite its inputs when Ctrl-C came.
+    """
 
     def __init__(self, finish: Callable[[], list[Array]], wanted: list[Array]) -> None:
-        self.finish, self.wanted = finish, [weakref.ref(array) for array in wanted]
+        self.finish, self.wanted = finish, list(map(weakref.ref, wanted))
 
     def flush(self) -> None:
         deliver(self.finish(), [wanted() for wanted in self.wanted])
+
+
+def leave_unfinished(finish: Callable[[], list[Array]], wanted: list[Array]) -> None:
+    origin = Unfinished(finish, wanted)
+    for array in wanted:
+        array.origin = origin if array.__class__ is PendingArray else None
 
 
 class Postponed:

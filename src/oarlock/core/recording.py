@@ -18,10 +18,11 @@ from typing import Any
 
 from oarlock.backends import select
 from oarlock.backends.array import Array, Placement
-from oarlock.backends.base import CheckFailed, Executable, Options
+from oarlock.backends.base import CheckFailed, Executable, Options, Partly
+from oarlock.backends.cpu.executable import CpuExecutable
 from oarlock.core import families, packing
 from oarlock.core.call import Call
-from oarlock.core.pending import Abandoned, Interrupted, PendingArray, Postponed, deliver
+from oarlock.core.pending import Abandoned, PendingArray, Postponed, Unfinished, deliver, leave_unfinished
 from oarlock.core.piecewise import Piecewise
 from oarlock.core.state import Defaults, state
 from oarlock.ir import dtypes, origins
@@ -65,6 +66,8 @@ class Recording:
         self.checked_at: list[tuple[Call, str]] = []
         # The ids of the parameters that products read without a gradient.
         self.weights: set[int] = set()
+        # The plans that are still computing some of the inputs.
+        self.awaited: set[Unfinished] = set()
         # An owner, its attribute, and the old value: by its number if it is an input, so that it can still be donated.
         self.undo: list[tuple[weakref.ref[Any], str, int | None, Any]] = []
 
@@ -84,7 +87,10 @@ class Recording:
                         origin.queued = self.steps, self.add(origin.call, origin.operands, False)[0].slot
                     step.append(origin.queued[1])
                     continue
-                origin.flush()
+                if origin.__class__ is Unfinished:
+                    self.awaited.add(origin)
+                else:
+                    origin.flush()
             elif kind is not Array:
                 step.append(~len(inputs))
                 inputs.append(operand)
@@ -121,25 +127,32 @@ class Recording:
         origin = value.origin if value.__class__ is PendingArray else None
         return origin is self or (origin.__class__ is Postponed and any(map(self._computes, origin.operands)))
 
-    def flush(self, abandon_for: BaseException | None = None) -> None:
-        """Run what is queued. If that fails, tensors changed in place get their earlier contents back."""
+    def flush(self, abandon_for: BaseException | None = None, urgent: list[Array] | None = None) -> None:
+        """Run what is queued. If that fails, tensors changed in place get their earlier contents back.
+
+        If some results are `urgent`, the others may still be on their way when this returns.
+        """
         steps, inputs, checked_at, undo = self.steps, self.inputs, self.checked_at, self.undo
         wanted = [array for result in self.results if (array := result()) is not None]
-        fixed = tuple([at for at, x in enumerate(inputs) if id(x) in _frozen]) if _frozen else ()
-        if self.weights and not fixed:
-            fixed = packing.settled_weights(inputs, self.weights)
-        results = None
+        awaited, weights, results = self.awaited, self.weights, None
         try:
             self._start()
             if abandon_for is not None:
                 raise abandon_for
+            while awaited:
+                awaited.pop().flush()
             if steps:
-                deliver(results := self._run(steps, inputs, wanted, fixed), wanted)
+                early = None if urgent is None else [at for at, array in enumerate(wanted) if array in urgent]
+                results = self._run(steps, inputs, wanted, _fixed(inputs, weights), early)
+                if isinstance(results, Partly):
+                    deliver([results[at] for at in early or ()], [wanted[at] for at in early or ()])
+                    leave_unfinished(results.finish, wanted)
+                else:
+                    deliver(results, wanted)
         except BaseException as error:
-            if finish := vars(error).pop("finish", None if results is None else results.copy):
-                origin = Interrupted(finish, wanted)
-                for array in wanted:
-                    array.origin = origin if array.__class__ is PendingArray else None
+            finish = None if results is None else getattr(results, "finish", results.copy)
+            if finish := vars(error).pop("finish", finish):
+                leave_unfinished(finish, wanted)
                 raise
             reported = _locate(error, checked_at) if isinstance(error, CheckFailed) else error
             for array in wanted:
@@ -151,7 +164,9 @@ class Recording:
                 raise
             raise reported from None
 
-    def _run(self, steps: list[Any], inputs: list[Any], wanted: list[Array], fixed: tuple[int, ...]) -> list[Array]:
+    def _run(
+        self, steps: list[Any], inputs: list[Any], wanted: list[Array], fixed: tuple[int, ...], urgent: list[int] | None
+    ) -> list[Array]:
         donated, options = _unshared(inputs, _ALONE), self.options
         if fixed:
             donated, options = tuple([at for at in donated if at not in fixed]), options._replace(fixed=fixed)
@@ -164,7 +179,9 @@ class Recording:
             with _collector_paused():
                 plan = _plans.remember(key, witness.plan(key, make) if witness else make())
         self.last_plan = plan
-        return witness.run(key, plan, inputs, state.recording is self) if witness else plan.run(inputs)
+        if witness:
+            return witness.run(key, plan, inputs, state.recording is self)
+        return plan.run(inputs, urgent) if isinstance(plan, CpuExecutable) else plan.run(inputs)
 
 
 @contextlib.contextmanager
@@ -184,6 +201,12 @@ def freeze(array: Array) -> None:
     if id(array) not in _frozen:
         _frozen.add(id(array))
         weakref.finalize(array, _frozen.discard, id(array))
+
+
+def _fixed(inputs: list[Any], weights: set[int]) -> tuple[int, ...]:
+    """Return the positions of the inputs that are worth keeping packed."""
+    frozen = tuple([at for at, x in enumerate(inputs) if id(x) in _frozen]) if _frozen else ()
+    return packing.settled_weights(inputs, weights) if weights and not frozen else frozen
 
 
 def _locate(error: CheckFailed, checked_at: list[tuple[Call, str]]) -> Exception:
@@ -273,10 +296,12 @@ class recorded:
     A tensor that the block changes in place is overwritten where it lies, if nothing else holds its old contents.
     """
 
-    __slots__ = ("options", "is_outermost", "__weakref__")
+    __slots__ = ("options", "is_outermost", "urgent", "__weakref__")
 
     def __init__(self, options: Options = Options()) -> None:  # noqa: B008
         self.options = options
+        # If this is set, the block may end when these results are ready. Reading any other then waits for it.
+        self.urgent: list[Array] | None = None
 
     def __enter__(self) -> Recording:
         recording = state.recording
@@ -295,7 +320,7 @@ class recorded:
         if self.is_outermost:
             recording, state.recording = state.recording, None
             # Ctrl-C can come halfway through an optimizer's step, so then none of the queue runs.
-            recording.flush(error if kind and isinstance(error, KeyboardInterrupt | SystemExit) else None)
+            recording.flush(error if kind and isinstance(error, KeyboardInterrupt | SystemExit) else None, self.urgent)
 
 
 def executable_for(call: Call, operands: Sequence[Any]) -> Executable:

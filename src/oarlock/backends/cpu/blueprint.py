@@ -36,6 +36,8 @@ class Blueprint(NamedTuple):
     subjects: list[Subject]
     # The word of the table before which no input is overwritten.
     first_overwrite: int
+    # For each output, the word from which nothing touches it.
+    settled: list[int]
     # The positions of the fixed inputs, and a Blueprint that makes further inputs from them.
     fixed: tuple[int, ...] = ()
     prelude: Any = None
@@ -62,7 +64,7 @@ def _flatten(planner: Planner, graph: Graph, donated: tuple[int, ...]) -> Bluepr
         (spec, fresh[root] if root.position is None else ~root.position, offset * storage.dtype.itemsize)
         for (storage, offset, spec), root in zip(draft.outputs, roots)
     ]
-    table, block_words, first_overwrite = _encode(draft, FIRST_INPUT + len(graph.inputs), fresh)
+    table, block_words, first_overwrite, ends = _encode(draft, FIRST_INPUT + len(graph.inputs), fresh)
     return Blueprint(
         table,
         "".join(["d" if x.prim == "scalar" and x.dtype.is_floating else "q" for x in graph.inputs]),
@@ -74,12 +76,21 @@ def _flatten(planner: Planner, graph: Graph, donated: tuple[int, ...]) -> Bluepr
         planner.failures,
         [Subject(*launch.subject, launch.repeats, launch.origins) for launch in draft.launches],
         first_overwrite,
+        [ends.get(root, 0) for root in roots],
     )
 
 
-def _encode(draft: Draft, first_buffer: int, fresh: dict[Storage, int]) -> tuple[list[Any], list[tuple[int, int]], int]:
+class _Encoded(NamedTuple):
+    table: list[Any]
+    block_words: list[tuple[int, int]]
+    first_overwrite: int
+    # The word after the last launch, or scan, that touches each storage.
+    ends: dict[Storage, int]
+
+
+def _encode(draft: Draft, first_buffer: int, fresh: dict[Storage, int]) -> _Encoded:
     words: list[Any] = []
-    overwrites = []
+    overwrites, ends = [], {}
     starts, block_words, blocks = [], [], {storage: at for at, storage in enumerate(draft.spans)}
     for launch in draft.launches:
         assert FIRST_OPERAND + len(launch.operands) <= runner.FRAME_WORDS
@@ -102,4 +113,6 @@ def _encode(draft: Draft, first_buffer: int, fresh: dict[Storage, int]) -> tuple
                 block_words.append((len(words) + 1, blocks[storage]))
                 words += first_buffer + len(fresh), offset, step
         words += launch.words
-    return [*words, 0], block_words, min(overwrites, default=len(words))
+        for part in draft.launches[len(starts) - max(count, 1) : len(starts)]:
+            ends.update({draft.hosts.get(own, own): len(words) for own, _, _ in part.operands})
+    return _Encoded([*words, 0], block_words, min(overwrites, default=len(words)), ends)

@@ -12,8 +12,8 @@ from typing import Any
 
 from oarlock.backends.allocator import Buffer, size_class
 from oarlock.backends.array import Array
-from oarlock.backends.base import CheckFailed
-from oarlock.backends.cpu import long_plans, pool, runner, timing
+from oarlock.backends.base import CheckFailed, Partly
+from oarlock.backends.cpu import long_plans, overlap, pool, runner, timing
 from oarlock.backends.cpu.blueprint import FIRST_INPUT, Blueprint
 from oarlock.backends.cpu.pool import Pool
 from oarlock.backends.cpu.timing import timer
@@ -40,9 +40,12 @@ class CpuExecutable:
         self.peak_bytes = sum(sizes)
         self._pack = struct.Struct(f"{FIRST_INPUT}q{blueprint.input_kinds}{len(sizes)}q").pack
         self._enter = pool.entry() if blueprint.subjects else None
-        self._is_long, self._first_overwrite = long_plans.is_long(blueprint.subjects), blueprint.first_overwrite
+        work, self._first_overwrite = long_plans.work_of(blueprint.subjects), blueprint.first_overwrite
+        self._is_long, self._settled = long_plans.is_long(work), blueprint.settled
+        self._may_overlap = work >= overlap.LEAST_WORK and self._first_overwrite < len(self._table) - 1
 
-    def run(self, operands: Sequence[Any]) -> list[Array]:
+    def run(self, operands: Sequence[Any], urgent: Sequence[int] | None = None) -> list[Array]:
+        """Given the positions of the `urgent` outputs, it may return as soon as those are ready."""
         # Plain loops, since before Python 3.12 a comprehension costs a call.
         words, buffers, results = [*map(getattr, operands, _ADDRESS, operands)], [], []
         for size in self._sizes:
@@ -62,6 +65,8 @@ class CpuExecutable:
             failure = self._run_timed(slots, timer.samples)
         elif self._is_long:
             return self._run_long(slots, (operands, buffers), results)
+        elif urgent is not None and self._may_overlap and Pool.threads > 1:
+            return self._run_overlapped(slots, (operands, buffers), results, urgent)
         else:
             try:
                 failure = self._enter(slots)
@@ -91,6 +96,23 @@ class CpuExecutable:
         if failure:
             raise CheckFailed(self._failures[failure - 1], value)
         return results
+
+    def _run_overlapped(self, slots: bytes, memory: Any, results: list[Array], urgent: Sequence[int]) -> Partly:
+        # Every check comes before the first overwrite.
+        split = max([self._first_overwrite, *[self._settled[at] for at in urgent]])
+        run = overlap.SharedRun(self._table, split, slots[8 * FIRST_INPUT :], memory)
+        partly = Partly(results, run.finish)
+        try:
+            run.begin()
+            failure, value = run.status.tolist()
+        except BaseException as interruption:
+            if run.has_begun and not run.status[0]:
+                interruption.finish = partly.finish  # type: ignore[attr-defined]
+            raise
+        if failure:
+            run.finish()
+            raise CheckFailed(self._failures[failure - 1], value)
+        return partly
 
     def _run_timed(self, slots: bytes, samples: list[timing.Sample]) -> int:
         starts = [0]
@@ -124,13 +146,13 @@ class FoldingExecutable(CpuExecutable):
             sum(blueprint.prelude.buffers),
         )
 
-    def run(self, operands: Sequence[Any]) -> list[Array]:
+    def run(self, operands: Sequence[Any], urgent: Sequence[int] | None = None) -> list[Array]:
         first, *others = fixed = [operands[at] for at in self._fixed]
         cache = _prepared.get(first) or _prepared.setdefault(first, BoundedCache(4))
         key = self.packing, *map(id, others)
         # Holding the other arrays keeps their ids from being used again.
         made, _ = cache.get(key) or cache.remember(key, (self._prepare(fixed), others))
-        return super().run([*operands, *made])
+        return super().run([*operands, *made], urgent)
 
     def _prepare(self, fixed: Sequence[Any]) -> list[Array]:
         try:

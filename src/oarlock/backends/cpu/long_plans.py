@@ -29,13 +29,18 @@ _POLL_SECONDS = 0.05
 _running: set[Errand] = set()
 
 
-def is_long(subjects: Sequence[Subject]) -> bool:
+def work_of(subjects: Sequence[Subject]) -> int:
+    """Estimate the multiply-adds that would take as long as these launches."""
     costs: list[int] = []
     for kind, sizes, (launches, times), _ in subjects:
         costs.append(math.prod(sizes) * (1 if isinstance(kind, str) and kind.endswith("product") else _ELEMENT_COST))
         if launches:
             costs[-launches:] = [sum(costs[-launches:]) * times]
-    return (work := sum(costs)) > _LONG and work > _LONG * isa.chosen().lanes * Pool.threads
+    return sum(costs)
+
+
+def is_long(work: int) -> bool:
+    return work > _LONG and work > _LONG * isa.chosen().lanes * Pool.threads
 
 
 class Errand:

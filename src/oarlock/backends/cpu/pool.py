@@ -7,7 +7,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from oarlock.backends import limits
 from oarlock.backends.allocator import Buffer, size_class
@@ -29,13 +29,27 @@ def default_threads() -> int:
 
 @functools.cache
 def _code() -> tuple[int, ...]:
-    return code_cache.load(runner.generate(isa.chosen()).module_text(), isa.chosen(), ("run", "work"))
+    return code_cache.load(runner.generate(isa.chosen()).module_text(), isa.chosen(), ("run", "work", "begin", "join"))
 
 
 @functools.cache
 def entry() -> Callable[[bytes], int]:
     """Return the function that runs a table, given its slots. It releases the GIL."""
     return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(_code()[0])
+
+
+class OverlapEntries(NamedTuple):
+    """The runner's functions for a run that the workers finish. Both release the GIL."""
+
+    begin: Callable[[int], None]
+    join: Callable[[int, int], None]
+
+
+@functools.cache
+def overlap_entries() -> OverlapEntries:
+    address = ctypes.c_void_p
+    begin, join = ctypes.CFUNCTYPE(None, address), ctypes.CFUNCTYPE(None, address, address)
+    return OverlapEntries(begin(_code()[2]), join(_code()[3]))
 
 
 def _python_function(name: str, result: Any, *parameters: Any) -> Any:

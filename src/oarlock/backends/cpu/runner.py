@@ -17,7 +17,7 @@ from oarlock.backends.cpu.isa import Isa
 
 # The pool's shared words, in cache lines by who writes them. CLOCK to YIELD are C functions.
 THREADS, CLOCK, ACQUIRE, RELEASE, YIELD = range(5)
-GENERATION, KERNEL, FRAME, WORDS = range(16, 20)
+GENERATION, KERNEL, FRAME, WORDS, TICKET = range(16, 21)
 DONE, BUSY, SLEEPERS = 32, 48, 64
 FIRST_SEAT, SEAT_WORDS = 80, 32
 # Each thread's seat.
@@ -39,6 +39,19 @@ class Record(NamedTuple):
     # How many words back the next time step starts, and how many steps there are.
     rewind: Any
     times: Any
+
+
+class Ticket(NamedTuple):
+    """A run whose launches from the address `split` on belong to whichever thread takes it from the pool's TICKET."""
+
+    slots: Any
+    pool: Any
+    split: Any
+    stage: Any
+
+
+STAGE = Ticket._fields.index("stage")
+NEW, RUNNING, OVER = range(3)
 
 
 def _seat(pool: Register, number: Any) -> Register:
@@ -122,6 +135,9 @@ def _work(module: Function, isa: Isa) -> None:
     _flush_denormals(code, isa)
     with code.forever():
         seen = pool.at(GENERATION).load_shared()
+        ticket = pool.at(TICKET).load_shared()
+        with code.when(ticket.ne(0)), code.when(pool.at(TICKET).compare_and_swap(ticket, 0)):
+            _walk_remainder(ticket.convert("inttoptr", "ptr"), seat.at(NUMBER).load())
         code.call("take_tasks", [pool, seat.at(NUMBER).load(), seat.at(SCRATCH).load("ptr")])
         woken = code.fresh("woken")
         _spin(pool, lambda: pool.at(GENERATION).load_shared().ne(seen), woken, isa, _SLEEP_AFTER)
@@ -134,9 +150,22 @@ def _work(module: Function, isa: Isa) -> None:
         code.label(woken)
 
 
+def _announce(pool: Register) -> None:
+    """Tell the workers that there is something new, and wake those that sleep."""
+    code = pool.code
+    pool.at(GENERATION).add_shared(1)
+    with code.when(pool.at(SLEEPERS).load_shared().ne(0)):
+        pool.at(SLEEPERS).store_shared(0)
+        with (
+            code.loop(1, pool.at(THREADS).load()) as number,
+            code.when((seat := _seat(pool, number)).at(ASLEEP).compare_and_swap(1, 0)),
+        ):
+            code.call(pool.at(RELEASE).load("ptr"), [seat.at(LOCK).load("ptr")])
+
+
 def _share(module: Function, isa: Isa) -> None:
-    code = Function("share", ("ptr", "ptr", "ptr", "ptr", "i64", "ptr"), module=module)
-    pool, kernel, frame, words, tasks, scratch = code.parameters
+    code = Function("share", ("ptr", "i64", "ptr", "ptr", "ptr", "i64", "ptr"), module=module)
+    pool, me, kernel, frame, words, tasks, scratch = code.parameters
     threads = pool.at(THREADS).load()
     for at, value in ((KERNEL, kernel), (FRAME, frame), (WORDS, words)):
         pool.at(at).store(value)
@@ -144,35 +173,22 @@ def _share(module: Function, isa: Isa) -> None:
     with code.loop(0, threads) as number:
         begin, end = ((tasks * edge + threads - 1) // threads for edge in (number, number + 1))
         _seat(pool, number).at(RANGE).store_shared(end << 32 | begin, "release")
-    pool.at(GENERATION).add_shared(1)
-    with code.when(pool.at(SLEEPERS).load_shared().ne(0)):
-        pool.at(SLEEPERS).store_shared(0)
-        with (
-            code.loop(1, threads) as number,
-            code.when((seat := _seat(pool, number)).at(ASLEEP).compare_and_swap(1, 0)),
-        ):
-            code.call(pool.at(RELEASE).load("ptr"), [seat.at(LOCK).load("ptr")])
-    code.call("take_tasks", [pool, code.index(0), scratch])
+    _announce(pool)
+    code.call("take_tasks", [pool, me, scratch])
     _spin(pool, lambda: pool.at(DONE).load_shared().eq(goal), done := code.fresh("done"), isa)
     code.label(done)
 
 
-def generate(isa: Isa) -> Function:
-    """Write `i64 run(ptr slots)`, which returns a failure's number or 0, and the workers' `work(ptr seat)`.
-
-    The first slots are the table, which ends with a zero; the pool; and the caller's memory.
-    """
-    code = Function("run", ("ptr",), "i64")
-    _take_tasks(code)
-    _work(code, isa)
-    _share(code, isa)
-    (slots,) = code.parameters
-    table, pool, frame = (slots.at(at).load("ptr") for at in range(3))
+def _walk(module: Function, isa: Isa) -> None:
+    """Run the launches from `start` to `stop` or the table's end, from seat `me`. Return a failure's number or 0."""
+    code = Function("walk", ("ptr", "i64", "ptr", "ptr"), "i64", module=module)
+    slots, me, start, stop = code.parameters
+    pool, frame = (slots.at(at).load("ptr") for at in (1, 2))
     scratch, mode = frame.at(FRAME_WORDS), _flush_denormals(code, isa)
     frame.store(0)
-    place, moment = code.variable(table), code.variable(0)
+    place, moment = code.variable(start), code.variable(0)
     with code.forever() as finished:
-        with code.when(place.get().load().eq(0) | frame.load().ne(0)):
+        with code.when(place.get().eq(stop) | place.get().load().eq(0) | frame.load().ne(0)):
             code.jump(finished)
         record = launch.read_words(place.get(), Record, ("kernel",))
         operands = place.get().at(len(Record._fields))
@@ -185,7 +201,7 @@ def generate(isa: Isa) -> Function:
             code.when((record.tasks > 1) & (pool.at(THREADS).load() > 1)),
             code.when(pool.at(BUSY).compare_and_swap(0, 1)),
         ):
-            code.call("share", [pool, record.kernel, frame, words, record.tasks, scratch])
+            code.call("share", [pool, me, record.kernel, frame, words, record.tasks, scratch])
             pool.at(BUSY).store_shared(0, "release")
             code.jump(ran)
         scratch.store(-1)
@@ -197,4 +213,69 @@ def generate(isa: Isa) -> Function:
         moment.set(record.times.eq(0).select(moment.get(), again.select(moment.get() + 1, 0)))
     _set_float_mode(mode, isa)
     code.leave(frame.load())
+
+
+def _read_ticket(ticket: Register) -> Ticket:
+    return launch.read_words(ticket, Ticket, ("slots", "pool", "split"))
+
+
+def _walk_remainder(ticket: Register, me: Any) -> None:
+    code, (slots, _, split, _) = ticket.code, _read_ticket(ticket)
+    code.call("walk", [slots, code.index(me), split, _nowhere(code)], "i64")
+    ticket.at(STAGE).store_shared(OVER)
+
+
+def _nowhere(code: Function) -> Register:
+    return Register(code, "ptr", 1, "null")
+
+
+def _begin(module: Function) -> None:
+    code = Function("begin", ("ptr",), module=module)
+    (ticket,) = code.parameters
+    slots, pool, split, _ = _read_ticket(ticket)
+    ticket.at(STAGE).store_shared(RUNNING)
+    with code.when(code.call("walk", [slots, code.index(0), slots.load("ptr"), split], "i64").ne(0)):
+        ticket.at(STAGE).store_shared(OVER)
+        code.leave()
+    with code.when(pool.at(TICKET).compare_and_swap(0, ticket.convert("ptrtoint", "i64"))):
+        _announce(pool)
+        code.leave()
+    _walk_remainder(ticket, 0)
+
+
+def _join(module: Function, isa: Isa) -> None:
+    code = Function("join", ("ptr", "ptr"), module=module)
+    ticket, frame = code.parameters
+    pool, stage = _read_ticket(ticket).pool, ticket.at(STAGE)
+    mode = _flush_denormals(code, isa)
+    with code.forever() as over:
+        seen = pool.at(GENERATION).load_shared()
+        # If no worker has got to it, none is waited for.
+        own = ticket.convert("ptrtoint", "i64")
+        with code.when(pool.at(TICKET).load_shared().eq(own)), code.when(pool.at(TICKET).compare_and_swap(own, 0)):
+            _walk_remainder(ticket, 0)
+        with code.when(stage.load_shared().eq(OVER)):
+            code.jump(over)
+        code.call("take_tasks", [pool, code.index(0), frame.at(FRAME_WORDS)])
+        news = code.fresh("news")
+        _spin(pool, lambda: pool.at(GENERATION).load_shared().ne(seen) | stage.load_shared().eq(OVER), news, isa)
+        code.label(news)
+    _set_float_mode(mode, isa)
+
+
+def generate(isa: Isa) -> Function:
+    """Write `i64 run(ptr slots)`, which returns a failure's number or 0, and the workers' `work(ptr seat)`.
+
+    The first slots are the table, which ends with a zero; the pool; and the caller's memory. `begin(ptr ticket)`
+    runs a table up to its split and leaves the rest to a worker, whom `join(ptr ticket, ptr memory)` helps to the end.
+    """
+    code = Function("run", ("ptr",), "i64")
+    _take_tasks(code)
+    _share(code, isa)
+    _walk(code, isa)
+    _work(code, isa)
+    _begin(code)
+    _join(code, isa)
+    (slots,) = code.parameters
+    code.leave(code.call("walk", [slots, code.index(0), slots.load("ptr"), _nowhere(code)], "i64"))
     return code

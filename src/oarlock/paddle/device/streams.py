@@ -6,11 +6,14 @@ import contextlib
 import time
 from typing import Any
 
+from oarlock.backends.cpu import overlap
+
 from .places import as_place
 
 
 def synchronize(device: Any = None) -> None:
-    """Wait until a device has finished its work. On the CPU each operator has finished when it returns."""
+    """Wait until a device has finished its work. On the CPU only `Model.train_batch` can return before it has."""
+    overlap.finish_all()
     if (worker := as_place(device)._device) is not None:
         worker.synchronize()
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import itertools
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -115,12 +116,15 @@ class Model:
             raise RuntimeError("Model: training needs an optimizer and a loss. Call prepare(optimizer, loss) first.")
         self.mode = "train"
         self.network.train()
-        with self._averaging(update), using(grad_enabled=True), recorded():
+        step = recorded()
+        with self._averaging(update), using(grad_enabled=True), step:
             losses, statistics = self._measure(_tensors(inputs), _tensors(labels))
             scaler = self._scaler
             autograd.backward(losses if scaler is None else scaler.scale(losses), [None] * len(losses))
             if update:
                 self._update()
+                # The workers can finish the backward pass and the update while Python gets the next step ready.
+                step.urgent = [x._array for x in itertools.chain(losses, *statistics) if isinstance(x, Tensor)]
         return self._results(losses, statistics)
 
     def _averaging(self, is_on: bool) -> contextlib.AbstractContextManager[Any]:

@@ -47,10 +47,12 @@ class _Watched(Recording):
         super().__init__(Options())
         self.runs: list[tuple[list[Any], list[Array]]] = []
 
-    def _run(self, steps: list[Any], inputs: list[Any], wanted: list[Array], fixed: tuple[int, ...]) -> list[Array]:
+    def _run(
+        self, steps: list[Any], inputs: list[Any], wanted: list[Array], fixed: tuple[int, ...], urgent: list[int] | None
+    ) -> list[Array]:
         # Holding the inputs also keeps the plan from overwriting any of them.
         self.runs.append((list(inputs), wanted))
-        return super()._run(steps, inputs, wanted, fixed)
+        return super()._run(steps, inputs, wanted, fixed, urgent)
 
 
 def watch(run: Callable[[], list[Tensor]], fed: Sequence[Array]) -> tuple[list[Tensor], Replay | None]:
