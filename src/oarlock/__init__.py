@@ -16,15 +16,17 @@ def compile(step: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result
     The step's Python runs on every call, and its results have the same bits as before. Return the loss and read it
     outside, since reading a value inside runs what has been queued so far.
     """
-    from oarlock.core.recording import recorded  # Importing `oarlock` alone loads no engine.
+    from oarlock.capture import nest  # Importing `oarlock` alone loads no engine.
+    from oarlock.core.recording import recorded
 
     if not callable(step):
         raise TypeError(f"oarlock.compile: expected a function, but got {type(step).__name__}.")
 
     @functools.wraps(step, updated=())
     def compiled(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        with recorded():
-            return step(*args, **kwargs)
+        with (block := recorded()):
+            block.hurry(nest.leaves(results := step(*args, **kwargs)))
+        return results
 
     return compiled
 

@@ -1,4 +1,4 @@
-"""`train_batch` returns once its loss is known, and the workers finish the step."""
+"""A compiled training step returns once its loss is known, and the workers finish the step."""
 
 import copy
 import multiprocessing
@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from training_kit import bits
 
+import oarlock
 from oarlock import paddle
 from oarlock.backends.array import Array
 from oarlock.backends.cpu import overlap, pool
@@ -88,6 +89,41 @@ def test_a_step_is_finished_when_its_weights_are_read_and_still_overwrites_them(
 )
 def test_what_happens_between_steps_changes_no_bit(between):
     assert outcome(new_model(), 5, between) == expected(5)
+
+
+def test_a_compiled_function_returns_before_its_update():
+    def step():
+        loss = nn.functional.cross_entropy(model.network(paddle.to_tensor(BATCH[0])), paddle.to_tensor(BATCH[1]))
+        loss.backward()
+        model._optimizer.step()
+        model._optimizer.clear_grad()
+        return {"loss": loss}
+
+    model = new_model()
+    losses = [float(oarlock.compile(step)()["loss"]) for _ in range(3)]
+    assert not is_finished(model)
+    found, model = bits(model.network), new_model()
+    assert losses == [float(step()["loss"]) for _ in range(3)] and found == bits(model.network)
+
+
+def test_a_program_returns_its_fetches_before_its_update():
+    def train(threads):
+        pool.set_threads(threads)
+        paddle.seed(1)
+        main, startup, executor = paddle.static.Program(), paddle.static.Program(), paddle.static.Executor()
+        with paddle.static.program_guard(main, startup):
+            loss = paddle.static.nn.fc(paddle.static.data("x", [96, 12, 64]), 300).square().mean()
+            paddle.optimizer.SGD(0.1).minimize(loss)
+        executor.run(startup)
+        losses = [executor.run(main, {"x": BATCH[0]}, [loss])[0].item() for _ in range(4)]
+        assert bool(overlap._underway) == (threads > 1)
+        return losses, [np.array(weight).tobytes() for weight in main.state_dict("param").values()]
+
+    paddle.enable_static()
+    try:
+        assert train(2) == train(1)
+    finally:
+        paddle.disable_static()
 
 
 def test_a_step_inside_another_recording_waits_for_all_of_itself():

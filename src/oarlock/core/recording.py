@@ -13,7 +13,7 @@ import operator
 import os
 import sys
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from oarlock.backends import select
@@ -25,6 +25,7 @@ from oarlock.core.call import Call
 from oarlock.core.pending import Abandoned, PendingArray, Postponed, Unfinished, deliver, leave_unfinished
 from oarlock.core.piecewise import Piecewise
 from oarlock.core.state import Defaults, state
+from oarlock.core.tensor import Tensor
 from oarlock.ir import dtypes, origins
 from oarlock.ir.cache import BoundedCache
 from oarlock.ir.graph import Graph
@@ -296,12 +297,15 @@ class recorded:
     A tensor that the block changes in place is overwritten where it lies, if nothing else holds its old contents.
     """
 
-    __slots__ = ("options", "is_outermost", "urgent", "__weakref__")
+    __slots__ = ("options", "is_outermost", "_urgent", "__weakref__")
 
     def __init__(self, options: Options = Options()) -> None:  # noqa: B008
         self.options = options
-        # If this is set, the block may end when these results are ready. Reading any other then waits for it.
-        self.urgent: list[Array] | None = None
+        self._urgent: list[Array] | None = None
+
+    def hurry(self, results: Iterable[Any]) -> None:
+        """Let the block end as soon as the tensors among `results` are ready. Reading any other then waits for it."""
+        self._urgent = [x._array for x in results if isinstance(x, Tensor)]
 
     def __enter__(self) -> Recording:
         recording = state.recording
@@ -320,7 +324,7 @@ class recorded:
         if self.is_outermost:
             recording, state.recording = state.recording, None
             # Ctrl-C can come halfway through an optimizer's step, so then none of the queue runs.
-            recording.flush(error if kind and isinstance(error, KeyboardInterrupt | SystemExit) else None, self.urgent)
+            recording.flush(error if kind and isinstance(error, KeyboardInterrupt | SystemExit) else None, self._urgent)
 
 
 def executable_for(call: Call, operands: Sequence[Any]) -> Executable:

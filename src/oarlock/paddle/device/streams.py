@@ -12,7 +12,7 @@ from .places import as_place
 
 
 def synchronize(device: Any = None) -> None:
-    """Wait until a device has finished its work. On the CPU only `Model.train_batch` can return before it has."""
+    """Wait until a device has finished its work. On the CPU only a compiled training step returns sooner."""
     overlap.finish_all()
     if (worker := as_place(device)._device) is not None:
         worker.synchronize()

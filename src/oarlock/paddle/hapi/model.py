@@ -123,8 +123,7 @@ class Model:
             autograd.backward(losses if scaler is None else scaler.scale(losses), [None] * len(losses))
             if update:
                 self._update()
-                # The workers can finish the backward pass and the update while Python gets the next step ready.
-                step.urgent = [x._array for x in itertools.chain(losses, *statistics) if isinstance(x, Tensor)]
+                step.hurry(itertools.chain(losses, *statistics))
         return self._results(losses, statistics)
 
     def _averaging(self, is_on: bool) -> contextlib.AbstractContextManager[Any]:

@@ -97,9 +97,11 @@ class Job:
         for tensor in self.persistables:
             scope.lend(tensor)
         modes = using(tracer=None, amp=None, grad_enabled=self.differentiates)
-        with _own_generator(self.program), modes, recorded(options) as recording:
+        step = recorded(options)
+        with _own_generator(self.program), modes, step as recording:
             # Only bare arrays may outlive the block, or the plan would keep all that the tape refers to.
             fetched, lods, kept = nest.map_leaves(_without_history, self._runner.run(given))
+            step.hurry(nest.leaves([fetched, lods]))
         # NumPy has no bfloat16, so what mixed precision computed in it is fetched as declared.
         for at in self._float32_fetches:
             if getattr(fetched[at], "dtype", None) is dtypes.bfloat16:
