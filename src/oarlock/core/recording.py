@@ -182,7 +182,9 @@ class Recording:
         self.last_plan = plan
         if witness:
             return witness.run(key, plan, inputs, state.recording is self)
-        return plan.run(inputs, urgent) if isinstance(plan, CpuExecutable) else plan.run(inputs)
+        if urgent is not None and isinstance(plan, CpuExecutable) and plan.may_overlap:
+            return plan.run(inputs, urgent)
+        return plan.run(inputs)
 
 
 @contextlib.contextmanager

@@ -42,10 +42,10 @@ class CpuExecutable:
         self._enter = pool.entry() if blueprint.subjects else None
         work, self._first_overwrite = long_plans.work_of(blueprint.subjects), blueprint.first_overwrite
         self._is_long, self._settled = long_plans.is_long(work), blueprint.settled
-        self._may_overlap = work >= overlap.LEAST_WORK and self._first_overwrite < len(self._table) - 1
+        self.may_overlap = work >= overlap.LEAST_WORK and self._first_overwrite < len(self._table) - 1
 
     def run(self, operands: Sequence[Any], urgent: Sequence[int] | None = None) -> list[Array]:
-        """Given the positions of the `urgent` outputs, it may return as soon as those are ready."""
+        """If it `may_overlap`, it can be given the positions of `urgent` outputs, and return once those are ready."""
         # Plain loops, since before Python 3.12 a comprehension costs a call.
         words, buffers, results = [*map(getattr, operands, _ADDRESS, operands)], [], []
         for size in self._sizes:
@@ -65,7 +65,7 @@ class CpuExecutable:
             failure = self._run_timed(slots, timer.samples)
         elif self._is_long:
             return self._run_long(slots, (operands, buffers), results)
-        elif urgent is not None and self._may_overlap and Pool.threads > 1:
+        elif urgent is not None and Pool.threads > 1:
             return self._run_overlapped(slots, (operands, buffers), results, urgent)
         else:
             try:
