@@ -160,6 +160,14 @@ def test_a_step_with_loss_scaling_is_one_executable_that_skips_overflows(runs):
     assert bits(model.parameters()) != before and len(runs) == 2 and len(runs[0]._donors) >= 12
 
 
+def test_weights_that_the_cpu_is_still_updating_are_on_the_cpu():
+    with paddle.device.device_guard("cpu"):
+        model = paddle.Model(nn.Linear(300, 300))
+        model.prepare(paddle.optimizer.SGD(parameters=model.parameters()), paddle.mean)
+        model.train_batch(paddle.ones([300, 300]))
+    assert model.network.weight.place.is_cpu_place()
+
+
 def test_a_checkpoint_resumes_exactly_on_its_device_and_closely_on_another():
     def continued(model):
         paddle.seed(5)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from oarlock.backends.array import Array, Placement, placement
+from oarlock.core.pending import Unfinished
 from oarlock.core.state import state
 from oarlock.core.tape import FunctionNode, attach, edge_of
 from oarlock.core.tensor import Tensor, wrap
@@ -49,8 +50,9 @@ def _finish_queue(next_device: Any) -> None:
 
 def _device_of(x: Tensor) -> Any:
     """A tensor that has no value yet counts as being where new ones are made."""
-    array = vars(x).get("_array")
-    return array.device if state.tracer is None and array.__class__ is Array else placement.current
+    array: Any = vars(x).get("_array")
+    has_value = array.__class__ is Array or isinstance(getattr(array, "origin", None), Unfinished)
+    return array.device if state.tracer is None and has_value else placement.current
 
 
 def place_of_tensor(x: Tensor) -> Place:
