@@ -11,6 +11,12 @@ from oarlock.backends.cpu.tile_kernel import read_strip
 from oarlock.ir import dtypes, layout, prims
 
 SKIPPING = {name: target._replace(sparse_from=0.35, bfloat16_dot=None) for name, target in TARGETS.items()}
+SKIPPING |= {
+    f"{name}_{size}k": target._replace(level1_bytes=size << 10)
+    for name, target in SKIPPING.items()
+    for size in (32, 48)
+    if target.vector_bytes == 64 and target.level1_bytes != size << 10
+}
 each_isa = pytest.mark.parametrize("target", SKIPPING.values(), ids=SKIPPING)
 ORDERS = None, (1, 0)
 
@@ -42,6 +48,12 @@ def test_the_data_chooses_the_microkernel(order, monkeypatch):
     sparse, dense, b = mostly_zeros(3072, 96, order=order), normal(3072, 96, order=order), normal(96, 1152)
     agree(prims.matmul, sparse, b)
     assert not np.allclose(run(prims.matmul, dense, b)[0], dense.to_numpy() @ b.to_numpy(), atol=1e-3)
+
+
+def test_skipping_can_be_turned_off(monkeypatch):
+    monkeypatch.setenv("OARLOCK_SKIP_ZEROS", "0")
+    monkeypatch.setattr(tiling, "_skipping", lambda problem, tile, fill: pytest.fail("tried") if fill else (0, 0, 0))
+    agree(prims.matmul, mostly_zeros(3000, 90), normal(90, 1152), target=isa.chosen.__wrapped__())
 
 
 @each_isa

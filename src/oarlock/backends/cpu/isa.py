@@ -25,6 +25,7 @@ class Isa(NamedTuple):
     bfloat16_dot: str | None = None
     # The share of zeros from which a product is faster for skipping them. That takes a load for each multiply-add.
     sparse_from: float | None = None
+    level1_bytes: int = 32 << 10
 
     @property
     def lanes(self) -> int:
@@ -61,7 +62,7 @@ def _enable(features: tuple[str, ...]) -> str:
     return ",".join("+" + feature for feature in features)
 
 
-_AVX512 = Isa("avx512", _X86, "x86-64", _enable(_AVX512_NEEDS), 64, (8, 8, 8, 6), sparse_from=0.45)
+_AVX512 = Isa("avx512", _X86, "x86-64", _enable(_AVX512_NEEDS), 64, (8, 8, 8, 6), sparse_from=0.42)
 KNOWN = {
     isa.name: isa
     for isa in (
@@ -84,7 +85,8 @@ def available() -> dict[str, Isa]:
         names = [name for name, needed in needs.items() if all(features.get(feature) for feature in needed)]
     elif platform.machine().lower() in ("aarch64", "arm64"):
         names = ["neon"]
-    return {name: KNOWN[name]._replace(triple=triple) for name in (*names, "generic")}
+    level1 = _cache_bytes(0) or 32 << 10
+    return {name: KNOWN[name]._replace(triple=triple, level1_bytes=level1) for name in (*names, "generic")}
 
 
 @functools.cache
@@ -93,14 +95,19 @@ def chosen() -> Isa:
     name = os.environ.get("OARLOCK_ISA") or next(iter(available()))
     if name not in available():
         raise ValueError(f"OARLOCK_ISA is {name!r}, but this machine runs only {', '.join(available())}.")
-    return available()[name]
+    found = available()[name]
+    return found._replace(sparse_from=None) if os.environ.get("OARLOCK_SKIP_ZEROS") == "0" else found
 
 
 @functools.cache
 def level2_bytes() -> int:
     """Return the size of one core's second-level cache, or a cautious guess."""
+    return min(max(_cache_bytes(2) or 512 << 10, 256 << 10), 2 << 20)
+
+
+def _cache_bytes(index: int) -> int | None:
     try:
-        size = Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text().strip()
-        return min(max(int(size[:-1]) << {"K": 10, "M": 20}[size[-1]], 256 << 10), 2 << 20)
+        size = Path(f"/sys/devices/system/cpu/cpu0/cache/index{index}/size").read_text().strip()
+        return int(size[:-1]) << {"K": 10, "M": 20}[size[-1]]
     except (OSError, ValueError, KeyError, IndexError):
-        return 512 << 10
+        return None

@@ -18,8 +18,8 @@ _SUMS_BYTES, _MARKS_BYTES = 1 << 17, 1 << 16
 
 
 def slice_depth(isa: Isa) -> int:
-    """Return the depths that are multiplied at a time: a word of marks, or what makes a slice of B 16 KiB."""
-    return min(2048 // isa.vector_bytes, 64)
+    """Return the depths that are multiplied at a time: a word of marks, or half if that much of B crowds the cache."""
+    return 64 if 64 * 12 * isa.vector_bytes <= isa.level1_bytes else 32
 
 
 class Marked(NamedTuple):

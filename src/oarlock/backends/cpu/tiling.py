@@ -207,8 +207,10 @@ def _skipping(problem: Problem, tile: Tile, fill: float) -> tuple[int, int, int]
     isa, across = problem.isa, not _runs_along(problem)
     if fill < _LEAST_FILL or not isa.sparse_from:
         return 0, 0, 0
-    # Its time falls from the dense one's at `sparse_from` to 0.3 of that, and idle columns must be made up for.
-    share = isa.sparse_from + (1 - isa.sparse_from) * (1 - fill) / 0.7
+    # Half slices pay twice as often for starting a row.
+    even = isa.sparse_from + (0.15 if sparse_packing.slice_depth(isa) < 64 else 0)
+    # The time falls from the dense one's at that share to 0.3 of it, and idle columns must be made up for.
+    share = even + (1 - even) * (1 - fill) / 0.7
     kernel = sparse_kernel.sparse_kernel(isa, tile._replace(rows=1, a_step=0), across)
     return kernel, sparse_packing.pack_marked(isa, problem.a, across), int(share * tile_driver.SAMPLES)
 
