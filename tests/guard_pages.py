@@ -53,10 +53,11 @@ def fencing(load):
     """Wrap `select.load`, so that each plan under 64 MiB first runs against guard pages on either side."""
 
     def load_fenced(blueprint):
-        def run(operands):
+        def run(operands, *urgent):
+            real = [x.real if at in blueprint.complex_numbers else x for at, x in enumerate(operands)]
             for at_end in (False, True):
-                run_fenced(blueprint, operands, at_end)
-            return plain(operands)
+                run_fenced(blueprint, [*real, *[operands[at].imag for at in blueprint.complex_numbers]], at_end)
+            return plain(operands, *urgent)
 
         executable = load(blueprint)
         if not blueprint.fixed and sum(blueprint.buffers) + sum(blueprint.blocks) < 64 << 20:

@@ -21,9 +21,9 @@ each_isa = pytest.mark.parametrize("target", SKIPPING.values(), ids=SKIPPING)
 ORDERS = None, (1, 0)
 
 
-def mostly_zeros(*shape, order=None, dtype=np.float32):
+def mostly_zeros(*shape, order=None, dtype=np.float32, least=0.5):
     values = np.random.default_rng(sum(shape)).standard_normal(shape)
-    return array(np.where(values > 0.5, values, np.copysign(0, values + 0.5)).astype(dtype), order)
+    return array(np.where(values > least, values, np.copysign(0, values + 0.5)).astype(dtype), order)
 
 
 def assert_same_bits(body, *operands, target):
@@ -45,7 +45,7 @@ def idle_kernel(isa, tile):
 def test_the_data_chooses_the_microkernel(order, monkeypatch):
     monkeypatch.setattr(tiling, "tile_kernel", idle_kernel)
     monkeypatch.setattr(tiling, "choose", tiling.choose.__wrapped__)
-    sparse, dense, b = mostly_zeros(3072, 96, order=order), normal(3072, 96, order=order), normal(96, 1152)
+    sparse, dense, b = mostly_zeros(3072, 96, order=order, least=2), normal(3072, 96, order=order), normal(96, 1152)
     agree(prims.matmul, sparse, b)
     assert not np.allclose(run(prims.matmul, dense, b)[0], dense.to_numpy() @ b.to_numpy(), atol=1e-3)
 
