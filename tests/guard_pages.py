@@ -7,6 +7,7 @@ import struct
 import numpy as np
 
 from oarlock.backends.array import Array
+from oarlock.backends.complex_pairs import real_operands
 from oarlock.backends.cpu import pool
 from oarlock.backends.cpu.blueprint import FIRST_INPUT
 
@@ -54,9 +55,8 @@ def fencing(load):
 
     def load_fenced(blueprint):
         def run(operands, *urgent):
-            real = [x.real if at in blueprint.complex_numbers else x for at, x in enumerate(operands)]
             for at_end in (False, True):
-                run_fenced(blueprint, [*real, *[operands[at].imag for at in blueprint.complex_numbers]], at_end)
+                run_fenced(blueprint, real_operands(operands, blueprint.complex_numbers), at_end)
             return plain(operands, *urgent)
 
         executable = load(blueprint)

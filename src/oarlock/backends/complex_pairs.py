@@ -185,6 +185,12 @@ def split(graph: Graph) -> Split | None:
     return Split(Graph(inputs, outputs, [new[check] for check in graph.checks]), tuple(numbers))
 
 
+def real_operands(operands: Sequence[Any], numbers: tuple[int, ...]) -> list[Any]:
+    """Return the operands with the real parts of the complex `numbers` in their places, and the imaginary ones last."""
+    real = [x.real if at in numbers else x for at, x in enumerate(operands)]
+    return [*real, *[operands[at].imag for at in numbers]]
+
+
 class WithComplexNumbers:
     """Runs a split graph that takes complex Python numbers."""
 
@@ -195,5 +201,4 @@ class WithComplexNumbers:
         return getattr(self._executable, name)
 
     def run(self, operands: Sequence[Any]) -> list[Array]:
-        real = [x.real if at in self._numbers else x for at, x in enumerate(operands)]
-        return self._executable.run([*real, *[operands[at].imag for at in self._numbers]])
+        return self._executable.run(real_operands(operands, self._numbers))

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from oarlock.backends.cpu import llvm
 
+_USUAL_LEVEL1 = 32 << 10
+
 
 class Isa(NamedTuple):
     name: str
@@ -25,7 +27,7 @@ class Isa(NamedTuple):
     bfloat16_dot: str | None = None
     # The share of zeros from which a product is faster for skipping them. That takes a load for each multiply-add.
     sparse_from: float | None = None
-    level1_bytes: int = 32 << 10
+    level1_bytes: int = _USUAL_LEVEL1
 
     @property
     def lanes(self) -> int:
@@ -85,7 +87,7 @@ def available() -> dict[str, Isa]:
         names = [name for name, needed in needs.items() if all(features.get(feature) for feature in needed)]
     elif platform.machine().lower() in ("aarch64", "arm64"):
         names = ["neon"]
-    level1 = _cache_bytes(0) or 32 << 10
+    level1 = _cache_bytes(0) or _USUAL_LEVEL1
     return {name: KNOWN[name]._replace(triple=triple, level1_bytes=level1) for name in (*names, "generic")}
 
 

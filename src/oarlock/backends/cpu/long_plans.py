@@ -11,7 +11,6 @@ import _thread
 import array
 import math
 import os
-import struct
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -91,8 +90,7 @@ class Errand:
                 self._wake.release()
 
     def _enter(self, table: array.array[int]) -> int:
-        own = struct.pack("3q", table.buffer_info()[0], Pool.address or Pool.start(), self._frame.address)
-        return pool.entry()(own + self._slots)
+        return pool.entry()(self._frame.slots(table.buffer_info()[0], self._slots))
 
 
 def _finish_all() -> None:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import array
 import atexit
 import os
-import struct
 from typing import Any
 
 from oarlock.backends.cpu import pool, runner
@@ -28,7 +27,7 @@ class SharedRun:
 
     def __init__(self, table: array.array[int], split: int, slots: bytes, memory: Any) -> None:
         frame, start = pool.Frame(), table.buffer_info()[0]
-        own = array.array("q", struct.pack("3q", start, Pool.address or Pool.start(), frame.address) + slots)
+        own = array.array("q", frame.slots(start, slots))
         self._frame, self.status, self._memory = frame, frame.status, [memory, table, own]
         self._ticket = array.array("q", runner.Ticket(own.buffer_info()[0], own[1], start + 8 * split, runner.NEW))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+import struct
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -106,6 +107,10 @@ class Frame:
         self.address = self._lease.region.address
         # The number of the check that failed in the last plan, or 0, and the value that it failed on.
         self.status = self._lease.region.memory.view("int64")[:2]
+
+    def slots(self, table: int, others: bytes) -> bytes:
+        """Return the runner's own slots for running the table at this address here, and the `others` after them."""
+        return struct.pack("3q", table, Pool.address or Pool.start(), self.address) + others
 
 
 class _Caller(Frame, threading.local):

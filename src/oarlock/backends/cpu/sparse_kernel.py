@@ -49,17 +49,16 @@ class _Sparse:
         code.leave(self.wanted.get())
         return code
 
-    def _row_of(self, b: list[Register], k: Register) -> list[Register]:
-        return [column.at(k * self.wide, "float").load("float", self.isa.lanes) for column in b]
+    def _load(self, column: Register, k: Register) -> Register:
+        return column.at(k * self.wide, "float").load("float", self.isa.lanes)
 
     def _unskippable(self, b: list[Register], depth: Register) -> Register:
         """Return a bit for each depth unless the slice is finite, since zero times anything else is NaN."""
         code, lanes = self.code, self.isa.lanes
         found = code.variable(code.constant(0, "i32", lanes))
         with code.loop(0, depth) as k:
-            found.set(
-                functools.reduce(operator.or_, [elements.bits_of(x - x) for x in self._row_of(b, k)]) | found.get()
-            )
+            row = [self._load(column, k) for column in b]
+            found.set(functools.reduce(operator.or_, [elements.bits_of(x - x) for x in row]) | found.get())
         is_finite = found.get().ne(0).convert("bitcast", f"i{lanes}", 1).eq(0)
         return is_finite.select(0, code.index(-1) >> 64 - depth)
 
@@ -92,7 +91,7 @@ class _Sparse:
             bits.set(bits.get() & bits.get() - 1)
             factor = factors.at(k * self.marked.step, "float").load("float").splat(isa.lanes)
             for total, column in zip(sums, b):
-                [term] = self._row_of([column], k)
+                term = self._load(column, k)
                 total.set(functions.fma(factor, term, total.get(), isa).pinned(isa.vector_register))
 
 

@@ -71,11 +71,13 @@ def _copy_along(
         return values.ne(0).convert("bitcast", f"i{width}", 1).convert("zext", "i64") << k
 
     for is_plain in code.either(count.eq(span) & packing.is_run(depths, span)):
-        with code.loop(0, marked.rows) as row:
-            bits = [copy(row, k, lanes, True) for k in range(0, span, lanes)] if is_plain else []
-            marks.at(row).store(functools.reduce(operator.or_, bits, code.index(0)))
         if is_plain:
+            with code.loop(0, marked.rows) as row:
+                bits = [copy(row, k, lanes, True) for k in range(0, span, lanes)]
+                marks.at(row).store(functools.reduce(operator.or_, bits, code.index(0)))
             continue
+        with code.loop(0, marked.rows) as row:
+            marks.at(row).store(0)
         for width, start, end in (lanes, 0, count & -lanes), (1, count & -lanes, count):
             with code.loop(start, end, width) as k:
                 for is_run in code.either(packing.is_run(depths.at(k), width)):
